@@ -1,0 +1,249 @@
+/* fusecl: runs ONNX models on OpenCL devices.
+ *
+ * Errors.    A call that can fail returns a status and, if `error` is not NULL, fills it in. The library
+ *            never aborts, exits or prints.
+ * Options.   An options struct starts with its own size, and zero is each field's default. Pass NULL for all
+ *            the defaults, or FUSECL_OPTIONS(type, .field = value).
+ * Ownership. The caller releases every handle that it is given, in any order: a handle keeps alive what it
+ *            needs. Releasing NULL does nothing. Structs that the library returns by pointer belong to the
+ *            handle that they came from, and may gain fields at their end.
+ * Threads.   Any number of threads may share a device or a finished model. A session or a tensor is used by
+ *            one thread at a time. */
+#ifndef FUSECL_FUSECL_H
+#define FUSECL_FUSECL_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define FUSECL_API __attribute__((visibility("default")))
+#define FUSECL_OPTIONS(type, ...) (&(type){.struct_size = sizeof(type), __VA_ARGS__})
+
+typedef struct fusecl_device fusecl_device;
+typedef struct fusecl_model fusecl_model;
+typedef struct fusecl_session fusecl_session;
+typedef struct fusecl_tensor fusecl_tensor;
+
+/* The version of the library, as "major.minor.patch". */
+FUSECL_API const char *fusecl_version(void);
+
+/* ---- Errors, logging and memory ---- */
+
+typedef enum fusecl_status {
+    FUSECL_OK = 0,
+    FUSECL_INVALID_ARGUMENT = 1, /* the call, or an input tensor, is wrong */
+    FUSECL_INVALID_MODEL = 2,    /* the model breaks the rules of ONNX */
+    FUSECL_UNSUPPORTED = 3,      /* valid, but beyond fusecl or this device */
+    FUSECL_OUT_OF_MEMORY = 4,    /* on the host or on the device */
+    FUSECL_IO_ERROR = 5,
+    FUSECL_NO_DEVICE = 6,
+    FUSECL_DEVICE_ERROR = 7, /* the driver failed */
+} fusecl_status;
+
+typedef struct fusecl_error {
+    fusecl_status status;
+    char message[2044];
+} fusecl_error;
+
+typedef enum fusecl_log_level {
+    FUSECL_LOG_ERROR = 1,
+    FUSECL_LOG_WARNING = 2,
+    FUSECL_LOG_DEBUG = 3,
+} fusecl_log_level;
+
+/* What the application lends the library. It is copied; `user` must outlive every handle made with it. The
+ * functions are called on whichever thread calls the library. */
+typedef struct fusecl_host {
+    size_t struct_size;
+    void *user;
+    void *(*allocate)(void *user, size_t bytes); /* aligned as by malloc; give both functions or neither */
+    void (*deallocate)(void *user, void *memory);
+    void (*log)(void *user, fusecl_log_level level, const char *message);
+} fusecl_host;
+
+/* ---- Element types ---- */
+
+/* Numbered as in ONNX's TensorProto. Elements narrower than a byte are packed, low bits first. */
+typedef enum fusecl_type {
+    FUSECL_UNDEFINED = 0,
+    FUSECL_FLOAT32 = 1,
+    FUSECL_UINT8 = 2,
+    FUSECL_INT8 = 3,
+    FUSECL_UINT16 = 4,
+    FUSECL_INT16 = 5,
+    FUSECL_INT32 = 6,
+    FUSECL_INT64 = 7,
+    FUSECL_BOOL = 9,
+    FUSECL_FLOAT16 = 10,
+    FUSECL_FLOAT64 = 11,
+    FUSECL_UINT32 = 12,
+    FUSECL_UINT64 = 13,
+    FUSECL_BFLOAT16 = 16,
+    FUSECL_FLOAT8E4M3FN = 17,
+    FUSECL_FLOAT8E4M3FNUZ = 18,
+    FUSECL_FLOAT8E5M2 = 19,
+    FUSECL_FLOAT8E5M2FNUZ = 20,
+    FUSECL_UINT4 = 21,
+    FUSECL_INT4 = 22,
+    FUSECL_FLOAT4E2M1 = 23,
+    FUSECL_FLOAT8E8M0 = 24,
+    FUSECL_UINT2 = 25,
+    FUSECL_INT2 = 26,
+} fusecl_type;
+
+/* A static string, such as "float32". */
+FUSECL_API const char *fusecl_type_name(fusecl_type type);
+/* The width of an element, or 0 for a number that is not listed above. */
+FUSECL_API int fusecl_type_bits(fusecl_type type);
+
+/* ---- Devices ---- */
+
+typedef struct fusecl_device_info {
+    const char *name, *vendor, *platform, *driver;
+    const char *schedule; /* the schedule that sessions use on it by default */
+    bool is_gpu;
+    int compute_units;
+    uint64_t memory_bytes;
+} fusecl_device_info;
+
+typedef struct fusecl_device_options {
+    size_t struct_size;
+    const fusecl_host *host; /* also serves the device's sessions and tensors */
+    /* A position in fusecl_device_list, in decimal, or part of a device's name, in any case. The default is
+     * the best GPU, else a CPU device. */
+    const char *name;
+} fusecl_device_options;
+
+/* Calls `visit` for each usable device; `info` lasts for that call. With none, gives FUSECL_NO_DEVICE. */
+FUSECL_API fusecl_status fusecl_device_list(const fusecl_device_options *options,
+                                            void (*visit)(void *user, const fusecl_device_info *info),
+                                            void *user, fusecl_error *error);
+FUSECL_API fusecl_status fusecl_device_open(const fusecl_device_options *options, fusecl_device **device,
+                                            fusecl_error *error);
+FUSECL_API const fusecl_device_info *fusecl_device_get_info(const fusecl_device *device);
+FUSECL_API void fusecl_device_release(fusecl_device *device);
+
+/* ---- Models ---- */
+
+typedef struct fusecl_model_options {
+    size_t struct_size;
+    const fusecl_host *host;
+} fusecl_model_options;
+
+/* An input or output as the model declares it. */
+typedef struct fusecl_value_info {
+    const char *name;
+    fusecl_type type;             /* FUSECL_UNDEFINED if not declared */
+    int rank;                     /* -1 if not declared */
+    const int64_t *dims;          /* -1 for a free dimension */
+    const char *const *dim_names; /* NULL entries for dimensions without a name */
+    bool has_default;             /* an input with an initializer; these come after all the others */
+} fusecl_value_info;
+
+/* Maps the file, which must not change while the model is in use. */
+FUSECL_API fusecl_status fusecl_model_load(const char *path, const fusecl_model_options *options,
+                                           fusecl_model **model, fusecl_error *error);
+FUSECL_API size_t fusecl_model_input_count(const fusecl_model *model);
+FUSECL_API size_t fusecl_model_output_count(const fusecl_model *model);
+/* NULL past the end. */
+FUSECL_API const fusecl_value_info *fusecl_model_input(const fusecl_model *model, size_t index);
+FUSECL_API const fusecl_value_info *fusecl_model_output(const fusecl_model *model, size_t index);
+FUSECL_API void fusecl_model_release(fusecl_model *model);
+
+/* ---- Tensors: dense, row-major, in the device's memory ---- */
+
+typedef struct fusecl_tensor_info {
+    fusecl_type type;
+    int rank;
+    const int64_t *dims;
+    size_t count, bytes;
+} fusecl_tensor_info;
+
+/* Copies `data`. If that is NULL, the contents are undefined until written. */
+FUSECL_API fusecl_status fusecl_tensor_create(fusecl_device *device, fusecl_type type, int rank,
+                                              const int64_t *dims, const void *data, fusecl_tensor **tensor,
+                                              fusecl_error *error);
+/* Creates a tensor from a serialised ONNX TensorProto. */
+FUSECL_API fusecl_status fusecl_tensor_decode(fusecl_device *device, const void *bytes, size_t size,
+                                              fusecl_tensor **tensor, fusecl_error *error);
+FUSECL_API const fusecl_tensor_info *fusecl_tensor_get_info(const fusecl_tensor *tensor);
+/* These give the host the tensor's elements, without a copy where the device shares its memory: to read, or
+ * to overwrite whole. The pointer lasts until the tensor is next read, written, run or released. */
+FUSECL_API fusecl_status fusecl_tensor_read(fusecl_tensor *tensor, const void **data, fusecl_error *error);
+FUSECL_API fusecl_status fusecl_tensor_write(fusecl_tensor *tensor, void **data, fusecl_error *error);
+FUSECL_API void fusecl_tensor_release(fusecl_tensor *tensor);
+
+/* ---- Sessions: a model on a device ---- */
+
+typedef struct fusecl_session_options {
+    size_t struct_size;
+    const char *schedule; /* "cpu", "mali", "adreno", "intel" or "amd"; NULL or "auto" for the device's own */
+    bool no_fuse;         /* one kernel for each operator */
+} fusecl_session_options;
+
+FUSECL_API fusecl_status fusecl_session_create(fusecl_device *device, fusecl_model *model,
+                                               const fusecl_session_options *options,
+                                               fusecl_session **session, fusecl_error *error);
+
+/* Runs the model and waits for it. The first run with each set of input shapes compiles.
+ *
+ * `inputs` are in the model's order. Those with a default may be NULL, or left off the end.
+ * `outputs` has an entry for each of the model's outputs. A NULL entry receives a new tensor, which the
+ * caller releases, even if the run fails. Any other is overwritten, and takes the result's type and shape,
+ * so passing the same array again allocates nothing. An output may be an input of a later run. */
+FUSECL_API fusecl_status fusecl_session_run(fusecl_session *session, fusecl_tensor *const *inputs,
+                                            size_t input_count, fusecl_tensor **outputs, size_t output_count,
+                                            fusecl_error *error);
+FUSECL_API void fusecl_session_release(fusecl_session *session);
+
+/* ---- Plans: what a run does ---- */
+
+/* A tensor that a step reads or writes. */
+typedef struct fusecl_step_value {
+    size_t buffer;      /* equal numbers are one buffer, or parts of one */
+    const char *role;   /* "input", "output", "weight" or "activation" */
+    const char *shape;  /* such as "float32[1,64,56,56]" */
+    const char *reason; /* for a written activation: why it is stored, and not fused into its readers */
+    bool written;
+} fusecl_step_value;
+
+typedef struct fusecl_step_node {
+    const char *name, *op;
+    size_t index;           /* unique in the model, as a name need not be */
+    const size_t *operands; /* the indices of the nodes whose results it reads */
+    size_t operand_count;
+} fusecl_step_node;
+
+typedef struct fusecl_step {
+    const char *kind;    /* "kernel", "library", "copy" or "host" */
+    const char *name;    /* a kernel's name */
+    const char *source;  /* a kernel's OpenCL C, complete in itself */
+    const char *backend; /* who runs a library step */
+    const char *note;    /* NULL, or a remark, such as why a backend declined these nodes */
+    const fusecl_step_node *const *nodes;
+    size_t node_count;
+    const fusecl_step_value *const *values;
+    size_t value_count;
+    uint64_t bytes_moved; /* if each value crosses the memory bus once */
+} fusecl_step;
+
+typedef struct fusecl_plan {
+    const fusecl_step *const *steps;
+    size_t step_count;
+    uint64_t weight_bytes, activation_bytes;
+} fusecl_plan;
+
+/* The plan for these inputs, given as to fusecl_session_run. It lasts until the next call on the session. */
+FUSECL_API fusecl_status fusecl_session_plan(fusecl_session *session, fusecl_tensor *const *inputs,
+                                             size_t input_count, const fusecl_plan **plan,
+                                             fusecl_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

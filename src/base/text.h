@@ -1,0 +1,17 @@
+/* A growing string. Start with `Text text = {.arena = arena}`. */
+#ifndef FUSECL_BASE_TEXT_H
+#define FUSECL_BASE_TEXT_H
+
+#include "base/arena.h"
+
+typedef struct Text {
+    Arena *arena;
+    char *chars;
+    size_t length, capacity;
+} Text;
+
+void text_append(Text *text, const char *chars, size_t length);
+void text_printf(Text *text, const char *format, ...) PRINTF_LIKE(2);
+const char *text_string(const Text *text);
+
+#endif
