@@ -1,0 +1,43 @@
+# Each tests/FOLDER/NAME_test.c or NAME_test.py is the test FOLDER/NAME. A C test is also the target
+# FOLDER_NAME_test.
+
+set(FUSECL_TEST_CACHE ${PROJECT_BINARY_DIR}/cache CACHE PATH "Where the tests keep compiled kernels")
+set(FUSECL_TEST_PYTHON python3 CACHE STRING "A Python with the packages of tests/requirements.txt")
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
+
+function(register_test path)
+    string(REGEX REPLACE "_test\\..*" "" name ${path})
+    add_test(NAME ${name} COMMAND ${ARGN} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+    set_property(TEST ${name} PROPERTY ENVIRONMENT
+        FUSECL=${PROJECT_BINARY_DIR}/fusecl
+        FUSECL_BUILD=${PROJECT_BINARY_DIR}
+        POCL_CACHE_DIR=${FUSECL_TEST_CACHE}/pocl
+        XDG_CACHE_HOME=${FUSECL_TEST_CACHE}
+        LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/support/leaks.supp:print_suppressions=0
+        UBSAN_OPTIONS=print_stacktrace=1
+        PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR})
+endfunction()
+
+file(GLOB sources CONFIGURE_DEPENDS support/*.c)
+add_library(test_support STATIC EXCLUDE_FROM_ALL ${sources} $<TARGET_OBJECTS:fusecl_objects>)
+target_include_directories(test_support PUBLIC .)
+target_link_libraries(test_support PUBLIC PkgConfig::cmocka fusecl_dependencies)
+target_include_directories(test_support PUBLIC $<TARGET_PROPERTY:fusecl_objects,INTERFACE_INCLUDE_DIRECTORIES>)
+
+add_custom_target(tests)
+
+file(GLOB paths CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.c)
+foreach(path IN LISTS paths)
+    string(REGEX REPLACE "(.*)/(.*)\\.c" "\\1_\\2" target ${path})
+    add_executable(${target} EXCLUDE_FROM_ALL ${path})
+    target_link_libraries(${target} PRIVATE test_support)
+    add_dependencies(tests ${target})
+    register_test(${path} ${target})
+endforeach()
+
+file(GLOB paths CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.py)
+foreach(path IN LISTS paths)
+    register_test(${path} ${FUSECL_TEST_PYTHON} -B -m pytest -q -p no:cacheprovider tests/${path})
+endforeach()
