@@ -1,0 +1,102 @@
+/* ModelProto, and the files that people mistake for one. */
+#include "model/onnx.h"
+
+#include "base/file.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { MODEL_IR_VERSION = 1, MODEL_GRAPH = 7, MODEL_OPSETS = 8, MODEL_TRAINING = 20, MODEL_FUNCTIONS = 25 };
+enum { OPSET_DOMAIN = 1, OPSET_VERSION = 2 };
+
+typedef struct Impostor {
+    size_t offset, length;
+    const char *magic, *description;
+} Impostor;
+
+#define MAGIC(offset, magic) offset, sizeof(magic) - 1, magic
+
+static const Impostor IMPOSTORS[] = {
+    {MAGIC(0, "version https://git-lfs"), "a Git LFS pointer: fetch the real file with `git lfs pull`"},
+    {MAGIC(4, "TFL3"), "a TFLite model: convert it, for example with tf2onnx"},
+    {MAGIC(4, "ORTM"), "a model in ONNX Runtime's own format: use the .onnx file that it was made from"},
+    {MAGIC(0, "PK\3\4"), "a zip archive, such as PyTorch saves: export the model with torch.onnx.export"},
+    {MAGIC(0, "\x80\2"), "a pickle, such as PyTorch saves: export the model with torch.onnx.export"},
+    {MAGIC(4, "\0\0\0\0{\""), "a safetensors file, which has weights but no graph: export the model"},
+    {MAGIC(0, "GGUF"), "a GGUF file: export the model that it was made from"},
+    {MAGIC(0, "\x89HDF"), "an HDF5 file, such as Keras saves: convert it, for example with tf2onnx"},
+    {MAGIC(0, "\x93NUMPY"), "a NumPy array"},
+    {MAGIC(0, "\x1f\x8b"), "a gzip archive: unpack it"},
+    {MAGIC(0, "<!"), "a web page: download the file that it links to"},
+};
+
+static void check_format(Trap *trap, Message file)
+{
+    if (!file.size)
+        fail(trap, FUSECL_INVALID_MODEL, "the file is empty");
+    for (const Impostor *other = IMPOSTORS; other < IMPOSTORS + COUNT_OF(IMPOSTORS); other++)
+        if (file.size >= other->offset + other->length &&
+            !memcmp(file.bytes + other->offset, other->magic, other->length))
+            fail(trap, FUSECL_INVALID_MODEL, "this is not an ONNX model, but %s", other->description);
+
+    /* Every known writer puts the IR version first. */
+    bool starts_well = file.bytes[0] == MODEL_IR_VERSION << 3;
+    if (!wire_is_whole(file))
+        fail(trap, FUSECL_INVALID_MODEL, "%s",
+             starts_well ? "the model is truncated or damaged" : "this is not an ONNX model");
+    if (!wire_has(file, MODEL_GRAPH))
+        fail(trap, FUSECL_INVALID_MODEL, "the file has no graph: it is truncated, or is not an ONNX model");
+    if (!wire_has(file, MODEL_OPSETS))
+        fail(trap, FUSECL_INVALID_MODEL, "the model names no opset: it may be truncated");
+    if (wire_has(file, MODEL_TRAINING))
+        fail(trap, FUSECL_UNSUPPORTED, "training is not supported: export the model for inference");
+}
+
+void onnx_blame(Reader *reader, const char *kind, const char *name)
+{
+    if (kind)
+        snprintf(reader->subject, sizeof reader->subject, "%.700s: %s '%.200s'", reader->path, kind, name);
+    reader->model->trap.subject = kind ? reader->subject : reader->path;
+}
+
+const char *onnx_domain(Message message, int field)
+{
+    const char *domain = wire_string(message, field);
+    return strcmp(domain, "ai.onnx") != 0 ? domain : "";
+}
+
+Names onnx_read_opsets(Reader *reader, Message message, int field)
+{
+    Names opsets = {0};
+    FOR_EACH (opset, message, field) {
+        const char *domain = onnx_domain(opset, OPSET_DOMAIN);
+        int64_t version = wire_int(opset, OPSET_VERSION, 0);
+        if (version < 0 || version > INT_MAX)
+            fail(&reader->model->trap, FUSECL_INVALID_MODEL, "%" PRId64 " is not an opset", version);
+        if (!names_find(&opsets, domain))
+            names_add(reader->scratch, &opsets, domain, NEW(reader->scratch, int));
+        /* ONNX binds a domain that is imported twice to the higher version. */
+        int *highest = *names_find(&opsets, domain);
+        *highest = version > *highest ? (int)version : *highest;
+    }
+    return opsets;
+}
+
+void onnx_read_model(Model *model, Arena *scratch, const char *path)
+{
+    Reader reader = {.model = model, .scratch = scratch, .path = path};
+    onnx_blame(&reader, NULL, NULL);
+    MappedFile mapped = file_map(&model->arena, path);
+    Message file = {&model->arena, mapped.bytes, mapped.size};
+    check_format(&model->trap, file);
+
+    reader.opsets = onnx_read_opsets(&reader, file, MODEL_OPSETS);
+    FOR_EACH (function, file, MODEL_FUNCTIONS)
+        onnx_add_function(&reader, function);
+    Scope scope = {.model = model, .scratch = scratch, .graph = &model->graph};
+    Context context = {.reader = &reader, .scope = &scope, .opsets = &reader.opsets};
+    onnx_read_graph(&context, wire_message(file, MODEL_GRAPH));
+    model_finish(model);
+}
