@@ -18,7 +18,7 @@ typedef struct Scope {
 } Scope;
 
 /* An empty model with one reference. */
-fusecl_status model_create(const fusecl_model_options *options, Model **model, fusecl_error *error);
+fusecl_status model_create(const fusecl_model_options *given, Model **model, fusecl_error *error);
 /* Puts the inputs that have a default last, and closes the model. Its nodes must be in order by now. */
 void model_finish(Model *model);
 
@@ -42,7 +42,7 @@ void node_add_attribute(Model *model, Node *node, Attribute attribute);
 void node_capture(Scope *scope, Node *node, const Graph *subgraph, int first_edge);
 
 /* Fails unless tensors of this type can be held. */
-void type_check(Trap *trap, int64_t type);
+void type_check(Trap *trap, int64_t number);
 
 /* Sorts the scope's graph, keeping the order of one that is sorted already. Fails on a cycle. */
 void graph_sort(Scope *scope);

@@ -51,12 +51,12 @@ const Graph *onnx_read_subgraph(const Context *context, Node *owner, Message gra
 const char *onnx_attribute_name(Message attribute);
 /* Follows a reference to the enclosing call's attribute. Returns false if the call left that out. */
 bool onnx_resolve_attribute(const Context *context, Message attribute, Argument *argument);
-void onnx_read_attribute(const Context *context, Node *node, Message attribute);
+void onnx_read_attribute(const Context *context, Node *node, Message message);
 
 const char *onnx_tensor_name(Message tensor);
 const char *onnx_sparse_tensor_name(Message sparse);
 /* With no reader, external data is refused. */
-HostTensor *onnx_read_dense_tensor(Reader *reader, Message tensor);
+HostTensor *onnx_read_dense_tensor(Reader *reader, Message message);
 HostTensor *onnx_read_sparse_tensor(Reader *reader, Message sparse);
 
 #endif

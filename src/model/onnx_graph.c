@@ -16,7 +16,7 @@ enum { TENSOR_TYPE_ELEMENT = 1, TENSOR_TYPE_SHAPE = 2, SHAPE_DIMS = 1, DIM_VALUE
 
 enum { MAX_DEPTH = 64, MAX_EXPANDED_BYTES = 16 << 20, BYTES_PER_CALL = 64 };
 
-static void read_node(const Context *context, Message node);
+static void read_node(const Context *context, Message message);
 
 static void descend(Reader *reader)
 {
