@@ -1,0 +1,12 @@
+# The fusecl command. It sees the public headers alone.
+
+find_path(CJSON_INCLUDE_DIR cJSON.h PATH_SUFFIXES cjson REQUIRED)
+find_library(CJSON_LIBRARY cjson REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS src/cli/*.c)
+add_executable(fusecl_cli ${sources})
+target_include_directories(fusecl_cli SYSTEM PRIVATE ${CJSON_INCLUDE_DIR} ${NANOPB_INCLUDE_DIR})
+target_link_libraries(fusecl_cli PRIVATE fusecl fusecl_nanopb ${CJSON_LIBRARY} m)
+
+file(RELATIVE_PATH to_libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_target_properties(fusecl_cli PROPERTIES OUTPUT_NAME fusecl INSTALL_RPATH $ORIGIN/${to_libraries})

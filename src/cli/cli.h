@@ -1,0 +1,102 @@
+/* The fusecl command. It uses the library as any application would. A failure ends the process at once. */
+#ifndef FUSECL_CLI_CLI_H
+#define FUSECL_CLI_CLI_H
+
+#include <cJSON.h>
+#include <fusecl/fusecl.h>
+#include <stdio.h>
+
+enum { EXIT_USAGE = 2, MAX_RANK = 32 };
+
+typedef struct Shape {
+    int rank;
+    int64_t dims[MAX_RANK];
+} Shape;
+
+/* ---- options.c ---- */
+
+typedef struct Strings {
+    const char **at;
+    int count;
+} Strings;
+
+typedef struct Options {
+    void (*command)(const struct Options *options);
+    const char *model, *device, *output_folder;
+    Strings inputs, shapes;
+    fusecl_session_options session;
+    int runs;
+    bool protobuf, json, source, dot;
+} Options;
+
+Options options_parse(int argc, char **argv);
+void options_free(Options *options);
+/* Reads "1x3x224x224", or "" for a scalar. */
+bool shape_parse(const char *text, Shape *shape);
+
+/* ---- The commands, a file each ---- */
+
+void command_devices(const Options *options);
+void command_run(const Options *options);
+void command_plan(const Options *options);
+void command_bench(const Options *options);
+
+/* ---- job.c: a model on a device, and its tensors ---- */
+
+typedef struct Job {
+    const Options *options;
+    fusecl_device *device;
+    fusecl_model *model;
+    fusecl_session *session;
+    fusecl_tensor **inputs, **outputs;
+    size_t input_count, output_count;
+    double load_ms; /* loading the model and creating the session */
+} Job;
+
+/* The inputs are those that -i gives. Any other that has no default is still NULL. */
+Job job_open(const Options *options);
+void job_run(Job *job);
+const fusecl_plan *job_plan(Job *job);
+void job_close(Job *job);
+
+/* ---- inputs.c ---- */
+
+void inputs_read(Job *job);
+/* These deal with the missing inputs: one refuses to go on, the other fills them with random values. */
+void inputs_require(const Job *job);
+void inputs_draw(Job *job);
+
+/* ---- tensor_file.c and npy.c ---- */
+
+/* Reads .npy or TensorProto, by the file's content. */
+fusecl_tensor *tensor_load(fusecl_device *device, const char *path);
+void tensor_save(fusecl_tensor *tensor, const char *name, const char *path, bool protobuf);
+
+bool npy_matches(const uint8_t *bytes, size_t size);
+fusecl_tensor *npy_decode(fusecl_device *device, const char *path, const uint8_t *bytes, size_t size);
+bool npy_has_type(fusecl_type type);
+void npy_write_header(FILE *file, const fusecl_tensor_info *info);
+
+/* ---- plan_json.c and plan_dot.c ---- */
+
+cJSON *plan_json(const Job *job, const fusecl_plan *plan);
+void plan_print_dot(const fusecl_plan *plan);
+
+/* ---- util.c ---- */
+
+_Noreturn void die(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* Dies with the error's message unless the status is FUSECL_OK. `subject`, which may be NULL, goes first. */
+void check(fusecl_status status, const char *subject, const fusecl_error *error);
+/* Zeroed, and never NULL. */
+void *allocate(size_t count, size_t size) __attribute__((returns_nonnull));
+double now_ms(void);
+
+/* A copy that is valid UTF-8, for the caller to free. Unless it is for JSON, it has no control characters. */
+char *text_clean(const char *text, bool for_json);
+/* Prints text that came from a file, so that it cannot steer the terminal. */
+void text_print(FILE *file, const char *text);
+cJSON *json_string(const char *text);
+/* Prints the object, and frees it. */
+void json_print(cJSON *json);
+
+#endif

@@ -1,0 +1,178 @@
+/* Where a model's inputs come from: the files of -i, or random values in the shapes of --shape. */
+#include "cli.h"
+
+#include <string.h>
+#include <unistd.h>
+
+/* Names and paths may both hold '=', so an argument is matched against the model's names. Returns the text
+ * after "NAME=", or NULL. */
+static const char *match_name(const Job *job, const char *argument, size_t *index)
+{
+    const char *value = NULL;
+    for (size_t i = 0; i < job->input_count; i++) {
+        const char *name = fusecl_model_input(job->model, i)->name;
+        size_t length = strlen(name);
+        if (!strncmp(argument, name, length) && argument[length] == '=' &&
+            (!value || argument + length >= value)) {
+            value = argument + length + 1;
+            *index = i;
+        }
+    }
+    return value;
+}
+
+_Noreturn static void die_of_unknown_name(const Job *job, const char *argument)
+{
+    char names[2000] = "";
+    for (size_t i = 0; i < job->input_count; i++)
+        snprintf(names + strlen(names), sizeof names - strlen(names), "%s'%s'", i ? ", " : "",
+                 fusecl_model_input(job->model, i)->name);
+    die("%s has no input '%.*s'; it has %s", job->options->model, (int)(strrchr(argument, '=') - argument),
+        argument, *names ? names : "none");
+}
+
+static bool is_missing(const Job *job, size_t index)
+{
+    return !job->inputs[index] && !fusecl_model_input(job->model, index)->has_default;
+}
+
+static void read_named(Job *job, const char *argument)
+{
+    size_t index = 0;
+    const char *path = match_name(job, argument, &index);
+    if (path && job->inputs[index])
+        die("the input '%s' is given twice", fusecl_model_input(job->model, index)->name);
+    if (path)
+        job->inputs[index] = tensor_load(job->device, path);
+    else if (strchr(argument, '=') && access(argument, F_OK))
+        die_of_unknown_name(job, argument);
+}
+
+static void read_unnamed(Job *job, const char *path)
+{
+    size_t index = 0;
+    if (match_name(job, path, &index))
+        return;
+    while (index < job->input_count && !is_missing(job, index))
+        index++;
+    if (index == job->input_count)
+        die("%s: there are more files than %s has inputs", path, job->options->model);
+    job->inputs[index] = tensor_load(job->device, path);
+}
+
+/* Returns the index of the input that a --shape argument is for. */
+static size_t read_shape(const Job *job, const char *argument, Shape *shape)
+{
+    size_t index = 0;
+    const char *dims = match_name(job, argument, &index);
+    if (!dims || !shape_parse(dims, shape))
+        die_of_unknown_name(job, argument);
+    return index;
+}
+
+void inputs_read(Job *job)
+{
+    const Strings *files = &job->options->inputs, *shapes = &job->options->shapes;
+    for (int i = 0; i < files->count; i++)
+        read_named(job, files->at[i]);
+    for (int i = 0; i < files->count; i++)
+        read_unnamed(job, files->at[i]);
+
+    for (int i = 0; i < shapes->count; i++) {
+        Shape shape;
+        const fusecl_tensor *tensor = job->inputs[read_shape(job, shapes->at[i], &shape)];
+        const fusecl_tensor_info *info = tensor ? fusecl_tensor_get_info(tensor) : NULL;
+        bool agrees = !info || info->rank == shape.rank;
+        for (int axis = 0; info && agrees && axis < shape.rank; axis++)
+            agrees = info->dims[axis] == shape.dims[axis];
+        if (!agrees)
+            die("--shape %s is not the shape of that input's file", shapes->at[i]);
+    }
+}
+
+void inputs_require(const Job *job)
+{
+    for (size_t i = 0; i < job->input_count; i++)
+        if (is_missing(job, i))
+            die("%s: the input '%s' is missing: give it with -i FILE", job->options->model,
+                fusecl_model_input(job->model, i)->name);
+}
+
+/* Floats lie within (-1, 1). Integers are 0 or 1, which serve as indices and as masks. */
+static uint64_t draw_element(fusecl_type type, uint64_t random)
+{
+    union {
+        uint64_t bits;
+        double wide;
+        float narrow;
+    } element = {0};
+    double value = (double)(int32_t)random * 0x1p-31;
+    switch (type) {
+    case FUSECL_FLOAT64: element.wide = value; return element.bits;
+    case FUSECL_FLOAT32: element.narrow = (float)value; return element.bits;
+    case FUSECL_BFLOAT16: element.narrow = (float)value; return element.bits >> 16;
+    case FUSECL_FLOAT16: return 0x3000 | (random & 0x87FF);
+    default: return random >> 31;
+    }
+}
+
+static void draw(Job *job, size_t index, const Shape *shape)
+{
+    const fusecl_value_info *input = fusecl_model_input(job->model, index);
+    if (!input->type)
+        die("%s does not declare the type of '%s': give it with -i FILE", job->options->model, input->name);
+    fusecl_error error;
+    void *data;
+    fusecl_tensor **tensor = &job->inputs[index];
+    check(fusecl_tensor_create(job->device, input->type, shape->rank, shape->dims, NULL, tensor, &error),
+          input->name, &error);
+    check(fusecl_tensor_write(*tensor, &data, &error), input->name, &error);
+
+    size_t size = ((size_t)fusecl_type_bits(input->type) + 7) / 8,
+           bytes = fusecl_tensor_get_info(*tensor)->bytes;
+    uint64_t state = index;
+    for (size_t at = 0; at < bytes; at += size) {
+        state = state * 6364136223846793005U + 1442695040888963407U;
+        uint64_t bits = draw_element(input->type, state >> 32);
+        memcpy((char *)data + at, &bits, size);
+    }
+}
+
+/* A free dimension takes the size that its name has in another input, or else 1. */
+static int64_t choose_size(const Job *job, const fusecl_value_info *input, int free_axis)
+{
+    const char *name = input->dim_names[free_axis];
+    for (size_t i = 0; name && i < job->input_count; i++) {
+        const fusecl_value_info *other = fusecl_model_input(job->model, i);
+        const fusecl_tensor_info *info = job->inputs[i] ? fusecl_tensor_get_info(job->inputs[i]) : NULL;
+        for (int axis = 0; info && axis < info->rank && axis < other->rank; axis++)
+            if (other->dim_names[axis] && !strcmp(other->dim_names[axis], name))
+                return info->dims[axis];
+    }
+    fprintf(stderr, "fusecl: dimension %d of '", free_axis);
+    text_print(stderr, input->name);
+    fputs("' is free, and taken as 1; --shape sets it\n", stderr);
+    return 1;
+}
+
+void inputs_draw(Job *job)
+{
+    Shape shape;
+    for (int i = job->options->shapes.count - 1; i >= 0; i--) {
+        size_t index = read_shape(job, job->options->shapes.at[i], &shape);
+        if (!job->inputs[index])
+            draw(job, index, &shape);
+    }
+    for (size_t index = 0; index < job->input_count; index++) {
+        if (!is_missing(job, index))
+            continue;
+        const fusecl_value_info *input = fusecl_model_input(job->model, index);
+        if (input->rank < 0)
+            die("%s does not declare the shape of '%s': give it with --shape", job->options->model,
+                input->name);
+        shape.rank = input->rank;
+        for (int axis = 0; axis < input->rank; axis++)
+            shape.dims[axis] = input->dims[axis] < 0 ? choose_size(job, input, axis) : input->dims[axis];
+        draw(job, index, &shape);
+    }
+}

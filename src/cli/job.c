@@ -1,0 +1,73 @@
+#include "cli.h"
+
+#include <stdlib.h>
+
+static void print_warning(void *user, fusecl_log_level level, const char *message)
+{
+    (void)user;
+    if (level != FUSECL_LOG_WARNING)
+        return;
+    fputs("fusecl: warning: ", stderr);
+    text_print(stderr, message);
+    fputc('\n', stderr);
+}
+
+Job job_open(const Options *options)
+{
+    Job job = {.options = options};
+    fusecl_error error;
+    const fusecl_host *host = FUSECL_OPTIONS(fusecl_host, .log = print_warning);
+
+    /* The model goes first, so that a bad file is reported without the wait for a driver. */
+    double start = now_ms();
+    check(fusecl_model_load(options->model, FUSECL_OPTIONS(fusecl_model_options, .host = host), &job.model,
+                            &error),
+          NULL, &error);
+    job.load_ms = now_ms() - start;
+
+    check(fusecl_device_open(FUSECL_OPTIONS(fusecl_device_options, .host = host, .name = options->device),
+                             &job.device, &error),
+          NULL, &error);
+
+    start = now_ms();
+    check(fusecl_session_create(job.device, job.model, &options->session, &job.session, &error),
+          options->model, &error);
+    job.load_ms += now_ms() - start;
+
+    job.input_count = fusecl_model_input_count(job.model);
+    job.output_count = fusecl_model_output_count(job.model);
+    job.inputs = allocate(job.input_count, sizeof *job.inputs);
+    job.outputs = allocate(job.output_count, sizeof *job.outputs);
+    inputs_read(&job);
+    return job;
+}
+
+void job_run(Job *job)
+{
+    fusecl_error error;
+    check(fusecl_session_run(job->session, job->inputs, job->input_count, job->outputs, job->output_count,
+                             &error),
+          job->options->model, &error);
+}
+
+const fusecl_plan *job_plan(Job *job)
+{
+    const fusecl_plan *plan;
+    fusecl_error error;
+    check(fusecl_session_plan(job->session, job->inputs, job->input_count, &plan, &error),
+          job->options->model, &error);
+    return plan;
+}
+
+void job_close(Job *job)
+{
+    for (size_t i = 0; i < job->input_count; i++)
+        fusecl_tensor_release(job->inputs[i]);
+    for (size_t i = 0; i < job->output_count; i++)
+        fusecl_tensor_release(job->outputs[i]);
+    free(job->inputs);
+    free(job->outputs);
+    fusecl_session_release(job->session);
+    fusecl_model_release(job->model);
+    fusecl_device_release(job->device);
+}

@@ -1,0 +1,207 @@
+/* The command line: one table of commands and one of flags give both the parser and the help. */
+#include "cli.h"
+
+#include <ctype.h>
+#include <getopt.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { DEVICES = 1, RUN = 2, PLAN = 4, BENCH = 8, MODEL_COMMANDS = RUN | PLAN | BENCH };
+enum { DEFAULT_RUNS = 20, MAX_RUNS = 10000000 };
+
+typedef struct Command {
+    const char *name;
+    int bit;
+    void (*run)(const Options *options);
+    const char *summary, *example;
+} Command;
+
+static const Command COMMANDS[] = {
+    {"devices", DEVICES, command_devices, "List the OpenCL devices", ""},
+    {"run", RUN, command_run, "Run a model on input files", " model.onnx -i image.npy -o results"},
+    {"plan", PLAN, command_plan, "Show a model's kernels, and why fusion stopped between them",
+     " model.onnx --dot | dot -Tsvg > plan.svg"},
+    {"bench", BENCH, command_bench, "Time a model", " model.onnx --shape image=8x3x224x224 --runs 100"},
+    {0},
+};
+
+/* A flag with a short form has that letter as its key. */
+enum { FORMAT = 256, RUNS, SOURCE, DOT, JSON, DEVICE, SHAPE, SCHEDULE, NO_FUSE };
+
+typedef struct Flag {
+    int key;
+    int commands;
+    const char *name, *argument, *help;
+} Flag;
+
+static const Flag FLAGS[] = {
+    {'i', MODEL_COMMANDS, "input", "[NAME=]FILE",
+     "a .npy or .pb file; without NAME, the next input in order"},
+    {'o', RUN, "output", "DIR", "write output_0.npy, output_1.npy, ... there"},
+    {FORMAT, RUN, "format", "npy|pb", "the format of those files"},
+    {RUNS, BENCH, "runs", "N", "how many runs to time (default 20)"},
+    {SOURCE, PLAN, "source", NULL, "print the kernels too"},
+    {DOT, PLAN, "dot", NULL, "draw the fused groups, for Graphviz"},
+    {JSON, MODEL_COMMANDS, "json", NULL, "print one JSON object"},
+    {DEVICE, MODEL_COMMANDS, "device", "N|NAME", "a number from `fusecl devices`, or part of a name"},
+    {SHAPE, MODEL_COMMANDS, "shape", "NAME=1x3x8x8", "the shape of an input with free dimensions"},
+    {SCHEDULE, MODEL_COMMANDS, "schedule", "NAME", "auto, cpu, mali, adreno, intel or amd"},
+    {NO_FUSE, MODEL_COMMANDS, "no-fuse", NULL, "one kernel for each operator"},
+    {'h', DEVICES | MODEL_COMMANDS, "help", NULL, "show this help"},
+};
+
+enum { FLAG_COUNT = sizeof FLAGS / sizeof *FLAGS };
+
+__attribute__((format(printf, 2, 3))) _Noreturn static void misuse(const Command *command, const char *format,
+                                                                   ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    fputs("fusecl: ", stderr);
+    vfprintf(stderr, format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "\nTry `fusecl %s%s--help`.\n", command ? command->name : "", command ? " " : "");
+    exit(EXIT_USAGE);
+}
+
+static void print_commands(FILE *file)
+{
+    fputs("usage: fusecl COMMAND [MODEL] [OPTION]...\n\nRuns ONNX models on OpenCL devices.\n\n", file);
+    for (const Command *command = COMMANDS; command->name; command++)
+        fprintf(file, "  %-9s %s\n", command->name, command->summary);
+    fputs("\n`fusecl COMMAND --help` lists a command's options. `fusecl --version` gives the version.\n",
+          file);
+}
+
+static void print_flags(const Command *command)
+{
+    printf("usage: fusecl %s%s\n\n%s.\n\n", command->name,
+           command->bit & MODEL_COMMANDS ? " MODEL [OPTION]..." : "", command->summary);
+    for (const Flag *flag = FLAGS; flag < FLAGS + FLAG_COUNT; flag++) {
+        if (!(flag->commands & command->bit))
+            continue;
+        int width = flag->key < FORMAT ? printf("  -%c, ", flag->key) : printf("      ");
+        width += printf("--%s %s", flag->name, flag->argument ? flag->argument : "");
+        printf("%*s%s\n", 29 - width, "", flag->help);
+    }
+    printf("\nexample: fusecl %s%s\n", command->name, command->example);
+}
+
+static const Command *find_command(const char *name)
+{
+    for (const Command *command = COMMANDS; command->name; command++)
+        if (!strcmp(name, command->name))
+            return command;
+    if (!strcmp(name, "--version"))
+        printf("fusecl %s\n", fusecl_version());
+    else if (!strcmp(name, "--help") || !strcmp(name, "-h"))
+        print_commands(stdout);
+    else
+        misuse(NULL, "there is no command '%s'", name);
+    exit(EXIT_SUCCESS);
+}
+
+bool shape_parse(const char *text, Shape *shape)
+{
+    for (shape->rank = 0; *text; shape->rank++) {
+        if (shape->rank && *text++ != 'x')
+            return false;
+        if (shape->rank == MAX_RANK || !isdigit((unsigned char)*text))
+            return false;
+        char *end;
+        shape->dims[shape->rank] = strtoll(text, &end, 10);
+        text = end;
+    }
+    return true;
+}
+
+static void apply(const Command *command, Options *options, int key, const char *argument)
+{
+    char *end;
+    switch (key) {
+    case 'h': print_flags(command); exit(EXIT_SUCCESS);
+    case 'i': options->inputs.at[options->inputs.count++] = argument; break;
+    case 'o': options->output_folder = argument; break;
+    case SOURCE: options->source = true; break;
+    case DOT: options->dot = true; break;
+    case JSON: options->json = true; break;
+    case DEVICE: options->device = argument; break;
+    case SCHEDULE: options->session.schedule = argument; break;
+    case NO_FUSE: options->session.no_fuse = true; break;
+    case FORMAT:
+        options->protobuf = !strcmp(argument, "pb");
+        if (!options->protobuf && strcmp(argument, "npy") != 0)
+            misuse(command, "--format is npy or pb, not '%s'", argument);
+        break;
+    case RUNS: {
+        long runs = strtol(argument, &end, 10);
+        if (*end || runs < 1 || runs > MAX_RUNS)
+            misuse(command, "--runs takes a number from 1 to %d, not '%s'", MAX_RUNS, argument);
+        options->runs = (int)runs;
+        break;
+    }
+    case SHAPE:
+        end = strrchr(argument, '=');
+        if (!end || !shape_parse(end + 1, &(Shape){0}))
+            misuse(command, "--shape is written NAME=1x3x224x224, not '%s'", argument);
+        options->shapes.at[options->shapes.count++] = argument;
+        break;
+    }
+}
+
+/* argv starts with the command's name. */
+static void parse_flags(const Command *command, Options *options, int argc, char **argv)
+{
+    struct option longs[FLAG_COUNT + 1] = {0}, *next_long = longs;
+    char shorts[2 * FLAG_COUNT + 2] = ":";
+    for (const Flag *flag = FLAGS; flag < FLAGS + FLAG_COUNT; flag++) {
+        if (!(flag->commands & command->bit))
+            continue;
+        *next_long++ = (struct option){flag->name, flag->argument != NULL, NULL, flag->key};
+        if (flag->key < FORMAT)
+            sprintf(shorts + strlen(shorts), "%c%s", flag->key, flag->argument ? ":" : "");
+    }
+    for (int key; (key = getopt_long(argc, argv, shorts, longs, NULL)) != -1;) {
+        if (key == ':')
+            misuse(command, "%s needs a value", argv[optind - 1]);
+        if (key == '?' && optopt && optopt < FORMAT)
+            misuse(command, "%s has no option -%c", command->name, optopt);
+        if (key == '?')
+            misuse(command, "%s has no option %s", command->name, argv[optind - 1]);
+        apply(command, options, key, optarg);
+    }
+    if (command->bit & MODEL_COMMANDS) {
+        if (optind == argc)
+            misuse(command, "%s needs a model", command->name);
+        options->model = argv[optind++];
+    }
+    if (optind < argc)
+        misuse(command, "'%s' is one argument too many", argv[optind]);
+    if (options->dot && (options->json || options->source))
+        misuse(command, "--dot cannot go with --json or --source");
+}
+
+Options options_parse(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_commands(stderr);
+        exit(EXIT_USAGE);
+    }
+    const Command *command = find_command(argv[1]);
+    Options options = {
+        .command = command->run,
+        .inputs.at = allocate((size_t)argc, sizeof(char *)),
+        .shapes.at = allocate((size_t)argc, sizeof(char *)),
+        .session.struct_size = sizeof options.session,
+        .runs = DEFAULT_RUNS,
+    };
+    parse_flags(command, &options, argc - 1, argv + 1);
+    return options;
+}
+
+void options_free(Options *options)
+{
+    free(options->inputs.at);
+    free(options->shapes.at);
+}

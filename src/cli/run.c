@@ -1,0 +1,122 @@
+#include "cli.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+enum { SHOWN_ELEMENTS = 10 };
+
+static double float16_value(uint16_t bits)
+{
+    int exponent = bits >> 10 & 31, fraction = bits & 1023;
+    double magnitude = exponent == 31 ? (fraction ? NAN : INFINITY)
+                       : exponent     ? ldexp(1024 + fraction, exponent - 25)
+                                      : ldexp(fraction, -24);
+    return bits >> 15 ? -magnitude : magnitude;
+}
+
+/* A long double holds any int64 exactly, on 64-bit hosts. */
+static long double element_value(fusecl_type type, const void *data, size_t index)
+{
+    float widened;
+    switch (type) {
+    case FUSECL_FLOAT64: return ((const double *)data)[index];
+    case FUSECL_FLOAT32: return ((const float *)data)[index];
+    case FUSECL_FLOAT16: return float16_value(((const uint16_t *)data)[index]);
+    case FUSECL_BFLOAT16:
+        memcpy(&widened, &(uint32_t){(uint32_t)((const uint16_t *)data)[index] << 16}, sizeof widened);
+        return widened;
+    case FUSECL_INT64: return ((const int64_t *)data)[index];
+    case FUSECL_INT32: return ((const int32_t *)data)[index];
+    case FUSECL_INT16: return ((const int16_t *)data)[index];
+    case FUSECL_INT8: return ((const int8_t *)data)[index];
+    case FUSECL_UINT64: return ((const uint64_t *)data)[index];
+    case FUSECL_UINT32: return ((const uint32_t *)data)[index];
+    case FUSECL_UINT16: return ((const uint16_t *)data)[index];
+    default: return ((const uint8_t *)data)[index];
+    }
+}
+
+static void print_elements(const fusecl_tensor_info *info, const void *data)
+{
+    int digits = strstr(fusecl_type_name(info->type), "float") ? 6 : 20;
+    long double least = INFINITY, most = -INFINITY, sum = 0;
+    size_t nans = 0, most_at = 0;
+    fputs("   ", stdout);
+    for (size_t i = 0; i < info->count; i++) {
+        long double value = element_value(info->type, data, i);
+        if (i < SHOWN_ELEMENTS)
+            printf(" %.*Lg", digits, value);
+        if (isnan(value)) {
+            nans++;
+            continue;
+        }
+        most_at = value > most ? i : most_at;
+        most = value > most ? value : most;
+        least = value < least ? value : least;
+        sum += value;
+    }
+    puts(info->count > SHOWN_ELEMENTS ? " ..." : "");
+    if (info->count > 1 && nans < info->count)
+        printf("    min %.*Lg, mean %Lg, max %.*Lg at element %zu\n", digits, least,
+               sum / (info->count - nans), digits, most, most_at);
+    if (nans)
+        printf("    %zu NaN\n", nans);
+}
+
+static void print_summary(fusecl_tensor *tensor, const char *name)
+{
+    const fusecl_tensor_info *info = fusecl_tensor_get_info(tensor);
+    text_print(stdout, name);
+    printf(": %s[", fusecl_type_name(info->type));
+    for (int axis = 0; axis < info->rank; axis++)
+        printf("%s%" PRId64, axis ? "," : "", info->dims[axis]);
+    puts("]");
+    if (!info->count || !(npy_has_type(info->type) || info->type == FUSECL_BFLOAT16))
+        return;
+    const void *data;
+    fusecl_error error;
+    check(fusecl_tensor_read(tensor, &data, &error), name, &error);
+    print_elements(info, data);
+}
+
+static void make_folders(const char *folder)
+{
+    char *path = allocate(strlen(folder) + 1, 1);
+    for (size_t length = 0; folder[length];) {
+        path[length] = folder[length];
+        length++;
+        if ((!folder[length] || folder[length] == '/') && mkdir(path, 0777) && errno != EEXIST)
+            die("%s: cannot create the folder: %s", path, strerror(errno));
+    }
+    free(path);
+}
+
+static void save_outputs(const Job *job, const char *folder)
+{
+    make_folders(folder);
+    char *path = allocate(strlen(folder) + 64, 1);
+    for (size_t i = 0; i < job->output_count; i++) {
+        sprintf(path, "%s/output_%zu.%s", *folder ? folder : ".", i, job->options->protobuf ? "pb" : "npy");
+        tensor_save(job->outputs[i], fusecl_model_output(job->model, i)->name, path, job->options->protobuf);
+    }
+    free(path);
+}
+
+void command_run(const Options *options)
+{
+    Job job = job_open(options);
+    inputs_require(&job);
+    job_run(&job);
+    if (options->output_folder)
+        save_outputs(&job, options->output_folder);
+    if (options->json)
+        json_print(plan_json(&job, job_plan(&job)));
+    else if (!options->output_folder)
+        for (size_t i = 0; i < job.output_count; i++)
+            print_summary(job.outputs[i], fusecl_model_output(job.model, i)->name);
+    job_close(&job);
+}
