@@ -17,6 +17,10 @@ add_compile_definitions(_POSIX_C_SOURCE=200809L _FILE_OFFSET_BITS=64 CL_TARGET_O
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wvla -ffunction-sections -fdata-sections)
 add_link_options(LINKER:--gc-sections)
 
+if(NOT EXISTS ${PROJECT_SOURCE_DIR}/src/api/session.c)
+    set(FUSECL_BUILD_CLI OFF)
+endif()
+
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
 include(cmake/kernels.cmake)
@@ -32,6 +36,13 @@ set_source_files_properties(src/api/version.c PROPERTIES COMPILE_DEFINITIONS VER
 embed_kernels(fusecl_objects)
 
 include(cmake/libraries.cmake)
+if(FUSECL_BUILD_CLI)
+    include(cmake/cli.cmake)
+endif()
+if(PROJECT_IS_TOP_LEVEL AND FUSECL_BUILD_CLI)
+    add_subdirectory(examples)
+endif()
+include(cmake/install.cmake)
 
 if(FUSECL_BUILD_TESTS)
     enable_testing()
