@@ -1,0 +1,200 @@
+"""The fusecl command, used as from a shell."""
+
+import json
+import os
+import pathlib
+import re
+import subprocess
+
+import numpy as np
+import onnx
+import onnx.parser
+import pytest
+from onnx import numpy_helper
+
+DIGITS, SEVEN = pathlib.Path("examples/digits.onnx").resolve(), pathlib.Path("examples/digit.npy").resolve()
+A = np.arange(6, dtype=np.float32).reshape(2, 3)
+B = A * A + 1
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("a.npy", A)
+    np.save("b.npy", B)
+    save_model("sub.onnx", "(float[n,3] a, float[n,3] b) => (float[n,3] y) { d = Sub(a, b) y = Abs(d) }")
+    save_model("minus.onnx", "(float[n,3] a, float[n,3] b) => (float[n,3] y) { y = Sub(a, b) }")
+
+
+def save_model(path, graph):
+    onnx.save(onnx.parser.parse_model('<ir_version: 10, opset_import: ["": 21]> graph ' + graph), path)
+
+
+def fusecl(line, status=0, **options):
+    """Returns standard output, or standard error where a failure is expected."""
+    done = subprocess.run([os.environ["FUSECL"], *line.split()], capture_output=True, **options)
+    assert done.returncode == status, done.stderr
+    assert not (status and done.stdout)
+    return (done.stderr if status else done.stdout).decode()
+
+
+def result(line):
+    fusecl(f"run {line} -o out/nested")
+    return np.load("out/nested/output_0.npy")
+
+
+def test_the_digit_is_classified():
+    pathlib.Path("digits.onnx").symlink_to(DIGITS)
+    assert fusecl("run digits.onnx -i /dev/stdin", input=SEVEN.read_bytes()).split() == [
+        "digit:",
+        "int64[1]",
+        "7",
+    ]
+
+
+def test_the_summary_sets_nan_aside():
+    np.save("b.npy", np.float32([[0, np.nan, 0], [0, -4, 0]]))
+    summary = fusecl("run minus.onnx -i a.npy -i b.npy")
+    assert "min 0, mean 3.6, max 8 at element 4" in summary
+    assert "1 NaN" in summary
+
+
+@pytest.mark.parametrize("inputs", ["-i a.npy -i b.npy", "-i b=b.npy -i a=a.npy", "-i b.npy -i a=a.npy"])
+def test_inputs_go_by_name_or_in_order(inputs):
+    np.testing.assert_array_equal(result(f"minus.onnx {inputs}"), A - B, strict=True)
+
+
+@pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
+@pytest.mark.parametrize("dtype, order", [("<f4", "F"), (">f4", "C"), (">f4", "F")])
+def test_every_npy_layout_gives_the_same_result(version, dtype, order):
+    save_model("neg.onnx", "(float[2,3,4] x) => (float[2,3,4] y) { y = Neg(x) }")
+    x = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
+    with open("x.npy", "wb") as file:
+        np.lib.format.write_array(file, x.astype(dtype, order=order), version)
+    np.testing.assert_array_equal(result("neg.onnx -i x.npy"), -x, strict=True)
+
+
+@pytest.mark.parametrize(
+    "dtype, shape", [("bool", (3,)), ("uint8", ()), ("int64", (2, 0)), ("float16", (1, 2))]
+)
+def test_tensors_survive_both_formats(dtype, shape):
+    x = (np.arange(np.prod(shape)) + 2).reshape(shape).astype(dtype)
+    declared = f"{dtype}[{','.join(map(str, shape))}]" if shape else dtype
+    save_model("same.onnx", f"({declared} x) => ({declared} y) {{ y = Identity(x) }}")
+    np.save("x.npy", x)
+    fusecl("run same.onnx -i x.npy -o . --format pb")
+    np.testing.assert_array_equal(numpy_helper.to_array(onnx.load_tensor("output_0.pb")), x, strict=True)
+    np.testing.assert_array_equal(result("same.onnx -i output_0.pb"), x, strict=True)
+
+
+def test_run_reports_the_plan_that_it_ran():
+    ran = json.loads(fusecl("run sub.onnx -i a.npy -i b.npy --json"))
+    assert ran == json.loads(fusecl("plan sub.onnx --shape a=2x3 --json"))
+    assert ran["device"] in fusecl("devices")
+    assert [(step["kind"], step["nodes"]) for step in ran["steps"]] == [("kernel", ["Sub_0", "Abs_1"])]
+
+
+def test_the_table_shows_steps_shapes_and_reasons():
+    table = fusecl("plan sub.onnx --shape b=5x3 --no-fuse")
+    assert re.search(r"0 +180 B +kernel.*\n +nodes +Sub_0\n", table)
+    assert "activation float32[5,3], not fused: " in table
+    assert "2 steps" in table
+    assert "kernel void" not in table
+    assert "void" in fusecl("plan sub.onnx --source")
+
+
+def test_the_drawing_boxes_each_step():
+    fused, unfused = fusecl("plan sub.onnx --dot"), fusecl("plan sub.onnx --dot --no-fuse")
+    assert (fused.count("subgraph cluster"), unfused.count("subgraph cluster")) == (1, 2)
+    assert fused.count("->") == unfused.count("->") == 1
+
+
+def test_names_stay_text():
+    model = onnx.load("sub.onnx")
+    model.graph.node[0].name = 'é"];\\N&lt;\x1b\nXX'
+    pathlib.Path("odd.onnx").write_bytes(model.SerializeToString().replace(b"XX", b"\xc0\xff"))
+    assert json.loads(fusecl("plan odd.onnx --json"))["steps"][0]["nodes"][0] == 'é"];\\N&lt;\x1b\n??'
+    assert 'é\\"];\\\\N&amp;lt;????"' in fusecl("plan odd.onnx --dot")
+    assert "\x1b" not in fusecl("plan odd.onnx")
+
+
+def test_bench_reports_its_times():
+    report = json.loads(fusecl("bench sub.onnx --runs 3 --json"))
+    assert report["runs"] == 3
+    assert 0 < report["min_ms"] <= report["median_ms"] <= report["max_ms"]
+    assert report["first_result_ms"] > 0
+
+
+def test_bad_models_are_named():
+    pathlib.Path("cut.onnx").write_bytes(DIGITS.read_bytes()[:5000])
+    assert "cut.onnx: the model is truncated" in fusecl("plan cut.onnx", 1)
+    assert "a.npy: this is not an ONNX model" in fusecl("plan a.npy", 1)
+    assert "absent.onnx: cannot read" in fusecl("plan absent.onnx", 1)
+
+
+def test_all_unknown_operators_are_listed_at_once():
+    save_model("odd.onnx", "(float[2] x) => (float[2] y) { t = Frob(x) u = Abs(t) y = Twiddle(u) }")
+    message = fusecl("plan odd.onnx", 1)
+    assert "Frob" in message and "Twiddle" in message and "Abs" not in message
+
+
+@pytest.mark.parametrize(
+    "array, words",
+    [
+        (A.astype(np.float64), ["'b'", "float64", "float32"]),
+        (A.T, ["'b'", "[3,2]"]),
+        (A[0], ["'b'", "[3]"]),
+        (A.astype(np.complex64), ["b.npy", "<c8"]),
+    ],
+)
+def test_a_wrong_input_is_named(array, words):
+    np.save("b.npy", array)
+    message = fusecl("run sub.onnx -i a.npy -i b.npy", 1)
+    assert all(word in message for word in words), message
+
+
+@pytest.mark.parametrize("length", [7, 9, 60, 140])
+def test_a_truncated_input_is_named(length):
+    os.truncate("b.npy", length)
+    assert "b.npy: the file is truncated" in fusecl("run sub.onnx -i a.npy -i b.npy", 1)
+
+
+@pytest.mark.parametrize(
+    "line, message",
+    [
+        ("run sub.onnx -i a.npy", "'b' is missing"),
+        ("run sub.onnx -i a.npy -i b.npy -i a.npy", "more files"),
+        ("run sub.onnx -i a=a.npy -i a=b.npy", "'a' is given twice"),
+        ("run sub.onnx -i c=a.npy", "no input 'c'; it has 'a', 'b'"),
+        ("run sub.onnx -i absent.npy", "absent.npy: cannot read"),
+        ("run sub.onnx -i sub.onnx", "sub.onnx: not a .npy file"),
+        ("run sub.onnx -i a.npy -i b.npy -o a.npy/out", "cannot create"),
+        ("plan sub.onnx --shape c=2x3", "no input 'c'"),
+        ("plan sub.onnx -i a.npy --shape a=4x3", "not the shape"),
+        ("plan sub.onnx --device nonesuch", "nonesuch"),
+        ("plan sub.onnx --schedule nonesuch", "nonesuch"),
+    ],
+)
+def test_refusals(line, message):
+    assert message in fusecl(line, 1)
+
+
+def test_a_full_disk_is_reported():
+    pathlib.Path("output_0.npy").symlink_to("/dev/full")
+    assert "output_0.npy: cannot write" in fusecl("run sub.onnx -i a.npy -i b.npy -o .", 1)
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["", "frob", "run", "run a b", "run a -i", "run a --dot", "run a --format txt", "bench a --runs 0"]
+    + ["plan a --shape 2x3", "plan a --shape x=2x", "plan a --dot --json", "devices extra"],
+)
+def test_wrong_usage_points_to_the_help(line):
+    assert "--help" in fusecl(line, 2)
+
+
+def test_each_command_has_help():
+    commands = re.findall(r"^  (\w+) ", fusecl("--help"), re.MULTILINE)
+    assert "run" in commands
+    for command in commands:
+        assert f"example: fusecl {command}" in fusecl(f"{command} --help")

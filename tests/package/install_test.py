@@ -1,0 +1,79 @@
+"""What `cmake --install` gives an application."""
+
+import os
+import pathlib
+import re
+import subprocess
+
+import pytest
+
+HEADERS = sorted(path.name for path in pathlib.Path("include/fusecl").glob("*.h"))
+
+
+def run(*argv, **options):
+    done = subprocess.run([str(word) for word in argv], capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("prefix")
+    run("cmake", "--install", os.environ["FUSECL_BUILD"], "--prefix", folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def libdir(prefix):
+    return next(prefix.rglob("libfusecl.a")).parent
+
+
+def pkg_config(libdir, *flags):
+    return run("pkg-config", *flags, "fusecl", env={**os.environ, "PKG_CONFIG_PATH": f"{libdir}/pkgconfig"})
+
+
+def assert_classifies(program):
+    assert run(program, input=pathlib.Path("examples/digit.txt").read_text()).startswith("This is a 7,")
+
+
+def test_the_example_builds_with_cmake(prefix, tmp_path):
+    run("cmake", "-G", "Ninja", "-S", "examples", "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", tmp_path)
+    assert_classifies(tmp_path / "classify")
+
+
+def test_the_example_links_statically_with_pkg_config(libdir, tmp_path):
+    flags = pkg_config(libdir, "--cflags", "--libs", "--static").replace("-lfusecl", "-l:libfusecl.a")
+    run("cc", "examples/classify.c", "-o", tmp_path / "classify", *flags.split())
+    assert "libfusecl" not in run("readelf", "--dynamic", tmp_path / "classify")
+    assert_classifies(tmp_path / "classify")
+
+
+def test_the_command_finds_its_library(prefix, libdir):
+    assert run(prefix / "bin/fusecl", "--version") == "fusecl " + pkg_config(libdir, "--modversion")
+
+
+@pytest.mark.parametrize("library, table", [("libfusecl.so", "--dynamic"), ("libfusecl.a", "--extern-only")])
+def test_the_symbols_are_those_of_the_headers(prefix, libdir, library, table):
+    # clblast.h is the header of a companion library.
+    text = "".join((prefix / "include/fusecl" / name).read_text() for name in HEADERS if name != "clblast.h")
+    declared = set(re.findall(r"^FUSECL_API[^(]*?(\w+)\(", text, re.MULTILINE))
+    symbols = re.findall(
+        r"^\w+ \w (\S+)$", run("nm", table, "--defined-only", libdir / library), re.MULTILINE
+    )
+    assert "fusecl_session_run" in declared
+    assert set(symbols) == declared
+
+
+def test_the_library_is_versioned_and_needs_only_the_c_library(libdir):
+    dynamic = run("readelf", "--dynamic", libdir / "libfusecl.so")
+    assert re.search(r"SONAME.*\[libfusecl\.so\.\d+\]", dynamic)
+    for needed in re.findall(r"NEEDED.*\[(.*)\]", dynamic):
+        assert re.match(r"(libc|libm|libdl|libpthread|ld-linux.*)\.so", needed)
+
+
+@pytest.mark.parametrize("header", HEADERS)
+@pytest.mark.parametrize("compiler", ["cc -xc -std=c11", "c++ -xc++ -std=c++11"])
+def test_each_header_compiles_alone(prefix, header, compiler):
+    flags = ["-Wall", "-Wextra", "-pedantic", "-Werror", "-fsyntax-only", f"-I{prefix}/include"]
+    run(*compiler.split(), *flags, "-", input=f"#include <fusecl/{header}>\n")
