@@ -51,9 +51,8 @@ def main() -> int:
     ours = np.load(args.folder / "output_0.npy")[0]
     theirs = onnxruntime.InferenceSession(model).run(None, {"image": np.load(image)})[0][0]
     same = top_five("fusecl", ours) == top_five("ONNX Runtime", theirs)
-    print(
-        f"The top five {'agree' if same else 'DIFFER'}; no score is off by over {abs(ours - theirs).max():.1e}."
-    )
+    difference = abs(ours - theirs).max()
+    print(f"The top five {'agree' if same else 'DIFFER'}. The largest difference is {difference:.1e}.")
     return 0 if same else 1
 
 
