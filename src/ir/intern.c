@@ -1,0 +1,197 @@
+#include "ir/intern.h"
+
+#include "base/arith.h"
+#include "ir/evaluate.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* Constants up to this many elements are folded on the host. Larger ones are left to kernels run at load. */
+enum { SMALL = 4096 };
+
+Ir *ir_create(Arena *arena, Exprs *exprs)
+{
+    Ir *ir = NEW(arena, Ir);
+    ir->arena = arena;
+    ir->exprs = exprs;
+    return ir;
+}
+
+int64_t prim_bytes(const Prim *node)
+{
+    return type_bytes(node->type, shape_count(&node->shape));
+}
+
+bool prim_is_literal(const Prim *node, Scalar *value)
+{
+    if (prim_is_view(node) && !node->view->guard_count)
+        node = node->inputs[0];
+    if (node->kind != PRIM_CONSTANT || shape_count(&node->shape) != 1)
+        return false;
+    if (value)
+        *value = scalar_load(node->type, node->data, 0);
+    return true;
+}
+
+static bool is_small(const Prim *node)
+{
+    return shape_count(&node->shape) <= SMALL;
+}
+
+static uint64_t hash_exprs(uint64_t hash, const Expr *exprs, int count)
+{
+    for (int i = 0; i < count && exprs[i]; i++)
+        hash = hash_mix(hash, exprs[i]->hash);
+    return hash;
+}
+
+static uint64_t hash_node(const Prim *node)
+{
+    const uint64_t fields[] = {node->kind, node->type, node->op, (uint64_t)node->number,
+                               (uintptr_t)node->call};
+    uint64_t hash = hash_exprs(hash_bytes(0, fields, sizeof fields), node->shape.dims, node->shape.rank);
+    for (int i = 0; i < node->input_count; i++)
+        hash = hash_mix(hash, node->inputs[i]->hash);
+    if (node->view) {
+        hash = hash_mix(hash_exprs(hash, node->view->index.at, MAX_RANK), (uint64_t)node->view->fill.i);
+        hash = hash_exprs(hash, node->view->guards, node->view->guard_count);
+    }
+    if (node->kind == PRIM_CONSTANT)
+        hash = is_small(node) ? hash_bytes(hash, node->data, (size_t)prim_bytes(node))
+                              : hash_mix(hash, (uintptr_t)node->data);
+    return hash;
+}
+
+static bool same_items(const void *a, const void *b, size_t bytes)
+{
+    return !bytes || !memcmp(a, b, bytes);
+}
+
+static bool same_view(const View *a, const View *b)
+{
+    return same_items(&a->index, &b->index, sizeof a->index) && a->fill.i == b->fill.i &&
+           a->guard_count == b->guard_count &&
+           same_items(a->guards, b->guards, sizeof(Expr) * (size_t)a->guard_count);
+}
+
+static bool same_node(const void *item, const void *key)
+{
+    const Prim *a = item, *b = key;
+    return a->kind == b->kind && a->type == b->type && a->op == b->op && a->number == b->number &&
+           a->call == b->call && shape_identical(&a->shape, &b->shape) && a->input_count == b->input_count &&
+           same_items(a->inputs, b->inputs, sizeof(Prim *) * (size_t)a->input_count) &&
+           (!a->view || same_view(a->view, b->view)) &&
+           (a->data == b->data || (is_small(a) && same_items(a->data, b->data, (size_t)prim_bytes(a))));
+}
+
+static unsigned varying_axes(const Prim *node)
+{
+    uint64_t axes = node->kind == PRIM_MAP || node->view ? 0 : ~(uint64_t)0;
+    for (int i = node->kind == PRIM_VIEW; i < node->input_count; i++)
+        axes |= node->inputs[i]->varies;
+    if (node->view) {
+        axes |= index_vars(&node->view->index);
+        for (int i = 0; i < node->view->guard_count; i++)
+            axes |= node->view->guards[i]->vars;
+    }
+    unsigned varies = 0;
+    for (int axis = 0; axis < node->shape.rank; axis++)
+        if (axes >> axis & 1 && !expr_is(node->shape.dims[axis], 1))
+            varies |= 1u << axis;
+    return varies;
+}
+
+static bool any_symbolic(const Expr *exprs, int count)
+{
+    for (int i = 0; i < count && exprs[i]; i++)
+        if (exprs[i]->symbolic)
+            return true;
+    return false;
+}
+
+static void classify(Prim *node)
+{
+    const View *view = node->view;
+    int64_t sources = 0;
+    node->varies = varying_axes(node);
+    node->known = node->kind != PRIM_INPUT && node->kind != PRIM_CALL;
+    node->fixed =
+        node->known && !any_symbolic(node->shape.dims, node->shape.rank) &&
+        !(view && (any_symbolic(view->index.at, MAX_RANK) || any_symbolic(view->guards, view->guard_count)));
+    for (int i = 0; i < node->input_count; i++) {
+        node->known &= node->inputs[i]->known;
+        node->fixed &= node->inputs[i]->fixed;
+        sources = saturating_add(sources, node->inputs[i]->held_bytes);
+    }
+    bool is_free = prim_is_view(node) || node->kind == PRIM_IOTA;
+    node->held_bytes = is_free ? sources : prim_bytes(node);
+    if (node->input_count && node->kind != PRIM_STORED && !is_small(node))
+        node->fixed &= node->held_bytes <= sources;
+}
+
+static bool is_cheap_constant(const Prim *node)
+{
+    while (prim_is_view(node) || node->kind == PRIM_STORED)
+        node = node->inputs[0];
+    return node->kind == PRIM_CONSTANT || node->kind == PRIM_IOTA;
+}
+
+/* Views are free, so folding one would only copy data, unless that makes it a literal. */
+static bool should_fold(const Prim *node)
+{
+    if (!node->fixed || node->kind == PRIM_CONSTANT || node->kind == PRIM_STORED || !is_small(node))
+        return false;
+    for (int i = 0; i < node->input_count; i++)
+        if (!is_cheap_constant(node->inputs[i]) || (node->kind != PRIM_VIEW && !is_small(node->inputs[i])))
+            return false;
+    return shape_count(&node->shape) == 1 || !(prim_is_view(node) || node->kind == PRIM_IOTA);
+}
+
+static void check_shape(Ir *ir, const Prim *node)
+{
+    if (node->kind != PRIM_CALL && !type_is_primitive(node->type))
+        fail(ir->arena->trap, FUSECL_UNSUPPORTED, "tensors of %s are not supported",
+             fusecl_type_name(node->type));
+    for (int axis = 0; axis < node->shape.rank; axis++)
+        if (node->shape.dims[axis]->value < 0)
+            INVALID(ir, "a result would be %s, with a negative dimension", DESCRIBE(ir, node));
+    /* A view may span a contraction's whole iteration space, which is never stored. */
+    int64_t limit = prim_is_view(node) ? MAX_TENSOR_ELEMENTS << 10 : MAX_TENSOR_ELEMENTS;
+    if (shape_count(&node->shape) > limit)
+        fail(ir->arena->trap, FUSECL_UNSUPPORTED,
+             "a result would be %s, past the limit of %" PRId64 " elements", DESCRIBE(ir, node),
+             MAX_TENSOR_ELEMENTS);
+}
+
+Prim *ir_intern(Ir *ir, Prim node)
+{
+    check_shape(ir, &node);
+    if (!shape_count(&node.shape))
+        node = (Prim){.kind = PRIM_CONSTANT, .type = node.type, .shape = node.shape, .data = ""};
+    node.hash = hash_node(&node);
+    Prim *found = table_find(&ir->table, node.hash, same_node, &node);
+    if (found)
+        return found;
+
+    classify(&node);
+    node.id = ir->nodes.count;
+    if (should_fold(&node))
+        return ir_constant(ir, node.type, &node.shape, ir_evaluate(ir->arena, &node, NULL));
+    Prim *made = COPY_ARRAY(ir->arena, Prim, &node, 1);
+    made->inputs = COPY_ARRAY(ir->arena, Prim *, node.inputs, node.input_count);
+    made->origin = node.kind == PRIM_CONSTANT || node.kind == PRIM_INPUT ? NULL : ir->origin;
+    PUSH(ir->arena, ir->nodes, made);
+    table_add(ir->arena, &ir->table, made->hash, made);
+    return made;
+}
+
+bool *ir_live_nodes(const Ir *ir)
+{
+    bool *live = NEW_ARRAY(ir->arena, bool, ir->nodes.count);
+    for (int k = 0; k < ir->outputs.count; k++)
+        live[ir->outputs.at[k]->id] = true;
+    for (int id = ir->nodes.count - 1; id >= 0; id--)
+        for (int i = 0; live[id] && i < ir->nodes.at[id]->input_count; i++)
+            live[ir->nodes.at[id]->inputs[i]->id] = true;
+    return live;
+}

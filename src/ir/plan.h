@@ -1,0 +1,67 @@
+/* A plan, as data: a flat list of steps over buffers. The runtime needs nothing else. */
+#ifndef FUSECL_IR_PLAN_H
+#define FUSECL_IR_PLAN_H
+
+#include "ir/prim.h"
+
+typedef enum BufferKind {
+    BUFFER_INPUT,      /* the caller's tensor `number` */
+    BUFFER_OUTPUT,     /* likewise */
+    BUFFER_ACTIVATION, /* at `offset` in pool `number` */
+    BUFFER_WEIGHT,     /* a copy of `data`, or, without that, written by steps that run at load */
+} BufferKind;
+
+typedef struct Buffer {
+    BufferKind kind;
+    int id; /* its position in the plan */
+    Type type;
+    Shape shape;
+    int64_t bytes;
+    int number;
+    int64_t offset;
+    const void *data;
+    uint64_t key;       /* of a weight: the same in every plan that has these contents in this layout */
+    const char *reason; /* why an activation is stored, and not fused into its readers */
+} Buffer;
+
+/* What a PRIM_CALL runs: work that someone other than the code generator enqueues. */
+typedef struct Call {
+    const char *backend;
+    const Origin *const *origins;
+    int origin_count;
+    int64_t scratch_bytes;
+    /* `buffers` has a cl_mem for each input, then for each result, and last for the scratch. It is NULL for
+     * one that is empty, but a result that nobody reads still has its buffer. `queue` is a cl_command_queue.
+     */
+    void (*enqueue)(const struct Call *call, void *queue, void *const *buffers, Trap *trap);
+    void *state;
+    int result_count;
+    const int64_t *result_bytes;
+} Call;
+
+typedef struct Argument {
+    Buffer *buffer;
+    bool written;
+    int64_t bytes; /* how much of it the step touches */
+} Argument;
+
+typedef struct Step {
+    VEC(Argument) arguments;
+    VEC(const Origin *) origins;
+    bool at_load;
+    const Call *call; /* NULL for a kernel, which the rest describes */
+    const char *name, *source;
+    VEC(int64_t) sizes; /* the arguments after the buffers: free dimensions */
+    bool wide;          /* those are long, not int */
+    int64_t items;      /* work-items; the kernel ignores any beyond them */
+    int group_size;     /* the work-group size wanted */
+} Step;
+
+typedef struct Plan {
+    VEC(Buffer *) buffers;
+    VEC(Step *) steps;  /* those at load, then those of each run */
+    VEC(int64_t) pools; /* the bytes of each allocation that activations share */
+    VEC(Buffer *) outputs;
+} Plan;
+
+#endif

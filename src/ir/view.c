@@ -1,0 +1,289 @@
+/* Views: how they are built, composed and followed. */
+#include "ir/intern.h"
+
+#include <string.h>
+
+enum { MAX_GUARDS = 2 * MAX_RANK };
+
+static bool is_identity(Ir *ir, const Prim *a, const Shape *shape, const View *view)
+{
+    Index own = ir_coordinates(ir->exprs, shape);
+    return !view->guard_count && shape_identical(&a->shape, shape) && !memcmp(&own, &view->index, sizeof own);
+}
+
+/* `outer` applied to the view `inner`, as one view of that one's input. False if there is none worth having.
+ */
+static bool compose(Ir *ir, const View *outer, const View *inner, View *both)
+{
+    Exprs *x = ir->exprs;
+    if ((outer->guard_count && inner->guard_count && outer->fill.i != inner->fill.i) ||
+        outer->guard_count + inner->guard_count > MAX_GUARDS)
+        return false;
+    *both = (View){.index = index_substitute(x, &inner->index, &outer->index),
+                   .fill = outer->guard_count ? outer->fill : inner->fill};
+    Expr *guards = NEW_ARRAY(ir->arena, Expr, outer->guard_count + inner->guard_count);
+    int size = index_size(&both->index);
+    for (int i = 0; i < outer->guard_count; i++)
+        guards[both->guard_count++] = outer->guards[i];
+    for (int i = 0; i < inner->guard_count; i++) {
+        guards[both->guard_count] = expr_substitute(x, inner->guards[i], outer->index.at, MAX_RANK);
+        size += guards[both->guard_count++]->size;
+    }
+    both->guards = guards;
+    if (outer->inverse && inner->inverse) {
+        Index inverse = index_substitute(x, outer->inverse, inner->inverse);
+        both->inverse = COPY_ARRAY(ir->arena, Index, &inverse, 1);
+        size += index_size(&inverse);
+    }
+    return size <= MAX_INDEX_SIZE;
+}
+
+/* A lasting copy, without the guards that always hold. NULL if one never does. */
+static View *settle(Ir *ir, const View *view)
+{
+    View *copy = NEW(ir->arena, View);
+    Expr *guards = NEW_ARRAY(ir->arena, Expr, view->guard_count);
+    for (int i = 0; i < view->guard_count; i++) {
+        if (expr_always_negative(ir->exprs, view->guards[i]))
+            return NULL;
+        if (!expr_never_negative(ir->exprs, view->guards[i]))
+            guards[copy->guard_count++] = view->guards[i];
+    }
+    copy->index = view->index;
+    copy->guards = guards;
+    copy->fill.i = copy->guard_count ? view->fill.i : 0;
+    copy->inverse = view->inverse ? COPY_ARRAY(ir->arena, Index, view->inverse, 1) : NULL;
+    return copy;
+}
+
+static void check_not_empty(Ir *ir, const Prim *a)
+{
+    if (!shape_count(&a->shape))
+        INVALID(ir, "elements are taken from %s, which is empty", DESCRIBE(ir, a));
+}
+
+Prim *ir_view(Ir *ir, Prim *a, const Shape *shape, const View *view)
+{
+    if (!shape_count(shape))
+        return ir_constant(ir, a->type, shape, NULL);
+    const Prim *absorbed = NULL;
+    View both;
+    if (prim_is_view(a) && compose(ir, view, a->view, &both)) {
+        absorbed = a;
+        a = a->inputs[0];
+        view = &both;
+    }
+    const View *settled = settle(ir, view);
+    if (!settled || (view->guard_count && !shape_count(&a->shape)))
+        return ir_fill(ir, a->type, shape, view->fill);
+    check_not_empty(ir, a);
+    if (is_identity(ir, a, shape, settled))
+        return a;
+    return ir_intern(ir, (Prim){.kind = PRIM_VIEW,
+                                .type = a->type,
+                                .shape = *shape,
+                                .inputs = &a,
+                                .input_count = 1,
+                                .view = settled,
+                                .absorbed = absorbed});
+}
+
+Expr ir_gathered(Ir *ir, int k, Expr extent)
+{
+    return expr_var(ir->exprs, GATHERED_VAR + k, extent);
+}
+
+Prim *ir_gather(Ir *ir, Prim *a, const Shape *shape, const Index *index, Prim *const *indices, int count)
+{
+    Prim *inputs[1 + MAX_RANK] = {a};
+    if (!shape_count(shape))
+        return ir_constant(ir, a->type, shape, NULL);
+    check_not_empty(ir, a);
+    for (int k = 0; k < count; k++) {
+        if (!op_accepts(OP_SHL, indices[k]->type))
+            INVALID(ir, "the indices are %s, not integers", DESCRIBE(ir, indices[k]));
+        inputs[1 + k] = ir_broadcast(ir, ir_cast(ir, indices[k], FUSECL_INT64), shape);
+    }
+    if (!(index_vars(index) >> GATHERED_VAR))
+        return ir_view(ir, a, shape, &(View){.index = *index});
+    return ir_intern(ir, (Prim){.kind = PRIM_VIEW,
+                                .type = a->type,
+                                .shape = *shape,
+                                .inputs = inputs,
+                                .input_count = 1 + count,
+                                .view = settle(ir, &(View){.index = *index})});
+}
+
+Prim *ir_fill(Ir *ir, Type type, const Shape *shape, Scalar value)
+{
+    return ir_broadcast(ir, ir_scalar(ir, type, value), shape);
+}
+
+Shape ir_broadcast_shapes(Ir *ir, const Shape *a, const Shape *b)
+{
+    const Shape *shorter = a->rank < b->rank ? a : b;
+    Shape shape = a->rank < b->rank ? *b : *a;
+    for (int axis = 0; axis < shorter->rank; axis++) {
+        Expr *dim = &shape.dims[shape.rank - shorter->rank + axis], other = shorter->dims[axis];
+        if ((*dim)->value == other->value ? !other->symbolic : (*dim)->value == 1)
+            *dim = other;
+        else if (other->value != 1 && other->value != (*dim)->value)
+            INVALID(ir, "the shapes %s and %s do not broadcast", strchr(shape_describe(ir->arena, 0, a), '['),
+                    strchr(shape_describe(ir->arena, 0, b), '['));
+    }
+    return shape;
+}
+
+Prim *ir_broadcast(Ir *ir, Prim *a, const Shape *shape)
+{
+    if (shape_identical(&a->shape, shape))
+        return a;
+    Shape both = ir_broadcast_shapes(ir, &a->shape, shape);
+    if (!shape_matches(&both, shape))
+        INVALID(ir, "%s does not broadcast to %s", DESCRIBE(ir, a),
+                shape_describe(ir->arena, a->type, shape));
+    if (shape_count(shape) == shape_count(&a->shape) && shape_count(shape) > 1)
+        return ir_reshape(ir, a, shape);
+    Index own = ir_coordinates(ir->exprs, shape);
+    View view = {0};
+    for (int axis = 0; axis < a->shape.rank; axis++)
+        view.index.at[axis] = a->shape.dims[axis]->value == 1 ? expr_int(ir->exprs, 0)
+                                                              : own.at[shape->rank - a->shape.rank + axis];
+    return ir_view(ir, a, shape, &view);
+}
+
+/* The index in `to` of each element of `from`. Runs of axes that hold equally many are reshaped apart. */
+static Index reshaped_index(Exprs *x, const Shape *from, const Shape *to)
+{
+    Index own = ir_coordinates(x, from), index = {0};
+    for (int axis = 0; axis < to->rank; axis++)
+        index.at[axis] = expr_int(x, 0);
+    for (int i = 0, j = 0; i < from->rank && j < to->rank;) {
+        int first_i = i, first_j = j;
+        int64_t have = from->dims[i++]->value, want = to->dims[j++]->value;
+        while (have != want)
+            if (have < want)
+                have *= from->dims[i++]->value;
+            else
+                want *= to->dims[j++]->value;
+        Expr position = expr_flatten(x, i - first_i, from->dims + first_i, own.at + first_i);
+        if (want > 1)
+            expr_unflatten(x, j - first_j, to->dims + first_j, position, index.at + first_j);
+    }
+    return index;
+}
+
+Prim *ir_reshape(Ir *ir, Prim *a, const Shape *shape)
+{
+    bool valid = shape_count(shape) == shape_count(&a->shape);
+    for (int axis = 0; axis < shape->rank; axis++)
+        valid &= shape->dims[axis]->value >= 0;
+    if (!valid)
+        INVALID(ir, "cannot reshape %s to %s", DESCRIBE(ir, a), shape_describe(ir->arena, a->type, shape));
+    if (!shape_count(shape))
+        return ir_constant(ir, a->type, shape, NULL);
+    Index inverse = reshaped_index(ir->exprs, &a->shape, shape);
+    return ir_view(ir, a, shape,
+                   &(View){.index = reshaped_index(ir->exprs, shape, &a->shape), .inverse = &inverse});
+}
+
+Prim *ir_transpose(Ir *ir, Prim *a, const int *order)
+{
+    Shape shape = {.rank = a->shape.rank};
+    Index inverse = {0};
+    View view = {.inverse = &inverse};
+    for (int axis = 0; axis < shape.rank; axis++) {
+        int source = order[axis];
+        if (source < 0 || source >= shape.rank || view.index.at[source])
+            INVALID(ir, "the order of axes is not a permutation of those of %s", DESCRIBE(ir, a));
+        shape.dims[axis] = a->shape.dims[source];
+        view.index.at[source] = expr_var(ir->exprs, axis, shape.dims[axis]);
+        inverse.at[axis] = expr_var(ir->exprs, source, shape.dims[axis]);
+    }
+    return ir_view(ir, a, &shape, &view);
+}
+
+Prim *ir_slice(Ir *ir, Prim *a, int axis, Expr start, int64_t step, Expr count)
+{
+    Shape shape = a->shape;
+    shape.dims[axis] = count;
+    View view = {.index = ir_coordinates(ir->exprs, &shape)};
+    view.index.at[axis] = expr_add(ir->exprs, start, expr_scale(ir->exprs, view.index.at[axis], step));
+    return ir_view(ir, a, &shape, &view);
+}
+
+Prim *ir_padded_view(Ir *ir, Prim *a, const Shape *shape, const Index *index, Scalar fill)
+{
+    Expr guards[MAX_GUARDS];
+    View view = {.index = *index, .guards = guards, .fill = fill};
+    for (int axis = 0; axis < a->shape.rank; axis++) {
+        Expr last = expr_offset(ir->exprs, a->shape.dims[axis], -1);
+        const Expr sides[] = {index->at[axis], expr_sub(ir->exprs, last, index->at[axis])};
+        for (int side = 0; side < 2; side++)
+            if (!expr_never_negative(ir->exprs, sides[side]))
+                guards[view.guard_count++] = sides[side];
+    }
+    return ir_view(ir, a, shape, &view);
+}
+
+Prim *ir_narrow(Ir *ir, Prim *a, unsigned axes)
+{
+    Shape shape = a->shape;
+    for (int axis = 0; axis < shape.rank; axis++)
+        if (!(axes >> axis & 1))
+            shape.dims[axis] = expr_int(ir->exprs, 1);
+    if (shape_identical(&shape, &a->shape))
+        return a;
+    return ir_view(ir, a, &shape, &(View){.index = ir_coordinates(ir->exprs, &shape)});
+}
+
+/* Where a view has guards, or a concat several candidates, the index is clamped: kernels evaluate it in any
+ * case, and then select, so they need no branches and never leave a buffer. */
+Index view_source(Exprs *x, const Prim *view, const Index *position, const Expr *gathered)
+{
+    Expr values[VIEW_VARS] = {0};
+    memcpy(values, position->at, sizeof position->at);
+    for (int k = 0; k < view->input_count - 1; k++)
+        values[GATHERED_VAR + k] = gathered[k];
+    const Shape *source = &view->inputs[0]->shape;
+    Index index = {0};
+    for (int axis = 0; axis < source->rank; axis++) {
+        Expr own = view->view->index.at[axis];
+        index.at[axis] = expr_substitute(x, own, values, VIEW_VARS);
+        if (view->view->guard_count && expr_clamp(x, own, source->dims[axis]) != own)
+            index.at[axis] = expr_clamp(x, index.at[axis], source->dims[axis]);
+    }
+    return index;
+}
+
+bool concat_source(Exprs *x, const Prim *concat, int piece, Expr start, const Index *position, Index *index)
+{
+    int axis = concat->number;
+    Expr extent = concat->inputs[piece]->shape.dims[axis], at = expr_sub(x, position->at[axis], start);
+    if (expr_always_negative(x, at) || expr_never_negative(x, expr_sub(x, at, extent)))
+        return false;
+    *index = *position;
+    index->at[axis] = expr_clamp(x, at, extent);
+    return true;
+}
+
+static Expr find_var(Expr e, int id)
+{
+    if (!e || !(e->vars & var_bit(id)))
+        return NULL;
+    Expr found = e->kind == EXPR_VAR ? e : find_var(e->a, id);
+    found = found ? found : find_var(e->b, id);
+    for (int i = 0; !found && i < e->term_count; i++)
+        found = find_var(e->terms[i].atom, id);
+    return found;
+}
+
+Expr gathered_extent(const Prim *gather, int k)
+{
+    for (int axis = 0; axis < MAX_RANK; axis++) {
+        Expr var = find_var(gather->view->index.at[axis], GATHERED_VAR + k);
+        if (var)
+            return var->a;
+    }
+    return gather->inputs[0]->shape.dims[0]; /* the index is unused, so any extent will do */
+}
