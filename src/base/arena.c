@@ -41,6 +41,18 @@ void arena_free(Arena *arena)
     }
 }
 
+static void free_child(void *child)
+{
+    arena_free(child);
+}
+
+Arena *arena_child(Arena *parent)
+{
+    Arena *child = arena_resource(parent, sizeof *child, free_child);
+    *child = arena_like(parent);
+    return child;
+}
+
 static char *add_chunk(Arena *arena, size_t bytes)
 {
     Chunk *chunk = arena->host.allocate(arena->host.user, sizeof *chunk + bytes);

@@ -15,6 +15,8 @@ typedef struct Arena {
 
 /* An empty arena that allocates and fails as `other` does. */
 Arena arena_like(const Arena *other);
+/* Likewise, and it is freed with `parent`, if not before. */
+Arena *arena_child(Arena *parent);
 /* Runs the cleanups, newest first, and frees the memory. The arena may live inside it, or be used again. */
 void arena_free(Arena *arena);
 
