@@ -1,0 +1,88 @@
+#include "runtime/device.h"
+
+#include <inttypes.h>
+
+static void destroy_mutex(void *mutex)
+{
+    pthread_mutex_destroy(mutex);
+}
+
+static cl_context create_context(const Device *device, Arena *arena)
+{
+    const cl_context_properties properties[] = {CL_CONTEXT_PLATFORM,
+                                                (cl_context_properties)device->hardware.platform, 0};
+    Owned *owned = driver_own(arena, device->cl);
+    cl_int code;
+    owned->context = device->cl->CreateContext(properties, 1, &device->hardware.id, NULL, NULL, &code);
+    driver_check(arena->trap, code, "open the device");
+    return owned->context;
+}
+
+Device *device_open(Arena *arena, const char *name)
+{
+    Device *device = NEW(arena, Device);
+    device->cl = driver_open(arena);
+    device->hardware = *probe_choose(arena, probe_devices(arena, device->cl), name);
+    device->context = create_context(device, arena);
+    device->queue = device_queue(device, arena);
+    device->mutex = arena_resource(arena, sizeof(pthread_mutex_t), destroy_mutex);
+    *device->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    atomic_init(&device->references, 1);
+    atomic_init(&device->allocations, 0);
+
+    device->arena = *arena;
+    device->arena.trap = NULL;
+    *arena = arena_like(arena);
+    return device;
+}
+
+Device *device_retain(Device *device)
+{
+    atomic_fetch_add(&device->references, 1);
+    return device;
+}
+
+void device_release(Device *device)
+{
+    if (device && atomic_fetch_sub(&device->references, 1) == 1)
+        arena_free(&device->arena);
+}
+
+static void unlock(void *resource)
+{
+    Device *device = *(Device **)resource;
+    device->arena.trap = NULL;
+    pthread_mutex_unlock(device->mutex);
+}
+
+void device_lock(Device *device, Arena *scratch)
+{
+    *(Device **)arena_resource(scratch, sizeof device, unlock) = device;
+    pthread_mutex_lock(device->mutex);
+    device->arena.trap = scratch->trap;
+}
+
+cl_command_queue device_queue(const Device *device, Arena *arena)
+{
+    Owned *owned = driver_own(arena, device->cl);
+    cl_int code;
+    owned->queue = device->cl->CreateCommandQueue(device->context, device->hardware.id, 0, &code);
+    driver_check(arena->trap, code, "create a command queue");
+    return owned->queue;
+}
+
+cl_mem device_allocate(const Device *device, Trap *trap, cl_mem_flags flags, int64_t bytes, const void *data)
+{
+    if (!bytes)
+        return NULL;
+    if (bytes > device->hardware.target.max_allocation)
+        fail(trap, FUSECL_OUT_OF_MEMORY,
+             "a tensor of %" PRId64 " bytes is larger than the %" PRId64
+             " that the device can allocate at once",
+             bytes, device->hardware.target.max_allocation);
+    cl_int code;
+    cl_mem memory = device->cl->CreateBuffer(device->context, flags | (data ? CL_MEM_COPY_HOST_PTR : 0),
+                                             (size_t)bytes, (void *)data, &code);
+    driver_check(trap, code, "allocate memory on the device");
+    return memory;
+}

@@ -1,0 +1,36 @@
+/* An open device: its context, and the programs that have been built for it. Threads share it. */
+#ifndef FUSECL_RUNTIME_DEVICE_H
+#define FUSECL_RUNTIME_DEVICE_H
+
+#include "base/table.h"
+#include "runtime/probe.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+typedef struct fusecl_device {
+    Arena arena; /* once the device is open, only device_lock's holder allocates from it */
+    atomic_int references;
+    const Driver *cl;
+    Hardware hardware;
+    cl_context context;
+    cl_command_queue queue;    /* maps tensors; each session has a queue of its own */
+    atomic_ullong allocations; /* numbers the memory of tensors */
+    pthread_mutex_t *mutex;
+    Table programs; /* by the hash of a kernel's name */
+} Device;
+
+/* The device lives in `arena`, which it takes over, leaving it empty. */
+Device *device_open(Arena *arena, const char *name);
+Device *device_retain(Device *device);
+void device_release(Device *device);
+
+/* Holds the mutex until `scratch` is freed. Meanwhile the device's arena fails as `scratch` does. */
+void device_lock(Device *device, Arena *scratch);
+
+/* An in-order queue that lasts as long as the arena. */
+cl_command_queue device_queue(const Device *device, Arena *arena);
+/* Memory for the caller to release, with a copy of `data` unless that is NULL. For no bytes, NULL. */
+cl_mem device_allocate(const Device *device, Trap *trap, cl_mem_flags flags, int64_t bytes, const void *data);
+
+#endif

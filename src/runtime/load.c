@@ -1,0 +1,171 @@
+/* Loading goes one weight at a time: a raw weight is uploaded just before the step that packs it and released
+ * just after, so the device never holds two copies of the model. */
+#include "runtime/executable.h"
+#include "runtime/program.h"
+
+typedef struct Slot {
+    Owned *owned;
+    bool resident;        /* runs use it */
+    const Step *last_use; /* among the steps that run at load */
+} Slot;
+
+typedef struct Loader {
+    Arena *arena, *scratch;
+    Device *device;
+    Executable *executable;
+    Slot *slots; /* for each buffer */
+    cl_mem *pools;
+} Loader;
+
+static Slot *slot_of(const Loader *loader, const Step *step, int argument)
+{
+    return &loader->slots[step->arguments.at[argument].buffer->id];
+}
+
+static void share_weight(Loader *loader, const Buffer *buffer, const LoadOptions *options)
+{
+    Owned *owned = loader->slots[buffer->id].owned;
+    for (int i = 0; i < options->sibling_count && !owned->memory; i++)
+        owned->memory = table_find(&options->siblings[i]->weights, buffer->key, NULL, NULL);
+    if (owned->memory)
+        loader->device->cl->RetainMemObject(owned->memory);
+}
+
+static void create_slots(Loader *loader, const Plan *plan, const LoadOptions *options)
+{
+    loader->pools = NEW_ARRAY(loader->scratch, cl_mem, plan->pools.count);
+    for (int i = 0; i < plan->pools.count; i++) {
+        Owned *pool = driver_own(loader->arena, loader->device->cl);
+        loader->pools[i] = pool->memory =
+            device_allocate(loader->device, loader->arena->trap, CL_MEM_READ_WRITE, plan->pools.at[i], NULL);
+    }
+    loader->slots = NEW_ARRAY(loader->scratch, Slot, plan->buffers.count);
+    for (int i = 0; i < plan->buffers.count; i++) {
+        loader->slots[i].owned = driver_own(loader->arena, loader->device->cl);
+        if (plan->buffers.at[i]->kind == BUFFER_WEIGHT)
+            share_weight(loader, plan->buffers.at[i], options);
+    }
+}
+
+static bool writes_missing_weight(const Loader *loader, const Step *step)
+{
+    for (int i = 0; i < step->arguments.count; i++) {
+        const Slot *slot = slot_of(loader, step, i);
+        if (step->arguments.at[i].written && (slot->resident || slot->last_use) && !slot->owned->memory)
+            return true;
+    }
+    return false;
+}
+
+/* Works back from the runs to the steps at load that they still need. */
+static bool *choose_steps(Loader *loader, const Plan *plan)
+{
+    bool *chosen = NEW_ARRAY(loader->scratch, bool, plan->steps.count);
+    for (int s = plan->steps.count - 1; s >= 0; s--) {
+        const Step *step = plan->steps.at[s];
+        chosen[s] = !step->at_load || writes_missing_weight(loader, step);
+        for (int i = 0; chosen[s] && i < step->arguments.count; i++) {
+            Slot *slot = slot_of(loader, step, i);
+            if (!step->at_load)
+                slot->resident = true;
+            else if (!slot->last_use)
+                slot->last_use = step;
+        }
+    }
+    return chosen;
+}
+
+/* The programs of the chosen kernels, in order. */
+static const cl_program *build_kernels(Loader *loader, const Plan *plan, const bool *chosen)
+{
+    VEC(const Step *) kernels = {0};
+    for (int s = 0; s < plan->steps.count; s++)
+        if (chosen[s] && !plan->steps.at[s]->call)
+            PUSH(loader->scratch, kernels, plan->steps.at[s]);
+    cl_program *programs = NEW_ARRAY(loader->scratch, cl_program, kernels.count);
+    Arena *locked = arena_child(loader->scratch);
+    program_build(loader->device, locked, kernels.at, kernels.count, programs);
+    arena_free(locked);
+    return programs;
+}
+
+static cl_mem memory_of(Loader *loader, const Buffer *buffer)
+{
+    Trap *trap = loader->arena->trap;
+    Owned *owned = loader->slots[buffer->id].owned;
+    if (owned->memory || !buffer->bytes)
+        return owned->memory;
+    if (buffer->kind == BUFFER_WEIGHT) {
+        cl_mem_flags flags = buffer->data ? CL_MEM_READ_ONLY : CL_MEM_READ_WRITE;
+        return owned->memory = device_allocate(loader->device, trap, flags, buffer->bytes, buffer->data);
+    }
+    cl_buffer_region region = {(size_t)buffer->offset, (size_t)buffer->bytes};
+    cl_int code;
+    owned->memory = loader->device->cl->CreateSubBuffer(loader->pools[buffer->number], CL_MEM_READ_WRITE,
+                                                        CL_BUFFER_CREATE_TYPE_REGION, &region, &code);
+    driver_check(trap, code, "place an activation");
+    return owned->memory;
+}
+
+static Launch *prepare(Loader *loader, Arena *arena, const Step *step, cl_program program)
+{
+    Launch *launch = launch_create(arena, loader->device, step, program);
+    for (int i = 0; i < step->arguments.count; i++) {
+        const Buffer *buffer = step->arguments.at[i].buffer;
+        bool is_port = buffer->kind == BUFFER_INPUT || buffer->kind == BUFFER_OUTPUT;
+        launch_bind(launch, arena->trap, i, is_port ? NULL : memory_of(loader, buffer));
+        if (is_port)
+            PUSH(arena, loader->executable->ports, (Port){.launch = launch, .argument = i, .buffer = buffer});
+    }
+    return launch;
+}
+
+static void run_at_load(Loader *loader, const Step *step, cl_program program)
+{
+    Trap *trap = loader->arena->trap;
+    cl_command_queue queue = loader->executable->queue;
+    Arena *once = arena_child(loader->scratch);
+    launch_enqueue(prepare(loader, once, step, program), trap, queue);
+    driver_check(trap, loader->device->cl->Finish(queue), "prepare the weights");
+    arena_free(once);
+    for (int i = 0; i < step->arguments.count; i++) {
+        Slot *slot = slot_of(loader, step, i);
+        if (slot->last_use == step && !slot->resident)
+            driver_release(slot->owned);
+    }
+}
+
+static void keep_weights(Loader *loader, const Plan *plan)
+{
+    for (int i = 0; i < plan->buffers.count; i++) {
+        const Buffer *buffer = plan->buffers.at[i];
+        const Slot *slot = &loader->slots[i];
+        if (!slot->resident)
+            driver_release(slot->owned);
+        else if (buffer->kind == BUFFER_WEIGHT && slot->owned->memory)
+            table_add(loader->arena, &loader->executable->weights, buffer->key, slot->owned->memory);
+    }
+}
+
+Executable *executable_load(Arena *arena, Arena *scratch, const Plan *plan, const LoadOptions *options)
+{
+    Executable *executable = NEW(arena, Executable);
+    *executable = (Executable){.plan = plan, .cl = options->device->cl, .queue = options->queue};
+    Loader loader = {.arena = arena, .scratch = scratch, .device = options->device, .executable = executable};
+    create_slots(&loader, plan, options);
+    const bool *chosen = choose_steps(&loader, plan);
+    const cl_program *next_program = build_kernels(&loader, plan, chosen);
+
+    for (int s = 0; s < plan->steps.count; s++) {
+        const Step *step = plan->steps.at[s];
+        if (!chosen[s])
+            continue;
+        cl_program program = step->call ? NULL : *next_program++;
+        if (step->at_load)
+            run_at_load(&loader, step, program);
+        else
+            PUSH(arena, executable->launches, prepare(&loader, arena, step, program));
+    }
+    keep_weights(&loader, plan);
+    return executable;
+}

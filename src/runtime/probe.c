@@ -1,0 +1,190 @@
+#include "runtime/probe.h"
+
+#include "base/arith.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_KERNEL_ARGUMENTS = 255, MAX_WORK_DIMENSIONS = 16 };
+
+/* A query that fails gives zero or the empty string, so that one broken driver does not hide the others. */
+typedef struct Probe {
+    Arena *arena;
+    const Driver *cl;
+    cl_platform_id platform;
+    cl_device_id id;
+} Probe;
+
+static cl_uint query_uint(const Probe *probe, cl_device_info what)
+{
+    cl_uint value = 0;
+    probe->cl->GetDeviceInfo(probe->id, what, sizeof value, &value, NULL);
+    return value;
+}
+
+static cl_ulong query_ulong(const Probe *probe, cl_device_info what)
+{
+    cl_ulong value = 0;
+    probe->cl->GetDeviceInfo(probe->id, what, sizeof value, &value, NULL);
+    return value;
+}
+
+/* Of a list of sizes, the first. */
+static size_t query_size(const Probe *probe, cl_device_info what)
+{
+    size_t values[MAX_WORK_DIMENSIONS] = {0};
+    probe->cl->GetDeviceInfo(probe->id, what, sizeof values, values, NULL);
+    return values[0];
+}
+
+static const char *query_string(const Probe *probe, cl_device_info what)
+{
+    size_t size = 0;
+    probe->cl->GetDeviceInfo(probe->id, what, 0, NULL, &size);
+    char *string = NEW_ARRAY(probe->arena, char, size + 1);
+    probe->cl->GetDeviceInfo(probe->id, what, size, string, NULL);
+    return string;
+}
+
+static const char *platform_name(const Probe *probe)
+{
+    size_t size = 0;
+    probe->cl->GetPlatformInfo(probe->platform, CL_PLATFORM_NAME, 0, NULL, &size);
+    char *string = NEW_ARRAY(probe->arena, char, size + 1);
+    probe->cl->GetPlatformInfo(probe->platform, CL_PLATFORM_NAME, size, string, NULL);
+    return string;
+}
+
+/* In ASCII, whatever the locale. */
+static int lower_case(char c)
+{
+    return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
+}
+
+static bool mentions(const char *text, const char *part)
+{
+    for (;; text++) {
+        size_t same = 0;
+        while (part[same] && lower_case(text[same]) == lower_case(part[same]))
+            same++;
+        if (!part[same] || !*text)
+            return !part[same];
+    }
+}
+
+static bool is_usable(const Probe *probe)
+{
+    const char *language = query_string(probe, CL_DEVICE_OPENCL_C_VERSION);
+    return query_uint(probe, CL_DEVICE_AVAILABLE) && query_uint(probe, CL_DEVICE_COMPILER_AVAILABLE) &&
+           query_uint(probe, CL_DEVICE_ENDIAN_LITTLE) && !mentions(language, "OpenCL C 1.0") &&
+           !mentions(language, "OpenCL C 1.1");
+}
+
+static Family family_of(const fusecl_device_info *info)
+{
+    if (!info->is_gpu)
+        return FAMILY_CPU;
+    if (mentions(info->name, "mali") || mentions(info->name, "immortalis"))
+        return FAMILY_MALI;
+    if (mentions(info->name, "adreno") || mentions(info->vendor, "qualcomm"))
+        return FAMILY_ADRENO;
+    return mentions(info->vendor, "intel") ? FAMILY_INTEL : FAMILY_AMD;
+}
+
+static Target target_of(const Probe *probe, const fusecl_device_info *info)
+{
+    const char *extensions = query_string(probe, CL_DEVICE_EXTENSIONS);
+    cl_ulong max_allocation = query_ulong(probe, CL_DEVICE_MAX_MEM_ALLOC_SIZE);
+    return (Target){
+        .family = family_of(info),
+        .vector_width = (int)max64(1, query_uint(probe, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT)),
+        .compute_units = info->compute_units,
+        .max_arguments =
+            (int)min64((int64_t)(query_size(probe, CL_DEVICE_MAX_PARAMETER_SIZE) / 8), MAX_KERNEL_ARGUMENTS),
+        .max_allocation = (int64_t)(max_allocation < SIZE_MAX / 2 ? max_allocation : SIZE_MAX / 2),
+        .alignment = max64(1, query_uint(probe, CL_DEVICE_MEM_BASE_ADDR_ALIGN) / 8),
+        .has_float64 = mentions(extensions, "cl_khr_fp64"),
+        .has_int64 = mentions(query_string(probe, CL_DEVICE_PROFILE), "FULL_PROFILE") ||
+                     mentions(extensions, "cles_khr_int64"),
+    };
+}
+
+/* A GPU with memory of its own, then any GPU, then the rest; among those, the most cycles a second. */
+static uint64_t merit_of(const Probe *probe, const fusecl_device_info *info)
+{
+    uint64_t class = info->is_gpu ? 1 + !query_uint(probe, CL_DEVICE_HOST_UNIFIED_MEMORY) : 0;
+    return (class << 48) + (uint64_t)info->compute_units * query_uint(probe, CL_DEVICE_MAX_CLOCK_FREQUENCY);
+}
+
+static Hardware describe(const Probe *probe)
+{
+    fusecl_device_info info = {
+        .name = query_string(probe, CL_DEVICE_NAME),
+        .vendor = query_string(probe, CL_DEVICE_VENDOR),
+        .platform = platform_name(probe),
+        .driver = query_string(probe, CL_DRIVER_VERSION),
+        .is_gpu = query_ulong(probe, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU,
+        .compute_units = (int)max64(1, query_uint(probe, CL_DEVICE_MAX_COMPUTE_UNITS)),
+        .memory_bytes = query_ulong(probe, CL_DEVICE_GLOBAL_MEM_SIZE),
+    };
+    return (Hardware){.platform = probe->platform,
+                      .id = probe->id,
+                      .info = info,
+                      .target = target_of(probe, &info),
+                      .max_group_size = query_size(probe, CL_DEVICE_MAX_WORK_ITEM_SIZES),
+                      .merit = merit_of(probe, &info)};
+}
+
+static void probe_platform(Probe probe, HardwareList *list)
+{
+    cl_uint count = 0;
+    if (probe.cl->GetDeviceIDs(probe.platform, CL_DEVICE_TYPE_ALL, 0, NULL, &count))
+        return;
+    cl_device_id *ids = NEW_ARRAY(probe.arena, cl_device_id, count);
+    if (probe.cl->GetDeviceIDs(probe.platform, CL_DEVICE_TYPE_ALL, count, ids, NULL))
+        return;
+    for (cl_uint i = 0; i < count; i++) {
+        probe.id = ids[i];
+        if (is_usable(&probe))
+            PUSH(probe.arena, *list, describe(&probe));
+    }
+}
+
+HardwareList probe_devices(Arena *arena, const Driver *cl)
+{
+    HardwareList list = {0};
+    cl_uint count = 0;
+    if (!cl->GetPlatformIDs(0, NULL, &count) && count) {
+        cl_platform_id *platforms = NEW_ARRAY(arena, cl_platform_id, count);
+        driver_check(arena->trap, cl->GetPlatformIDs(count, platforms, NULL), "list the OpenCL platforms");
+        for (cl_uint i = 0; i < count; i++)
+            probe_platform((Probe){.arena = arena, .cl = cl, .platform = platforms[i]}, &list);
+    }
+    if (!list.count)
+        fail(arena->trap, FUSECL_NO_DEVICE, "there is no OpenCL 1.2 device: %s", DRIVER_REMEDY);
+    return list;
+}
+
+const Hardware *probe_choose(Arena *arena, HardwareList list, const char *name)
+{
+    name = name ? name : "";
+    /* Longer numbers are parts of names, such as "6800". */
+    size_t digits = strspn(name, "0123456789");
+    bool is_position = digits && digits <= 2 && !name[digits];
+
+    const Hardware *best = NULL;
+    for (int i = 0; i < list.count; i++) {
+        bool fits = is_position ? strtol(name, NULL, 10) == i : mentions(list.at[i].info.name, name);
+        if (fits && (!best || list.at[i].merit > best->merit))
+            best = &list.at[i];
+    }
+    if (best)
+        return best;
+
+    Text choices = {.arena = arena};
+    for (int i = 0; i < list.count; i++)
+        text_printf(&choices, "%s%d (%s)", i ? ", " : "", i, list.at[i].info.name);
+    fail(arena->trap, FUSECL_NO_DEVICE, "no device matches '%.200s'; the devices are %s", name,
+         text_string(&choices));
+}

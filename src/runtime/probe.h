@@ -1,0 +1,24 @@
+/* Finding the devices, learning what each can do, and choosing one. */
+#ifndef FUSECL_RUNTIME_PROBE_H
+#define FUSECL_RUNTIME_PROBE_H
+
+#include "ir/target.h"
+#include "runtime/driver.h"
+
+typedef struct Hardware {
+    cl_platform_id platform;
+    cl_device_id id;
+    fusecl_device_info info; /* but for the schedule's name */
+    Target target;
+    size_t max_group_size;
+    uint64_t merit; /* the default device has the most */
+} Hardware;
+
+typedef VEC(Hardware) HardwareList;
+
+/* The devices that can compile and run OpenCL C 1.2. Fails if there is none. */
+HardwareList probe_devices(Arena *arena, const Driver *cl);
+/* `name` is as in fusecl_device_options. */
+const Hardware *probe_choose(Arena *arena, HardwareList list, const char *name);
+
+#endif

@@ -1,0 +1,13 @@
+/* Kernels, built once for each device. */
+#ifndef FUSECL_RUNTIME_PROGRAM_H
+#define FUSECL_RUNTIME_PROGRAM_H
+
+#include "ir/plan.h"
+#include "runtime/device.h"
+
+/* Gives programs[i] the program that has the kernel of steps[i]; it lasts as long as the device. Kernels that
+ * are new to the device are built together, since a compiler takes long to start. The device stays locked
+ * until `scratch` is freed. */
+void program_build(Device *device, Arena *scratch, const Step *const *steps, int count, cl_program *programs);
+
+#endif

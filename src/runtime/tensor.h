@@ -1,0 +1,36 @@
+/* The application's tensors. Their memory is allocated by the driver and mapped for the host, which is free
+ * of copies wherever the two share memory. Between public calls, no command is pending on a tensor, so any
+ * queue may use it next. */
+#ifndef FUSECL_RUNTIME_TENSOR_H
+#define FUSECL_RUNTIME_TENSOR_H
+
+#include "base/type.h"
+#include "runtime/device.h"
+
+typedef enum Access { ACCESS_NONE, ACCESS_READ, ACCESS_WRITE } Access;
+
+typedef struct fusecl_tensor {
+    Device *device;
+    fusecl_tensor_info info;
+    int64_t dims[MAX_TENSOR_RANK];
+    cl_mem memory; /* NULL until it needs any */
+    size_t capacity;
+    uint64_t allocation; /* tells memories apart, as a cl_mem cannot: its address is used again */
+    Access access;       /* what the host has it mapped for */
+    void *mapped;
+    bool host_reads; /* the host has read it since it was last a run's output */
+} Tensor;
+
+/* An empty tensor. */
+Tensor *tensor_create(Device *device, Trap *trap);
+void tensor_destroy(Tensor *tensor);
+
+/* Gives it a type and a shape, and enough memory, with a copy of `data` unless that is NULL. It must not be
+ * mapped. */
+void tensor_reshape(Tensor *tensor, Trap *trap, Type type, int rank, const int64_t *dims, const void *data);
+
+/* Unless `wait` is set, `mapped` may be used only once the queue has finished. */
+void tensor_map(Tensor *tensor, Trap *trap, cl_command_queue queue, Access access, bool wait);
+void tensor_unmap(Tensor *tensor, Trap *trap, cl_command_queue queue);
+
+#endif
