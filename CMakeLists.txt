@@ -17,7 +17,7 @@ add_compile_definitions(_POSIX_C_SOURCE=200809L _FILE_OFFSET_BITS=64 CL_TARGET_O
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wvla -ffunction-sections -fdata-sections)
 add_link_options(LINKER:--gc-sections)
 
-if(NOT EXISTS ${PROJECT_SOURCE_DIR}/src/api/session.c)
+if(NOT EXISTS ${PROJECT_SOURCE_DIR}/src/api/compile.h)
     set(FUSECL_BUILD_CLI OFF)
 endif()
 
@@ -29,6 +29,9 @@ include(cmake/kernels.cmake)
 set(folders base model partition ir lower passes schedule codegen runtime api)
 list(TRANSFORM folders REPLACE ".+" "src/\\0/*.c" OUTPUT_VARIABLE patterns)
 file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+if(NOT EXISTS ${PROJECT_SOURCE_DIR}/src/api/compile.h)
+    list(FILTER sources EXCLUDE REGEX "src/api/(device|session|variant)")
+endif()
 add_library(fusecl_objects OBJECT ${sources})
 target_include_directories(fusecl_objects PUBLIC include src)
 target_link_libraries(fusecl_objects PUBLIC fusecl_dependencies)

@@ -1,0 +1,179 @@
+#include "api/session.h"
+
+#include "base/host.h"
+#include "schedule/schedule.h"
+
+#include <string.h>
+
+static Target choose_target(Arena *arena, const Device *device, const char *schedule)
+{
+    Target target = device->hardware.target;
+    if (!schedule || !strcmp(schedule, "auto"))
+        return target;
+    Text choices = {.arena = arena};
+    for (target.family = 0; target.family < FAMILY_COUNT; target.family++) {
+        if (!strcmp(schedule, family_name(target.family)))
+            return target;
+        text_printf(&choices, ", %s", family_name(target.family));
+    }
+    fail(arena->trap, FUSECL_INVALID_ARGUMENT, "there is no schedule '%.200s'; the schedules are auto%s",
+         schedule, text_string(&choices));
+}
+
+static fusecl_status try_allocate(Device *device, Model *model, Session **result, fusecl_error *error)
+{
+    Trap trap;
+    ON_FAILURE (&trap, error)
+        return trap.status;
+    Arena arena = {.host = device->arena.host, .trap = &trap};
+    Session *session = *result = NEW(&arena, Session);
+    arena.trap = &session->trap;
+    session->arena = arena;
+    session->scratch = arena_like(&arena);
+    session->device = device_retain(device);
+    session->model = model;
+    atomic_fetch_add(&model->references, 1);
+    return FUSECL_OK;
+}
+
+static fusecl_status try_set_up(Session *session, const fusecl_session_options *options, fusecl_error *error)
+{
+    ON_FAILURE (&session->trap, error)
+        return session->trap.status;
+    Arena *arena = &session->arena;
+    session->target = choose_target(&session->scratch, session->device, options->schedule);
+    session->no_fuse = options->no_fuse;
+    session->inputs = NEW_ARRAY(arena, InputType, session->model->graph.inputs.count);
+    session->queue = device_queue(session->device, arena);
+    lower_check_operators(&session->scratch, session->model);
+    arena_free(&session->scratch);
+    return FUSECL_OK;
+}
+
+fusecl_status fusecl_session_create(fusecl_device *device, fusecl_model *model,
+                                    const fusecl_session_options *given, fusecl_session **session,
+                                    fusecl_error *error)
+{
+    if (session)
+        *session = NULL;
+    if (!device || !model || !session)
+        return error_set(error, FUSECL_INVALID_ARGUMENT,
+                         "fusecl_session_create needs a device, a model and a result");
+    fusecl_session_options options;
+    fusecl_status status = options_read(&options, sizeof options, given, error);
+    if (!status)
+        status = try_allocate(device, model, session, error);
+    if (*session && (status = try_set_up(*session, &options, error))) {
+        fusecl_session_release(*session);
+        *session = NULL;
+    }
+    return status;
+}
+
+void fusecl_session_release(fusecl_session *session)
+{
+    if (!session)
+        return;
+    Device *device = session->device;
+    Model *model = session->model;
+    for (int i = 0; i < MAX_VARIANTS; i++)
+        variant_vacate(&session->variants[i]);
+    arena_free(&session->scratch);
+    arena_free(&session->arena);
+    fusecl_model_release(model);
+    device_release(device);
+}
+
+/* Leaves a session that has failed as good as before. */
+static fusecl_status recover(Session *session)
+{
+    session->device->cl->Finish(session->queue);
+    arena_free(&session->scratch);
+    for (int i = 0; i < MAX_VARIANTS; i++)
+        variant_recover(&session->variants[i]);
+    return session->trap.status;
+}
+
+static void read_inputs(Session *session, Tensor *const *inputs, size_t count)
+{
+    Trap *trap = &session->trap;
+    const Edges *declared = &session->model->graph.inputs;
+    if (count > (size_t)declared->count)
+        fail(trap, FUSECL_INVALID_ARGUMENT, "%zu inputs were given, and the model has %d", count,
+             declared->count);
+    for (int i = 0; i < declared->count; i++) {
+        const fusecl_value_info *info = &declared->at[i]->info;
+        const Tensor *tensor = inputs && (size_t)i < count ? inputs[i] : NULL;
+        InputType *type = &session->inputs[i];
+        if (!tensor && !info->has_default)
+            fail(trap, FUSECL_INVALID_ARGUMENT, "input '%.1000s' is missing", info->name);
+        if (tensor && tensor->device != session->device)
+            fail(trap, FUSECL_INVALID_ARGUMENT, "input '%.1000s' is a tensor of another device", info->name);
+        type->type = tensor ? tensor->info.type : FUSECL_UNDEFINED;
+        type->rank = tensor ? tensor->info.rank : 0;
+        if (tensor)
+            memcpy(type->dims, tensor->dims, sizeof type->dims);
+    }
+}
+
+static bool is_among(const Tensor *tensor, Tensor *const *tensors, size_t count)
+{
+    for (size_t i = 0; tensors && i < count; i++)
+        if (tensors[i] == tensor)
+            return true;
+    return false;
+}
+
+static void read_outputs(Session *session, Tensor **outputs, size_t count, Tensor *const *inputs,
+                         size_t input_count)
+{
+    Trap *trap = &session->trap;
+    const Edges *declared = &session->model->graph.outputs;
+    if (!outputs || count != (size_t)declared->count)
+        fail(trap, FUSECL_INVALID_ARGUMENT, "there is room for %zu outputs, and the model has %d",
+             outputs ? count : 0, declared->count);
+    for (size_t k = 0; k < count; k++) {
+        const char *name = declared->at[k]->info.name;
+        if (!outputs[k])
+            outputs[k] = tensor_create(session->device, trap);
+        else if (outputs[k]->device != session->device)
+            fail(trap, FUSECL_INVALID_ARGUMENT, "output '%.1000s' is a tensor of another device", name);
+        else if (is_among(outputs[k], inputs, input_count) || is_among(outputs[k], outputs, k))
+            fail(trap, FUSECL_INVALID_ARGUMENT,
+                 "the tensor for output '%.1000s' is also an input or another output: give it one of its own",
+                 name);
+    }
+}
+
+fusecl_status fusecl_session_run(fusecl_session *session, fusecl_tensor *const *inputs, size_t input_count,
+                                 fusecl_tensor **outputs, size_t output_count, fusecl_error *error)
+{
+    if (!session)
+        return error_set(error, FUSECL_INVALID_ARGUMENT, "fusecl_session_run needs a session");
+    ON_FAILURE (&session->trap, error)
+        return recover(session);
+    read_inputs(session, inputs, input_count);
+    read_outputs(session, outputs, output_count, inputs, input_count);
+    Executable *executable = variant_load(session, variant_find(session));
+    arena_free(&session->scratch);
+    executable_run(executable, &session->trap, inputs, outputs);
+    return FUSECL_OK;
+}
+
+fusecl_status fusecl_session_plan(fusecl_session *session, fusecl_tensor *const *inputs, size_t input_count,
+                                  const fusecl_plan **plan, fusecl_error *error)
+{
+    if (plan)
+        *plan = NULL;
+    if (!session || !plan)
+        return error_set(error, FUSECL_INVALID_ARGUMENT, "fusecl_session_plan needs a session and a result");
+    ON_FAILURE (&session->trap, error)
+        return recover(session);
+    read_inputs(session, inputs, input_count);
+    Variant *variant = variant_find(session);
+    if (!variant->report)
+        variant->report = report_plan(&variant->compiled, variant->plan);
+    arena_free(&session->scratch);
+    *plan = variant->report;
+    return FUSECL_OK;
+}

@@ -1,0 +1,99 @@
+#include "runtime/tensor.h"
+
+#include "model/model.h"
+
+static fusecl_status try_create(Device *device, const HostTensor *source, Tensor **tensor,
+                                fusecl_error *error)
+{
+    Trap trap;
+    ON_FAILURE (&trap, error) {
+        fusecl_tensor_release(*tensor);
+        *tensor = NULL;
+        return trap.status;
+    }
+    if (!fusecl_type_bits(source->type))
+        fail(&trap, FUSECL_INVALID_ARGUMENT, "a tensor cannot have the element type %d", (int)source->type);
+    *tensor = tensor_create(device, &trap);
+    tensor_reshape(*tensor, &trap, source->type, source->rank, source->dims, source->data);
+    return FUSECL_OK;
+}
+
+fusecl_status fusecl_tensor_create(fusecl_device *device, fusecl_type type, int rank, const int64_t *dims,
+                                   const void *data, fusecl_tensor **tensor, fusecl_error *error)
+{
+    if (tensor)
+        *tensor = NULL;
+    if (!device || !tensor || (!dims && rank > 0))
+        return error_set(error, FUSECL_INVALID_ARGUMENT,
+                         "fusecl_tensor_create needs a device, dimensions and a result");
+    return try_create(device, &(HostTensor){.type = type, .rank = rank, .dims = dims, .data = data}, tensor,
+                      error);
+}
+
+static fusecl_status try_decode(Device *device, Arena *scratch, const void *bytes, size_t size,
+                                Tensor **tensor, fusecl_error *error)
+{
+    ON_FAILURE (scratch->trap, error)
+        return scratch->trap->status;
+    return try_create(device, onnx_read_tensor(scratch, bytes, size), tensor, error);
+}
+
+fusecl_status fusecl_tensor_decode(fusecl_device *device, const void *bytes, size_t size,
+                                   fusecl_tensor **tensor, fusecl_error *error)
+{
+    if (tensor)
+        *tensor = NULL;
+    if (!device || !bytes || !tensor)
+        return error_set(error, FUSECL_INVALID_ARGUMENT,
+                         "fusecl_tensor_decode needs a device, bytes and a result");
+    Trap trap;
+    Arena scratch = {.host = device->arena.host, .trap = &trap};
+    fusecl_status status = try_decode(device, &scratch, bytes, size, tensor, error);
+    arena_free(&scratch);
+    return status;
+}
+
+const fusecl_tensor_info *fusecl_tensor_get_info(const fusecl_tensor *tensor)
+{
+    return tensor ? &tensor->info : NULL;
+}
+
+static fusecl_status try_map(Tensor *tensor, Access access, fusecl_error *error)
+{
+    Trap trap;
+    ON_FAILURE (&trap, error)
+        return trap.status;
+    tensor_map(tensor, &trap, tensor->device->queue, access, true);
+    return FUSECL_OK;
+}
+
+/* An empty tensor still gives a pointer, since memcpy and its like must have one. */
+static void *elements(Tensor *tensor)
+{
+    return tensor->info.bytes ? tensor->mapped : tensor->dims;
+}
+
+fusecl_status fusecl_tensor_read(fusecl_tensor *tensor, const void **data, fusecl_error *error)
+{
+    if (!tensor || !data)
+        return error_set(error, FUSECL_INVALID_ARGUMENT, "fusecl_tensor_read needs a tensor and a result");
+    fusecl_status status = try_map(tensor, ACCESS_READ, error);
+    tensor->host_reads = true;
+    *data = status ? NULL : elements(tensor);
+    return status;
+}
+
+fusecl_status fusecl_tensor_write(fusecl_tensor *tensor, void **data, fusecl_error *error)
+{
+    if (!tensor || !data)
+        return error_set(error, FUSECL_INVALID_ARGUMENT, "fusecl_tensor_write needs a tensor and a result");
+    fusecl_status status = try_map(tensor, ACCESS_WRITE, error);
+    *data = status ? NULL : elements(tensor);
+    return status;
+}
+
+void fusecl_tensor_release(fusecl_tensor *tensor)
+{
+    if (tensor)
+        tensor_destroy(tensor);
+}
