@@ -1,0 +1,108 @@
+/* Reading at positions that are data. An index that is out of range at run time is clamped. */
+#include "lower/operator.h"
+
+static Value index_input(Lowering *l, const Node *node, int k)
+{
+    Value indices = input(l, node, k);
+    if (!op_accepts(OP_SHL, indices->type))
+        invalid(l, "the indices are %s, not integers", describe(l, indices));
+    return cast(l, indices, FUSECL_INT64);
+}
+
+/* Negative indices count from the end. */
+static Value from_front(Lowering *l, Value indices, Expr extent)
+{
+    return where(l, is_negative(l, indices), add(l, indices, extent_value(l, extent, FUSECL_INT64)), indices);
+}
+
+static Value one_known_position(Lowering *l, Value x, int axis, Value indices)
+{
+    Expr at = ir_extent_at(l->ir, indices, 0);
+    if (at->value < -size_of(x, axis) || at->value >= size_of(x, axis))
+        invalid(l, "index %" PRId64 " is out of range for axis %d of %s", at->value, axis, describe(l, x));
+    return ir_slice(l->ir, x, axis, at->value < 0 ? expr_add(l->x, at, dim_of(x, axis)) : at, 1,
+                    number(l, 1));
+}
+
+static Value gather(Lowering *l, const Node *node)
+{
+    Value x = input(l, node, 0), indices = index_input(l, node, 1);
+    int axis = attr_axis(l, node, 0, rank_of(x)), after = axis + rank_of(indices);
+    Shape shape = {0};
+    append_dims(l, &shape, x, 0, axis);
+    append_dims(l, &shape, indices, 0, rank_of(indices));
+    append_dims(l, &shape, x, axis + 1, rank_of(x));
+    if (indices->known && shape_count(&indices->shape) == 1)
+        return reshape(l, one_known_position(l, x, axis, indices), &shape);
+
+    Index own = ir_coordinates(l->x, &shape), index = {0};
+    for (int i = 0; i < rank_of(x); i++)
+        index.at[i] =
+            i == axis ? ir_gathered(l->ir, 0, dim_of(x, axis)) : own.at[i < axis ? i : after + i - axis - 1];
+    indices = from_front(l, indices, dim_of(x, axis));
+    indices = insert_axes(l, indices, axis_range(rank_of(indices), shape.rank - axis));
+    return ir_gather(l->ir, x, &shape, &index, &indices, 1);
+}
+
+static Value gather_elements(Lowering *l, const Node *node)
+{
+    Value x = input(l, node, 0), indices = index_input(l, node, 1);
+    int axis = attr_axis(l, node, 0, rank_of(x));
+    bool fits = rank_of(indices) == rank_of(x);
+    for (int i = 0; fits && i < rank_of(x); i++)
+        fits = i == axis || size_of(indices, i) <= size_of(x, i);
+    if (!fits)
+        invalid(l, "the indices %s do not fit %s", describe(l, indices), describe(l, x));
+    Index index = ir_coordinates(l->x, &indices->shape);
+    index.at[axis] = ir_gathered(l->ir, 0, dim_of(x, axis));
+    indices = from_front(l, indices, dim_of(x, axis));
+    return ir_gather(l->ir, x, &indices->shape, &index, &indices, 1);
+}
+
+static Value gather_nd(Lowering *l, const Node *node)
+{
+    Value x = input(l, node, 0), tuples = index_input(l, node, 1), indices[MAX_RANK];
+    int last = rank_of(tuples) - 1;
+    int64_t batch = attr_int(l, node, "batch_dims", 0);
+    if (batch < 0 || batch > last || batch + size_of(tuples, last) > rank_of(x))
+        invalid(l, "the indices %s do not fit %s", describe(l, tuples), describe(l, x));
+    int count = (int)size_of(tuples, last), rest = (int)batch + count;
+    Shape shape = {0};
+    append_dims(l, &shape, tuples, 0, last);
+    append_dims(l, &shape, x, rest, rank_of(x));
+
+    Index own = ir_coordinates(l->x, &shape), index = {0};
+    for (int axis = 0; axis < batch; axis++) {
+        check_size(l, x, axis, size_of(tuples, axis), "the data");
+        index.at[axis] = own.at[axis];
+    }
+    for (int k = 0; k < count; k++) {
+        Expr extent = dim_of(x, (int)batch + k);
+        indices[k] =
+            insert_axes(l, from_front(l, pick(l, tuples, last, k), extent), axis_range(last, shape.rank));
+        index.at[batch + k] = ir_gathered(l->ir, k, extent);
+    }
+    for (int axis = rest; axis < rank_of(x); axis++)
+        index.at[axis] = own.at[last + axis - rest];
+    return ir_gather(l->ir, x, &shape, &index, indices, count);
+}
+
+static Value reverse_sequence(Lowering *l, const Node *node)
+{
+    Value x = ranked_input(l, node, 0, 2, MAX_RANK);
+    int time = checked_axis(l, attr_int(l, node, "time_axis", 0), 2);
+    if (attr_int(l, node, "batch_axis", 1) != 1 - time)
+        invalid(l, "'time_axis' and 'batch_axis' must be 0 and 1, in either order");
+    Value lengths = along_axis(l, index_input(l, node, 1), x, 1 - time), step = positions(l, &x->shape, time);
+    return take(l, x, time, where(l, less(l, step, lengths), sub(l, plus(l, lengths, -1), step), step));
+}
+
+static const Operator ROWS[] = {
+    {"Gather", 1, 2, 2, "axis", gather, .types = AS_GIVEN},
+    {"GatherElements", 11, 2, 2, "axis", gather_elements, .types = AS_GIVEN},
+    {"GatherND", 11, 2, 2, "batch_dims", gather_nd, .types = AS_GIVEN},
+    {"ReverseSequence", 10, 2, 2, "batch_axis time_axis", reverse_sequence, .types = AS_GIVEN},
+    {0},
+};
+
+const OperatorFamily GATHER_OPERATORS = {"Gathers", ROWS};

@@ -1,0 +1,116 @@
+/* Operators that make values from shapes and positions. */
+#include "lower/operator.h"
+
+static int clamped_axis(int64_t axis, int rank)
+{
+    return (int)min64(max64(axis < 0 ? axis + rank : axis, 0), rank);
+}
+
+/* Each entry is an iota, so that a free dimension survives the arithmetic on it. */
+static Value dimensions(Lowering *l, const Node *node)
+{
+    Value x = input(l, node, 0), entries[MAX_RANK];
+    int count = 0, end = clamped_axis(attr_int(l, node, "end", rank_of(x)), rank_of(x));
+    for (int axis = clamped_axis(attr_int(l, node, "start", 0), rank_of(x)); axis < end; axis++)
+        entries[count++] = ir_iota(l->ir, SHAPE(number(l, 1)), dim_of(x, axis));
+    return count ? ir_concat(l->ir, entries, count, 0)
+                 : ir_constant(l->ir, FUSECL_INT64, SHAPE(number(l, 0)), NULL);
+}
+
+static Value element_count(Lowering *l, const Node *node)
+{
+    return extent_value(l, shape_volume(l->x, &input(l, node, 0)->shape), FUSECL_INT64);
+}
+
+static Value constant_of_shape(Lowering *l, const Node *node)
+{
+    Shape shape = shape_from(l, required_extents(l, node, "shape", 0));
+    const Attribute *value = attr(l, node, "value", ATTRIBUTE_TENSOR);
+    Value element =
+        value ? reshape(l, constant(l, value->tensor), &(Shape){0}) : scalar(l, FUSECL_FLOAT32, 0);
+    return ir_broadcast(l->ir, element, &shape);
+}
+
+static double known_number(Lowering *l, const Node *node, int k, const char *name)
+{
+    known_input(l, node, k, name);
+    Value x = cast(l, scalar_input(l, node, k), FUSECL_FLOAT64);
+    return scalar_load(FUSECL_FLOAT64, ir_evaluate(l->arena, x, NULL), 0).f;
+}
+
+static Value float_range(Lowering *l, const Node *node)
+{
+    double start = known_number(l, node, 0, "start"), delta = known_number(l, node, 2, "delta");
+    double count = ceil((known_number(l, node, 1, "limit") - start) / delta);
+    if (!isfinite(count))
+        invalid(l, "the range has no end");
+    Shape shape = *SHAPE(number(l, max64(scalar_of(FUSECL_INT64, count).i, 0)));
+    return plus(l, times(l, cast(l, positions(l, &shape, 0), input(l, node, 0)->type), delta), start);
+}
+
+static Value range(Lowering *l, const Node *node)
+{
+    Type type = input(l, node, 0)->type;
+    if (type_is_float(type))
+        return float_range(l, node);
+    Expr start = known_extent(l, node, 0, "start"), limit = known_extent(l, node, 1, "limit");
+    int64_t delta = max64(known_extent(l, node, 2, "delta")->value, -INT64_MAX);
+    if (!delta)
+        invalid(l, "the range has no end");
+    Expr distance = expr_scale(l->x, expr_sub(l->x, limit, start), delta < 0 ? -1 : 1);
+    Expr count = distance->value > 0 ? expr_ceil_div(l->x, distance, imaxabs(delta)) : number(l, 0);
+    Expr value = expr_add(l->x, start, expr_scale(l->x, expr_var(l->x, 0, count), delta));
+    return cast(l, ir_iota(l->ir, SHAPE(count), value), type);
+}
+
+/* Column minus row, over the last two axes: the number of each element's diagonal. */
+static Value diagonals(Lowering *l, Value x)
+{
+    Index own = ir_coordinates(l->x, &x->shape);
+    return iota(l, &x->shape, expr_sub(l->x, own.at[rank_of(x) - 1], own.at[rank_of(x) - 2]));
+}
+
+static Value eye_like(Lowering *l, const Node *node)
+{
+    Value x = ranked_input(l, node, 0, 2, 2);
+    Value k = extent_value(l, number(l, attr_int(l, node, "k", 0)), FUSECL_INT64);
+    Value eye = cast(l, equal(l, diagonals(l, x), k), attr_type(l, node, "dtype", x->type));
+    return broadcast_like(l, eye, x);
+}
+
+static Value triangle(Lowering *l, const Node *node)
+{
+    Value x = ranked_input(l, node, 0, 2, MAX_RANK), diagonal = diagonals(l, x);
+    Value k = has_input(node, 1) ? scalar_input(l, node, 1) : scalar(l, FUSECL_INT64, 0);
+    Value kept = attr_int(l, node, "upper", 1) ? at_most(l, k, diagonal) : at_most(l, diagonal, k);
+    return where(l, kept, x, scalar_like(l, x, 0));
+}
+
+static Value one_hot(Lowering *l, const Node *node)
+{
+    Value indices = cast(l, input(l, node, 0), FUSECL_INT64), values = ranked_input(l, node, 2, 1, 1);
+    Expr depth = known_extent(l, node, 1, "depth");
+    int axis = attr_axis(l, node, -1, rank_of(indices) + 1);
+    check_size(l, values, 0, 2, "'values'");
+    indices = insert_axes(l, indices, 1u << axis);
+    if (node->opset >= 11)
+        indices =
+            where(l, is_negative(l, indices), add(l, indices, extent_value(l, depth, FUSECL_INT64)), indices);
+    Shape shape = indices->shape;
+    shape.dims[axis] = depth;
+    Value hot = equal(l, indices, positions(l, &shape, axis));
+    return ir_broadcast(l->ir, where(l, hot, pick(l, values, 0, 1), pick(l, values, 0, 0)), &shape);
+}
+
+static const Operator ROWS[] = {
+    {"ConstantOfShape", 9, 1, 1, "value", constant_of_shape, .limits = "known shape"},
+    {"EyeLike", 9, 1, 1, "dtype k", eye_like, .types = AS_GIVEN},
+    {"OneHot", 9, 3, 3, "axis", one_hot, .limits = "known depth"},
+    {"Range", 11, 3, 3, "", range, .limits = "known inputs"},
+    {"Shape", 1, 1, 1, "start end", dimensions, .types = AS_GIVEN},
+    {"Size", 1, 1, 1, "", element_count, .types = AS_GIVEN},
+    {"Trilu", 14, 1, 2, "upper", triangle, .types = AS_GIVEN},
+    {0},
+};
+
+const OperatorFamily GENERATOR_OPERATORS = {"Shapes and positions as values", ROWS};

@@ -1,0 +1,118 @@
+/* The driver: walks the operator graph, and has each node's row of the table lower it. */
+#include "lower/operator.h"
+
+bool lower_is_needed(const bool *needed, const Node *node)
+{
+    for (int k = 0; k < node->outputs.count; k++)
+        if (node->outputs.at[k] && needed[node->outputs.at[k]->id])
+            return true;
+    return false;
+}
+
+static void mark_edges(bool *needed, const Edges *edges)
+{
+    for (int k = 0; k < edges->count; k++)
+        if (edges->at[k])
+            needed[edges->at[k]->id] = true;
+}
+
+static void mark_graph(bool *needed, const Graph *graph)
+{
+    mark_edges(needed, &graph->outputs);
+    for (int i = graph->nodes.count - 1; i >= 0; i--) {
+        const Node *node = graph->nodes.at[i];
+        if (!lower_is_needed(needed, node))
+            continue;
+        mark_edges(needed, &node->inputs);
+        for (int k = 0; k < node->attributes.count; k++)
+            if (node->attributes.at[k].kind == ATTRIBUTE_GRAPH)
+                mark_graph(needed, node->attributes.at[k].graph);
+    }
+}
+
+const bool *lower_needed_edges(Arena *arena, const Model *model)
+{
+    bool *needed = NEW_ARRAY(arena, bool, model->edge_count);
+    mark_graph(needed, &model->graph);
+    return needed;
+}
+
+Value lower_edge(Lowering *l, const Edge *edge)
+{
+    if (!l->values[edge->id] && edge->constant)
+        l->values[edge->id] = constant(l, edge->constant);
+    if (!l->values[edge->id])
+        invalid(l, "'%s' has no value", edge->info.name);
+    return l->values[edge->id];
+}
+
+Origin *lower_origin(Lowering *l, const Node *node)
+{
+    Origin *origin = NEW(l->arena, Origin);
+    size_t *operands = NEW_ARRAY(l->arena, size_t, node->inputs.count);
+    *origin = (Origin){.name = node->name, .op = node->op, .index = (size_t)node->id, .operands = operands};
+    for (int k = 0; k < node->inputs.count; k++)
+        if (node->inputs.at[k] && node->inputs.at[k]->producer)
+            operands[origin->operand_count++] = (size_t)node->inputs.at[k]->producer->id;
+    return origin;
+}
+
+void set_output(Lowering *l, const Node *node, int k, Value value)
+{
+    if (!wants_output(l, node, k))
+        return;
+    int64_t dims[MAX_RANK] = {0};
+    for (int axis = 0; axis < rank_of(value); axis++)
+        dims[axis] = size_of(value, axis);
+    dims_count(l->arena->trap, FUSECL_UNSUPPORTED, rank_of(value), dims);
+    l->values[node->outputs.at[k]->id] =
+        l->options->no_fuse && !value->known ? ir_stored(l->ir, value) : value;
+}
+
+void lower_node(Lowering *l, const Node *node)
+{
+    Trap *trap = l->arena->trap;
+    const char *outer_subject = trap->subject;
+    const Origin *outer_origin = l->ir->origin;
+    const Operator *outer_row = l->row;
+    trap->subject = arena_printf(l->arena, "node '%s' (%s)", node->name, node->op);
+    l->ir->origin = lower_origin(l, node);
+    l->row = operator_find(node);
+    if (!l->row)
+        unsupported(l, "the operator is not supported in opset %d", node->opset);
+    operator_check_node(l, l->row, node);
+
+    set_output(l, node, 0, narrowed(l, node, l->row->lower(l, node)));
+    for (int k = 0; k < node->outputs.count; k++)
+        if (wants_output(l, node, k) && !l->values[node->outputs.at[k]->id])
+            unsupported(l, "output %d is not supported", k);
+
+    trap->subject = outer_subject;
+    l->ir->origin = outer_origin;
+    l->row = outer_row;
+}
+
+void lower_graph(Lowering *l, const Graph *graph)
+{
+    for (int i = 0; i < graph->nodes.count; i++)
+        if (lower_is_needed(l->needed, graph->nodes.at[i]))
+            lower_node(l, graph->nodes.at[i]);
+}
+
+Ir *lower_model(Arena *arena, const Model *model, const LowerOptions *options)
+{
+    Exprs *x = NEW(arena, Exprs);
+    x->arena = arena;
+    Lowering l = {.arena = arena,
+                  .ir = ir_create(arena, x),
+                  .x = x,
+                  .model = model,
+                  .options = options,
+                  .values = NEW_ARRAY(arena, Value, model->edge_count),
+                  .needed = lower_needed_edges(arena, model)};
+    lower_inputs(&l);
+    lower_graph(&l, &model->graph);
+    for (int k = 0; k < model->graph.outputs.count; k++)
+        PUSH(arena, l.ir->outputs, lower_edge(&l, model->graph.outputs.at[k]));
+    return l.ir;
+}

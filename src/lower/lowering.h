@@ -1,0 +1,75 @@
+/* The state of one lowering, the table of operators, and the driver's steps. */
+#ifndef FUSECL_LOWER_LOWERING_H
+#define FUSECL_LOWER_LOWERING_H
+
+#include "lower/lower.h"
+
+enum { LATEST_OPSET = 26, MANY = INT32_MAX };
+
+typedef Prim *Value;
+typedef struct Lowering Lowering;
+
+typedef enum Types {
+    AS_GIVEN, /* the primitives check them */
+    WIDENED,  /* float16 inputs arrive as float32, and the first result is rounded back */
+    FLOATS,   /* likewise, and the first input must be a float */
+} Types;
+
+/* One meaning of an operator: that of opset `since`, and of later ones up to its next row. */
+typedef struct Operator {
+    const char *name;
+    int since;
+    int min_inputs, max_inputs;
+    const char *attributes; /* those that it understands, between spaces; any other is refused */
+    Value (*lower)(Lowering *l, const Node *node); /* returns output 0, and sets any others */
+    Types types;
+    int variant;        /* tells apart the operators that share a function */
+    const char *limits; /* for the manual: what it refuses */
+} Operator;
+
+/* A section of the table. Its last row has no name. */
+typedef struct OperatorFamily {
+    const char *title;
+    const Operator *rows;
+} OperatorFamily;
+
+struct Lowering {
+    Arena *arena;
+    Ir *ir;
+    Exprs *x;
+    const Model *model;
+    const LowerOptions *options;
+    Value *values;       /* by edge id; NULL until it is lowered, and for a constant until it is read */
+    const bool *needed;  /* by edge id: whether an output of the model depends on it */
+    const Operator *row; /* of the node that is being lowered */
+};
+
+/* ---- table.c ---- */
+
+/* NULL past the last. */
+const OperatorFamily *operator_family(int index);
+/* NULL if there is none. */
+const Operator *operator_find(const Node *node);
+/* Fails unless the node's inputs and attributes suit the row. */
+void operator_check_node(Lowering *l, const Operator *row, const Node *node);
+
+/* ---- inputs.c ---- */
+
+/* Gives the model's inputs their values. */
+void lower_inputs(Lowering *l);
+
+/* ---- lower.c ---- */
+
+/* For each edge, whether an output of the model depends on it. */
+const bool *lower_needed_edges(Arena *arena, const Model *model);
+bool lower_is_needed(const bool *needed, const Node *node);
+
+/* The value of a constant, of an input, or of an output of a node that has been lowered. */
+Value lower_edge(Lowering *l, const Edge *edge);
+Origin *lower_origin(Lowering *l, const Node *node);
+/* Gives each needed output of the node its value. */
+void lower_node(Lowering *l, const Node *node);
+/* Likewise for each needed node. */
+void lower_graph(Lowering *l, const Graph *graph);
+
+#endif

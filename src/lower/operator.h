@@ -1,0 +1,79 @@
+/* What operators are written with. Everything here checks what it reads from the model, and a failure names
+ * the node that is being lowered. */
+#ifndef FUSECL_LOWER_OPERATOR_H
+#define FUSECL_LOWER_OPERATOR_H
+
+#include "base/arith.h"
+#include "ir/evaluate.h"
+#include "lower/formula.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#define invalid(l, ...) fail((l)->arena->trap, FUSECL_INVALID_MODEL, __VA_ARGS__)
+#define unsupported(l, ...) fail((l)->arena->trap, FUSECL_UNSUPPORTED, __VA_ARGS__)
+
+/* Such as "float32[2,3]". */
+const char *describe(Lowering *l, Value x);
+/* Of `word` among `words`, which spaces separate; or -1. */
+int word_position(const char *words, const char *word);
+
+/* ---- Inputs and outputs ---- */
+
+bool has_input(const Node *node, int k);
+/* Widened, if the operator's row says so. */
+Value input(Lowering *l, const Node *node, int k);
+Value raw_input(Lowering *l, const Node *node, int k);
+/* NULL if it is left out. */
+Value optional_input(Lowering *l, const Node *node, int k);
+Value ranked_input(Lowering *l, const Node *node, int k, int min_rank, int max_rank);
+/* An input of one element, at rank 0. */
+Value scalar_input(Lowering *l, const Node *node, int k);
+
+bool wants_output(const Lowering *l, const Node *node, int k);
+void set_output(Lowering *l, const Node *node, int k, Value value);
+/* Undoes the widening of input 0. */
+Value narrowed(Lowering *l, const Node *node, Value result);
+
+/* ---- Attributes ---- */
+
+/* NULL if it is absent. */
+const Attribute *attr(Lowering *l, const Node *node, const char *name, AttributeKind kind);
+int64_t attr_int(Lowering *l, const Node *node, const char *name, int64_t otherwise);
+/* An integer from 1 to INT32_MAX. With `otherwise` zero, it must be present. */
+int64_t attr_count(Lowering *l, const Node *node, const char *name, int64_t otherwise);
+float attr_float(Lowering *l, const Node *node, const char *name, float otherwise);
+const char *attr_string(Lowering *l, const Node *node, const char *name, const char *otherwise);
+/* The position of a string among `choices`, which spaces separate. The first is the default. */
+int attr_choice(Lowering *l, const Node *node, const char *name, const char *choices);
+Type attr_type(Lowering *l, const Node *node, const char *name, Type otherwise);
+/* The attribute "axis" of a tensor of this rank, counted from the front. */
+int attr_axis(Lowering *l, const Node *node, int64_t otherwise, int rank);
+
+/* ---- Shapes, axes and bounds, which lowering must know ---- */
+
+typedef struct Extents {
+    bool given;
+    int count;
+    const Expr *at;
+} Extents;
+
+/* Input k, which is refused unless it follows from constants and shapes. `name` is for the message. */
+Value known_input(Lowering *l, const Node *node, int k, const char *name);
+/* A known input of one element. */
+Expr known_extent(Lowering *l, const Node *node, int k, const char *name);
+/* The attribute `name`, or else input k, as which later opsets pass it. With k negative, only the former. */
+Extents extents(Lowering *l, const Node *node, const char *name, int k);
+Extents required_extents(Lowering *l, const Node *node, const char *name, int k);
+Shape shape_from(Lowering *l, Extents dims);
+
+int checked_axis(Lowering *l, int64_t axis, int rank);
+/* A bit for each of the axes, which must differ. */
+unsigned axis_set(Lowering *l, Extents axes, int rank);
+/* The list of axes if it is given, else the first `count`; they must be that many, and differ. */
+const int *axis_list(Lowering *l, Extents axes, int count, int rank);
+/* Fails unless the extent of `x` along `axis` is `size`. */
+void check_size(Lowering *l, Value x, int axis, int64_t size, const char *name);
+
+#endif

@@ -1,0 +1,175 @@
+/* Cutting, joining and padding. A graph serves only the sizes that it was lowered for, so a choice between
+ * two bounds may go by their present values, and the one chosen stays an expression. */
+#include "lower/operator.h"
+
+/* A bound of a slice, counted from the front and brought within lowest..highest. */
+static Expr slice_bound(Lowering *l, Expr bound, Expr extent, Expr lowest, Expr highest)
+{
+    if (bound->value < -MAX_TENSOR_ELEMENTS)
+        return lowest;
+    if (bound->value < 0)
+        bound = expr_add(l->x, bound, extent);
+    return bound->value < lowest->value ? lowest : bound->value > highest->value ? highest : bound;
+}
+
+static Value slice_axis(Lowering *l, Value x, int axis, Expr start, Expr end, int64_t step)
+{
+    if (!step)
+        invalid(l, "a step is zero");
+    Expr extent = dim_of(x, axis), last = expr_offset(l->x, extent, -1), zero = number(l, 0);
+    start = slice_bound(l, start, extent, zero, step > 0 ? extent : last);
+    end = slice_bound(l, end, extent, step > 0 ? zero : number(l, -1), step > 0 ? extent : last);
+    Expr distance = step > 0 ? expr_sub(l->x, end, start) : expr_sub(l->x, start, end);
+    if (distance->value <= 0 || !extent->value)
+        return ir_slice(l->ir, x, axis, zero, 1, zero);
+    if (step >= extent->value || step <= -extent->value)
+        return ir_slice(l->ir, x, axis, start, 1, number(l, 1));
+    return ir_slice(l->ir, x, axis, start, step, expr_ceil_div(l->x, distance, imaxabs(step)));
+}
+
+static Value strided_slice(Lowering *l, const Node *node)
+{
+    Value x = input(l, node, 0);
+    Extents starts = required_extents(l, node, "starts", 1), ends = required_extents(l, node, "ends", 2);
+    Extents steps = extents(l, node, "steps", 4);
+    if (ends.count != starts.count || (steps.given && steps.count != starts.count))
+        invalid(l, "'starts', 'ends' and 'steps' must be equally long");
+    const int *axes = axis_list(l, extents(l, node, "axes", 3), starts.count, rank_of(x));
+    for (int i = 0; i < starts.count; i++)
+        x = slice_axis(l, x, axes[i], starts.at[i], ends.at[i], steps.given ? steps.at[i]->value : 1);
+    return x;
+}
+
+static Value split(Lowering *l, const Node *node)
+{
+    Value x = input(l, node, 0), first = NULL;
+    int axis = attr_axis(l, node, 0, rank_of(x)), count = node->outputs.count;
+    Extents sizes = extents(l, node, "split", 1);
+    if ((sizes.count ? sizes.count : attr_int(l, node, "num_outputs", count)) != count)
+        invalid(l, "the number of parts is not that of its %d outputs", count);
+    Expr start = number(l, 0), share = expr_ceil_div(l->x, dim_of(x, axis), count);
+    for (int k = 0; k < count; k++) {
+        Expr left = expr_sub(l->x, dim_of(x, axis), start);
+        Expr size = sizes.count ? sizes.at[k] : share->value > left->value ? left : share;
+        if (size->value < 0 || size->value > left->value || (k == count - 1 && size->value != left->value))
+            invalid(l, "the parts do not add up to axis %d of %s", axis, describe(l, x));
+        Value part = ir_slice(l->ir, x, axis, start, 1, size);
+        if (k)
+            set_output(l, node, k, part);
+        else
+            first = part;
+        start = expr_add(l->x, start, size);
+    }
+    return first;
+}
+
+static Value concat(Lowering *l, const Node *node)
+{
+    Value *pieces = NEW_ARRAY(l->arena, Value, node->inputs.count);
+    for (int k = 0; k < node->inputs.count; k++)
+        pieces[k] = input(l, node, k);
+    return ir_concat(l->ir, pieces, node->inputs.count, attr_axis(l, node, 1, rank_of(input(l, node, 0))));
+}
+
+/* ---- Padding ---- */
+
+typedef enum PadMode { PAD_CONSTANT, PAD_EDGE, PAD_REFLECT, PAD_WRAP } PadMode;
+
+/* Where a position outside the extent takes its value from. */
+static Expr pad_source(Lowering *l, PadMode mode, Expr at, Expr extent)
+{
+    if (mode == PAD_CONSTANT)
+        return at;
+    if (!extent->value)
+        invalid(l, "an empty axis can be padded only with a constant");
+    if (mode == PAD_EDGE || extent->value == 1)
+        return expr_clamp(l->x, at, extent);
+    if (mode == PAD_WRAP)
+        return expr_mod(l->x, at, extent);
+    Expr period = expr_offset(l->x, expr_scale(l->x, extent, 2), -2), phase = expr_mod(l->x, at, period);
+    return expr_min(l->x, phase, expr_sub(l->x, period, phase));
+}
+
+static Value padded_with(Lowering *l, Value x, const Shape *shape, const Index *index, Value fill)
+{
+    Scalar literal;
+    if (fill->type == x->type && prim_is_literal(fill, &literal))
+        return ir_padded_view(l->ir, x, shape, index, literal);
+    Value inside =
+        ir_padded_view(l->ir, broadcast_like(l, scalar(l, FUSECL_BOOL, 1), x), shape, index, (Scalar){0});
+    return where(l, inside, ir_padded_view(l->ir, x, shape, index, (Scalar){0}), fill);
+}
+
+/* Applies the negative pads of one axis, and makes them zero. */
+static Value cropped(Lowering *l, Value x, int axis, Expr *before, Expr *after)
+{
+    Expr start = number(l, 0), count = dim_of(x, axis);
+    if ((*before)->value < 0) {
+        start = expr_scale(l->x, *before, -1);
+        count = expr_add(l->x, count, *before);
+        *before = number(l, 0);
+    }
+    if ((*after)->value < 0) {
+        count = expr_add(l->x, count, *after);
+        *after = number(l, 0);
+    }
+    if (count->value < 0)
+        invalid(l, "the pads remove more than all of axis %d of %s", axis, describe(l, x));
+    return ir_slice(l->ir, x, axis, start, 1, count);
+}
+
+static Value pad(Lowering *l, const Node *node)
+{
+    Value x = input(l, node, 0);
+    PadMode mode = (PadMode)attr_choice(l, node, "mode", "constant edge reflect wrap");
+    Extents pads = required_extents(l, node, "pads", 1), named = extents(l, node, "axes", 3);
+    int count = named.given ? named.count : rank_of(x);
+    if (pads.count != 2 * count)
+        invalid(l, "it has %d pads, but needs %d", pads.count, 2 * count);
+    const int *axes = axis_list(l, named, count, rank_of(x));
+    Shape shape = x->shape;
+    Index index = ir_coordinates(l->x, &shape);
+    for (int i = 0; i < count; i++) {
+        int axis = axes[i];
+        Expr before = pads.at[i], after = pads.at[count + i];
+        x = cropped(l, x, axis, &before, &after);
+        shape.dims[axis] = expr_add(l->x, expr_add(l->x, before, after), dim_of(x, axis));
+        Expr at = expr_sub(l->x, expr_var(l->x, axis, shape.dims[axis]), before);
+        index.at[axis] = before->value || after->value ? pad_source(l, mode, at, dim_of(x, axis)) : at;
+    }
+    if (mode != PAD_CONSTANT)
+        return ir_view(l->ir, x, &shape, &(View){.index = index});
+    Value fill =
+        has_input(node, 2) ? scalar_input(l, node, 2) : scalar_like(l, x, attr_float(l, node, "value", 0));
+    return padded_with(l, x, &shape, &index, fill);
+}
+
+static Value center_crop_pad(Lowering *l, const Node *node)
+{
+    Value x = input(l, node, 0);
+    Extents named = extents(l, node, "axes", -1);
+    Shape sizes = shape_from(l, required_extents(l, node, "shape", 1)), shape = x->shape;
+    const int *axes = axis_list(l, named, sizes.rank, rank_of(x));
+    Index index = ir_coordinates(l->x, &shape);
+    for (int i = 0; i < sizes.rank; i++) {
+        Expr excess = expr_sub(l->x, dim_of(x, axes[i]), sizes.dims[i]);
+        Expr start =
+            excess->value < 0 ? expr_ceil_div(l->x, excess, 2) : expr_div(l->x, excess, number(l, 2));
+        shape.dims[axes[i]] = sizes.dims[i];
+        index.at[axes[i]] = expr_add(l->x, start, expr_var(l->x, axes[i], sizes.dims[i]));
+    }
+    return ir_padded_view(l->ir, x, &shape, &index, (Scalar){0});
+}
+
+static const Operator ROWS[] = {
+    {"CenterCropPad", 18, 2, 2, "axes", center_crop_pad, .limits = "known shape"},
+    {"Concat", 1, 1, MANY, "axis", concat, .types = AS_GIVEN},
+    {"Pad", 2, 1, 1, "mode pads value", pad, .types = AS_GIVEN},
+    {"Pad", 11, 2, 4, "mode", pad, .limits = "known pads and axes"},
+    {"Slice", 1, 1, 1, "axes starts ends", strided_slice, .types = AS_GIVEN},
+    {"Slice", 10, 3, 5, "", strided_slice, .limits = "known bounds, axes and steps"},
+    {"Split", 2, 1, 2, "axis split num_outputs", split, .limits = "known sizes"},
+    {0},
+};
+
+const OperatorFamily SLICE_OPERATORS = {"Cutting, joining and padding", ROWS};

@@ -1,0 +1,96 @@
+/* The table of operators, by name and opset. Each family's rows are at the end of its own file. */
+#include "lower/operator.h"
+
+extern const OperatorFamily ELEMENTWISE_OPERATORS, ACTIVATION_OPERATORS, GENERATOR_OPERATORS, SHAPE_OPERATORS,
+    SLICE_OPERATORS, GATHER_OPERATORS, REDUCTION_OPERATORS, NORM_OPERATORS, PRODUCT_OPERATORS,
+    CONVOLUTION_OPERATORS, POOL_OPERATORS;
+
+static const OperatorFamily *const FAMILIES[] = {
+    &ELEMENTWISE_OPERATORS, &ACTIVATION_OPERATORS,  &GENERATOR_OPERATORS, &SHAPE_OPERATORS,
+    &SLICE_OPERATORS,       &GATHER_OPERATORS,      &REDUCTION_OPERATORS, &NORM_OPERATORS,
+    &PRODUCT_OPERATORS,     &CONVOLUTION_OPERATORS, &POOL_OPERATORS,
+};
+
+const OperatorFamily *operator_family(int index)
+{
+    return index < COUNT_OF(FAMILIES) ? FAMILIES[index] : NULL;
+}
+
+const Operator *operator_find(const Node *node)
+{
+    const Operator *found = NULL;
+    if (*node->domain || node->opset > LATEST_OPSET)
+        return NULL;
+    for (int i = 0; !found && i < COUNT_OF(FAMILIES); i++)
+        for (const Operator *row = FAMILIES[i]->rows; row->name; row++)
+            if (row->since <= node->opset && !strcmp(row->name, node->op))
+                found = row;
+    return found;
+}
+
+int word_position(const char *words, const char *word)
+{
+    for (int position = 0; *words; position++) {
+        size_t length = strcspn(words, " ");
+        if (length == strlen(word) && !strncmp(words, word, length))
+            return position;
+        words += length + (words[length] == ' ');
+    }
+    return -1;
+}
+
+void operator_check_node(Lowering *l, const Operator *row, const Node *node)
+{
+    if (node->inputs.count < row->min_inputs)
+        invalid(l, "it needs at least %d inputs, and has %d", row->min_inputs, node->inputs.count);
+    if (node->inputs.count > row->max_inputs)
+        invalid(l, "it takes at most %d inputs, and has %d", row->max_inputs, node->inputs.count);
+    for (int k = 0; k < node->attributes.count; k++)
+        if (word_position(row->attributes, node->attributes.at[k].name) < 0)
+            unsupported(l, "the attribute '%s' is not supported", node->attributes.at[k].name);
+    if (row->types == FLOATS && !type_is_float(raw_input(l, node, 0)->type))
+        invalid(l, "input 0 is %s, but must be a float", describe(l, raw_input(l, node, 0)));
+}
+
+/* ---- What a model lacks ---- */
+
+typedef struct Missing {
+    Text list;
+    Table seen;
+    const bool *needed;
+} Missing;
+
+static void note_missing(Missing *missing, const Node *node)
+{
+    uint64_t key = hash_mix(hash_string(node->domain), hash_string(node->op));
+    if (table_find(&missing->seen, key, NULL, NULL))
+        return;
+    table_add(missing->list.arena, &missing->seen, key, (void *)node);
+    text_printf(&missing->list, "%s%.64s%s%.64s (opset %d, node '%.64s')", missing->list.length ? ", " : "",
+                node->domain, *node->domain ? "::" : "", node->op, node->opset, node->name);
+}
+
+static void find_missing(Missing *missing, const Graph *graph)
+{
+    for (int i = 0; i < graph->nodes.count; i++) {
+        const Node *node = graph->nodes.at[i];
+        if (!lower_is_needed(missing->needed, node))
+            continue;
+        if (!*node->domain && node->opset > LATEST_OPSET)
+            fail(missing->list.arena->trap, FUSECL_UNSUPPORTED,
+                 "the model has opset %d; export it with opset %d or lower", node->opset, LATEST_OPSET);
+        if (!operator_find(node))
+            note_missing(missing, node);
+        for (int k = 0; k < node->attributes.count; k++)
+            if (node->attributes.at[k].kind == ATTRIBUTE_GRAPH)
+                find_missing(missing, node->attributes.at[k].graph);
+    }
+}
+
+void lower_check_operators(Arena *arena, const Model *model)
+{
+    Missing missing = {.list = {.arena = arena}, .needed = lower_needed_edges(arena, model)};
+    find_missing(&missing, &model->graph);
+    if (missing.list.length)
+        fail(arena->trap, FUSECL_UNSUPPORTED, "unsupported operators: %s", text_string(&missing.list));
+}
