@@ -139,7 +139,7 @@ static bool is_cheap_constant(const Prim *node)
 /* Views are free, so folding one would only copy data, unless that makes it a literal. */
 static bool should_fold(const Prim *node)
 {
-    if (!node->fixed || node->kind == PRIM_CONSTANT || node->kind == PRIM_STORED || !is_small(node))
+    if (!node->fixed || node->kind == PRIM_CONSTANT || !is_small(node))
         return false;
     for (int i = 0; i < node->input_count; i++)
         if (!is_cheap_constant(node->inputs[i]) || (node->kind != PRIM_VIEW && !is_small(node->inputs[i])))

@@ -82,6 +82,7 @@ typedef struct Ir {
     VEC(Prim *) nodes;
     VEC(Prim *) outputs;
     Table table;
+    bool unfused;         /* every operator's results are stored, and no two operators may share a kernel */
     const Origin *origin; /* given to the nodes that are made next */
 } Ir;
 
