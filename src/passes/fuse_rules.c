@@ -1,0 +1,188 @@
+/* What may fuse. Each rule is a few lines, and a refusal is the text that `fusecl plan` shows. */
+#include "passes/fuse.h"
+
+enum {
+    MAX_DEPTH = 256,    /* the code generator recurses this deep */
+    MAX_EPILOGUE = 64,  /* its code is repeated for each accumulator of a tile */
+    MAX_COPIES = 4,     /* of a node's code, on average */
+    FREE_COPIES = 32,   /* and this many more in all */
+    MAX_CANDIDATES = 8, /* pieces of a concat that a kernel computes only to select one */
+    CHEAP = 4,          /* the cost of an operation that may be repeated under a broadcast */
+};
+
+/* A contraction or a reduction has first claim on the nodes that follow from it element by element, since
+ * they cost nothing there. Walking backwards, the pass must know that before it meets the anchor itself. */
+void find_tails(Fusion *f)
+{
+    for (int id = 0; id < f->ir->nodes.count; id++) {
+        const Prim *node = f->ir->nodes.at[id];
+        NodeState *state = &f->nodes[id];
+        if (node->kind == PRIM_CONTRACT || node->kind == PRIM_REDUCE) {
+            *state = (NodeState){.latest = node, .in_tail = true};
+            continue;
+        }
+        for (int i = 0; i < node->input_count; i++) {
+            const NodeState *input = &f->nodes[node->inputs[i]->id];
+            if (!input->latest || input->latest->fixed != node->fixed)
+                continue;
+            if (!state->latest || input->latest->id > state->latest->id)
+                *state = (NodeState){.latest = input->latest, .in_tail = true};
+            state->in_tail &= input->latest != state->latest || input->in_tail;
+        }
+        state->in_tail &= node->kind == PRIM_MAP || (prim_is_view(node) && node->view->inverse);
+    }
+}
+
+const Prim *tail_of(const Fusion *f, const Prim *node, PrimKind kind)
+{
+    const NodeState *state = &f->nodes[node->id];
+    return state->in_tail && state->latest->kind == kind ? state->latest : NULL;
+}
+
+static const char *refuse_reach(const Read *read)
+{
+    if (read->depth >= MAX_DEPTH)
+        return "the group is as deep as one may be";
+    return index_size(&read->index) > MAX_INDEX_SIZE ? "its readers' indices grow too long" : NULL;
+}
+
+const char *refuse_view(const Fusion *f, const Prim *view)
+{
+    const NodeState *state = &f->nodes[view->id];
+    if (shape_typical(&view->shape) >= 2 * shape_typical(&view->inputs[0]->shape))
+        return NULL; /* storing a broadcast or a window would multiply the data: its input is stored instead
+                      */
+    for (int i = 0; i < state->reads.count; i++)
+        if (refuse_reach(&state->reads.at[i]))
+            return refuse_reach(&state->reads.at[i]);
+    return NULL;
+}
+
+/* The limits on size and on arguments, if the cluster gains this many operations and reads. */
+static const char *refuse_growth(const Fusion *f, const Cluster *cluster, bool epilogue, int size, int reads)
+{
+    const Group *group = &cluster->group;
+    if (cluster->buffers.count + cluster->open_reads + reads >= f->max_buffers)
+        return "the kernel would have too many arguments";
+    if (group->size + size > (epilogue || cluster->anchor ? MAX_EPILOGUE : MAX_GROUP_SIZE))
+        return "the group is as large as one may be";
+    if (group->size + size > MAX_COPIES * group->members.count + FREE_COPIES)
+        return "its code would be repeated too often";
+    return NULL;
+}
+
+static const char *refuse_epilogue(const Prim *contraction, const Read *read, int copies)
+{
+    const Cluster *cluster = read->cluster;
+    if (cluster->anchor && cluster->anchor != contraction)
+        return "its reader has a product of its own";
+    if (cluster->group.has_rows || index_vars(&read->index) >> MAX_RANK)
+        return "a product and a reduction run in different orders";
+    return read->inverse && copies == 1 ? NULL : "a product's results are not read one for one";
+}
+
+/* Row groups: all the reductions of a group must yield one value for each position on the same axes. */
+static const char *refuse_row(const Prim *node, const Read *read, uint64_t axes)
+{
+    const Group *group = &read->cluster->group;
+    if (read->cluster->anchor)
+        return "a product and a reduction run in different orders";
+    if (index_vars(&read->index) != axes || axes >> MAX_RANK || (group->has_rows && axes != group->row_axes))
+        return "its reader reduces over other axes";
+    double rows = 1;
+    for (int axis = 0; axis < group->space.rank; axis++)
+        rows *= axes >> axis & 1 ? (double)expr_typical(group->space.dims[axis]) : 1;
+    if (rows > shape_typical(&node->shape))
+        return "the reduction would be repeated";
+    return shape_typical(&group->space) > MAX_ROW * rows ? "one work-item would have too long a row" : NULL;
+}
+
+const char *refuse_join(const Fusion *f, const Prim *node, const Cluster *cluster)
+{
+    const NodeState *state = &f->nodes[node->id];
+    const Prim *contraction = tail_of(f, node, PRIM_CONTRACT);
+    const Read *last = NULL;
+    int copies = 0;
+    for (const Read *read = state->reads.at; read < state->reads.at + state->reads.count; read++) {
+        if (read->cluster->at_load != node->fixed)
+            return "it is computed once, at load";
+        if (read->cluster == cluster && read->in_product)
+            return "a product reads each of its elements many times";
+        copies += read->cluster == cluster;
+        last = read->cluster == cluster ? read : last;
+    }
+    for (const Read *read = state->reads.at; last && read <= last; read++) {
+        if (read->cluster != cluster)
+            continue;
+        const char *refusal = refuse_reach(read);
+        if (!refusal && contraction)
+            refusal = refuse_epilogue(contraction, read, copies);
+        else if (!refusal && tail_of(f, node, PRIM_REDUCE))
+            refusal = refuse_row(node, read, index_vars(&last->index));
+        else if (!refusal && node->kind == PRIM_MAP && op_info(node->op)->cost > CHEAP && node->varies &&
+                 read->times >= 2 * shape_typical(&node->shape))
+            refusal = "it is too costly to repeat under a broadcast or a window";
+        if (refusal)
+            return refusal;
+    }
+    return refuse_growth(f, cluster, contraction, node->kind == PRIM_CONTRACT ? 0 : copies,
+                         copies * (node->input_count - 1));
+}
+
+static int count_candidates(const Fusion *f, const Prim *concat, const Read *read)
+{
+    int count = 0;
+    Index index;
+    Expr start = expr_int(f->x, 0);
+    for (int i = 0; i < concat->input_count && count <= MAX_CANDIDATES; i++) {
+        count += concat_source(f->x, concat, i, start, &read->index, &index);
+        start = expr_add(f->x, start, concat->inputs[i]->shape.dims[concat->number]);
+    }
+    return count;
+}
+
+const char *refuse_pull(const Fusion *f, const Prim *concat)
+{
+    const NodeState *state = &f->nodes[concat->id];
+    int selected = 0;
+    for (const Read *read = state->reads.at; read < state->reads.at + state->reads.count; read++) {
+        int candidates = count_candidates(f, concat, read);
+        selected += candidates > 1 ? candidates : 0;
+        if (state->destinations.count || read->cluster->at_load != concat->fixed)
+            return "it is written in any case";
+        if (read->in_product)
+            return "a product reads each of its elements many times";
+        if (selected > MAX_CANDIDATES)
+            return "its readers would choose among too many pieces";
+        const char *refusal = refuse_reach(read);
+        refusal = refusal ? refusal : refuse_growth(f, read->cluster, false, state->reads.count, selected);
+        if (refusal)
+            return refusal;
+    }
+    for (int i = 0; selected && i < concat->input_count; i++)
+        if (tail_of(f, concat->inputs[i], PRIM_CONTRACT))
+            return "products store straight into its slices";
+    return NULL;
+}
+
+bool may_share_pass(const Fusion *f, const Prim *node, const Read *first, const Read *second)
+{
+    const Cluster *a = first->cluster, *b = second->cluster;
+    const Prim *anchor = a->anchor ? a->anchor : b->anchor;
+    if (!shape_identical(&a->group.space, &b->group.space) || a->at_load != b->at_load || b->needs >= a->turn)
+        return false;
+    if (a->origin != b->origin && f->ir->unfused)
+        return false;
+    if (2 * shape_typical(&node->shape) <= shape_typical(&a->group.space) || prim_is_literal(node, NULL))
+        return false; /* they share too little */
+    if (first->in_product || second->in_product || (a->anchor && b->anchor && a->anchor != b->anchor))
+        return false;
+    if (anchor && (anchor != tail_of(f, node, PRIM_CONTRACT) || a->group.has_rows || b->group.has_rows))
+        return false;
+    if (a->group.has_rows && b->group.has_rows && a->group.row_axes != b->group.row_axes)
+        return false;
+    int reads = b->buffers.count + b->open_reads;
+    return a->buffers.count + a->open_reads + reads < f->max_buffers &&
+           a->group.size + b->group.size + a->group.stores.count + b->group.stores.count <=
+               (anchor ? MAX_EPILOGUE : MAX_GROUP_SIZE);
+}

@@ -1,0 +1,27 @@
+/* The passes over the primitive graph, in the order that they run. */
+#ifndef FUSECL_PASSES_PASSES_H
+#define FUSECL_PASSES_PASSES_H
+
+#include "ir/group.h"
+
+/* A reduction longer than this is split in two, for accuracy and so that more than one work-item shares it.
+ */
+enum { MAX_ROW = 1 << 16 };
+
+/* A copy of what the outputs need. `rule` is shown each node with its new inputs, and may return a node of
+ * the new graph to stand for it, or NULL to keep it. `readers` counts the uses of each old node. */
+typedef Prim *Rule(Ir *ir, const Prim *node, Prim *const *inputs, const int *readers);
+Ir *rewrite_graph(const Ir *ir, Rule *rule);
+
+/* Folds constant factors, such as a batch norm's, into weights, and recasts sums that would run badly. */
+Ir *fold_graph(const Ir *ir);
+/* Rearranges the second operand of each contraction into the order in which its tile reads it. */
+Ir *pack_operands(const Ir *ir);
+/* For each node, the axis that should be innermost if it is stored, or -1 for plain row-major order. */
+const int *choose_minor_axes(const Ir *ir);
+/* Groups the nodes into launches, in running order. Adds the buffers, and steps without source, to `plan`. */
+Launches fuse_graph(const Ir *ir, const int *minor_axes, const Target *target, Plan *plan);
+/* Gives the activations their places in the pools. */
+void plan_memory(Arena *arena, Plan *plan, const Target *target);
+
+#endif
