@@ -1,0 +1,36 @@
+#include "partition/view.h"
+
+static void check_custom_operators(const Partition *partition)
+{
+    for (int i = 0; i < partition->operators.count; i++) {
+        const Operator *op = partition->operators.at[i];
+        if (op->is_custom && !region_of(op))
+            fail(partition->arena->trap, FUSECL_UNSUPPORTED,
+                 "node '%.200s': only a backend can run %.200s, and %s", op->node->name, op->node->op,
+                 op->note ? op->note : "none claimed it");
+    }
+}
+
+const Units *partition_run(Partition *partition)
+{
+    for (int i = 0; i < partition->backends->count; i++)
+        claim_operators(partition, partition->backends->at[i]);
+    merge_matches(partition);
+
+    bool any = false;
+    for (int i = 0; i < partition->operators.count; i++) {
+        const Operator *op = partition->operators.at[i];
+        if (op->match && op == op->match->region->operators.at[0]) {
+            region_compile(op->match->region);
+            any |= op->match->region->compiled;
+        }
+    }
+    check_custom_operators(partition);
+    return any ? order_units(partition) : NULL;
+}
+
+const char *partition_note(const Partition *partition, size_t node)
+{
+    const Operator *op = node < (size_t)partition->model->node_count ? partition->by_node[node] : NULL;
+    return op ? op->note : NULL;
+}
