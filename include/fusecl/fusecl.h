@@ -23,6 +23,7 @@ extern "C" {
 #define FUSECL_API __attribute__((visibility("default")))
 #define FUSECL_OPTIONS(type, ...) (&(type){.struct_size = sizeof(type), __VA_ARGS__})
 
+typedef struct fusecl_backend fusecl_backend; /* see backend.h and clblast.h */
 typedef struct fusecl_device fusecl_device;
 typedef struct fusecl_model fusecl_model;
 typedef struct fusecl_session fusecl_session;
@@ -183,6 +184,8 @@ typedef struct fusecl_session_options {
     size_t struct_size;
     const char *schedule; /* "cpu", "mali", "adreno", "intel" or "amd"; NULL or "auto" for the device's own */
     bool no_fuse;         /* one kernel for each operator */
+    const fusecl_backend *const *backends; /* each is offered what those before it leave */
+    size_t backend_count;
 } fusecl_session_options;
 
 FUSECL_API fusecl_status fusecl_session_create(fusecl_device *device, fusecl_model *model,

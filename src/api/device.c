@@ -3,6 +3,8 @@
 #include "base/host.h"
 #include "schedule/schedule.h"
 
+#include <fusecl/opencl.h>
+
 static fusecl_status read_options(fusecl_device_options *options, const fusecl_device_options *given,
                                   fusecl_host *host, fusecl_error *error)
 {
@@ -67,6 +69,11 @@ fusecl_status fusecl_device_open(const fusecl_device_options *given, fusecl_devi
 const fusecl_device_info *fusecl_device_get_info(const fusecl_device *device)
 {
     return device ? &device->hardware.info : NULL;
+}
+
+fusecl_function fusecl_device_get_function(const fusecl_device *device, const char *name)
+{
+    return device && name ? (fusecl_function)driver_function(device->cl, name) : NULL;
 }
 
 void fusecl_device_release(fusecl_device *device)

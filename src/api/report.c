@@ -21,7 +21,15 @@ static const fusecl_step_value *report_value(Arena *arena, const Argument *argum
     return value;
 }
 
-static const fusecl_step *report_step(Arena *arena, const Step *step)
+static const char *find_note(const Step *step, const Partition *partition)
+{
+    const char *note = NULL;
+    for (int i = 0; partition && !note && i < step->origins.count; i++)
+        note = partition_note(partition, step->origins.at[i]->index);
+    return note;
+}
+
+static const fusecl_step *report_step(Arena *arena, const Step *step, const Partition *partition)
 {
     const fusecl_step_value **values = NEW_ARRAY(arena, const fusecl_step_value *, step->arguments.count);
     fusecl_step *report = NEW(arena, fusecl_step);
@@ -30,6 +38,7 @@ static const fusecl_step *report_step(Arena *arena, const Step *step)
         .name = step->name,
         .source = step->source,
         .backend = step->call ? step->call->backend : NULL,
+        .note = find_note(step, partition),
         .nodes = step->origins.at,
         .node_count = (size_t)step->origins.count,
         .values = values,
@@ -42,7 +51,7 @@ static const fusecl_step *report_step(Arena *arena, const Step *step)
     return report;
 }
 
-const fusecl_plan *report_plan(Arena *arena, const Plan *plan)
+const fusecl_plan *report_plan(Arena *arena, const Plan *plan, const Partition *partition)
 {
     const fusecl_step **steps = NEW_ARRAY(arena, const fusecl_step *, plan->steps.count);
     bool *resident = NEW_ARRAY(arena, bool, plan->buffers.count);
@@ -52,7 +61,7 @@ const fusecl_plan *report_plan(Arena *arena, const Plan *plan)
         const Step *step = plan->steps.at[s];
         if (step->at_load)
             continue;
-        steps[report->step_count++] = report_step(arena, step);
+        steps[report->step_count++] = report_step(arena, step, partition);
         for (int i = 0; i < step->arguments.count; i++)
             resident[step->arguments.at[i].buffer->id] = true;
     }

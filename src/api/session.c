@@ -36,16 +36,28 @@ static fusecl_status try_allocate(Device *device, Model *model, Session **result
     return FUSECL_OK;
 }
 
+static void add_backends(Session *session, const fusecl_session_options *options)
+{
+    fusecl_backend_context context = {.device = session->device,
+                                      .opencl = &session->opencl,
+                                      .schedule = family_name(session->target.family)};
+    for (size_t i = 0; i < options->backend_count; i++)
+        PUSH(&session->arena, session->backends,
+             backend_create(&session->arena, options->backends ? options->backends[i] : NULL, context));
+}
+
 static fusecl_status try_set_up(Session *session, const fusecl_session_options *options, fusecl_error *error)
 {
     ON_FAILURE (&session->trap, error)
         return session->trap.status;
     Arena *arena = &session->arena;
-    session->target = choose_target(&session->scratch, session->device, options->schedule);
+    const Device *device = session->device;
+    session->target = choose_target(&session->scratch, device, options->schedule);
     session->no_fuse = options->no_fuse;
     session->inputs = NEW_ARRAY(arena, InputType, session->model->graph.inputs.count);
-    session->queue = device_queue(session->device, arena);
-    lower_check_operators(&session->scratch, session->model);
+    session->opencl = (fusecl_opencl){device->context, device->hardware.id, device_queue(device, arena)};
+    add_backends(session, options);
+    lower_check_operators(&session->scratch, session->model, &session->backends);
     arena_free(&session->scratch);
     return FUSECL_OK;
 }
@@ -87,7 +99,7 @@ void fusecl_session_release(fusecl_session *session)
 /* Leaves a session that has failed as good as before. */
 static fusecl_status recover(Session *session)
 {
-    session->device->cl->Finish(session->queue);
+    session->device->cl->Finish(session->opencl.queue);
     arena_free(&session->scratch);
     for (int i = 0; i < MAX_VARIANTS; i++)
         variant_recover(&session->variants[i]);
@@ -172,7 +184,7 @@ fusecl_status fusecl_session_plan(fusecl_session *session, fusecl_tensor *const 
     read_inputs(session, inputs, input_count);
     Variant *variant = variant_find(session);
     if (!variant->report)
-        variant->report = report_plan(&variant->compiled, variant->plan);
+        variant->report = report_plan(&variant->compiled, variant->plan, variant->partition);
     arena_free(&session->scratch);
     *plan = variant->report;
     return FUSECL_OK;

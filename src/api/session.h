@@ -11,6 +11,7 @@ enum { MAX_VARIANTS = 16 };
 typedef struct Variant {
     Arena compiled, loaded; /* the owners of the plan and of the executable */
     const InputType *inputs;
+    Partition *partition;      /* NULL without backends */
     const Plan *plan;          /* NULL while the variant is vacant */
     Executable *executable;    /* NULL until it first runs */
     const fusecl_plan *report; /* NULL until it is asked for */
@@ -23,7 +24,8 @@ typedef struct fusecl_session {
     Trap trap;
     Device *device;
     Model *model;
-    cl_command_queue queue;
+    fusecl_opencl opencl;
+    Backends backends;
     Target target;
     bool no_fuse;
     InputType *inputs; /* those of the present call */
@@ -38,7 +40,7 @@ Executable *variant_load(Session *session, Variant *variant);
 void variant_recover(Variant *variant);
 void variant_vacate(Variant *variant);
 
-/* The public description of a plan. */
-const fusecl_plan *report_plan(Arena *arena, const Plan *plan);
+/* The public description of a plan. `partition` may be NULL. */
+const fusecl_plan *report_plan(Arena *arena, const Plan *plan, const Partition *partition);
 
 #endif

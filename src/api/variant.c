@@ -17,8 +17,17 @@ static void compile(Session *session, Variant *variant)
     Arena *arena = &variant->compiled;
     variant->compiled = variant->loaded = arena_like(&session->arena);
     variant->inputs = COPY_ARRAY(arena, InputType, session->inputs, session->model->graph.inputs.count);
-    LowerOptions options = {.inputs = variant->inputs, .no_fuse = session->no_fuse};
-    variant->plan = compile_graph(lower_model(arena, session->model, &options), &session->target);
+    if (session->backends.count)
+        variant->partition = partition_create(arena, session->model, &session->backends);
+    LowerOptions options = {
+        .inputs = variant->inputs, .no_fuse = session->no_fuse, .partition = variant->partition};
+    Ir *ir = lower_model(arena, session->model, &options);
+    for (int i = 0; i < session->backends.count; i++) {
+        const Backend *backend = session->backends.at[i];
+        if (backend->has_compiled && backend->hooks.device_closing)
+            device_on_closing(session->device, &session->scratch, backend->hooks.device_closing);
+    }
+    variant->plan = compile_graph(ir, &session->target);
 }
 
 Variant *variant_find(Session *session)
@@ -45,7 +54,7 @@ Executable *variant_load(Session *session, Variant *variant)
     if (variant->executable)
         return variant->executable;
     const Executable *siblings[MAX_VARIANTS];
-    LoadOptions options = {.device = session->device, .queue = session->queue, .siblings = siblings};
+    LoadOptions options = {.device = session->device, .queue = session->opencl.queue, .siblings = siblings};
     for (int i = 0; i < MAX_VARIANTS; i++)
         if (session->variants[i].executable)
             siblings[options.sibling_count++] = session->variants[i].executable;

@@ -78,11 +78,14 @@ void lower_node(Lowering *l, const Node *node)
     trap->subject = arena_printf(l->arena, "node '%s' (%s)", node->name, node->op);
     l->ir->origin = lower_origin(l, node);
     l->row = operator_find(node);
-    if (!l->row)
+    if (l->row) {
+        operator_check_node(l, l->row, node);
+        set_output(l, node, 0, narrowed(l, node, l->row->lower(l, node)));
+    } else if (l->options->partition) {
+        lower_custom(l, node);
+    } else {
         unsupported(l, "the operator is not supported in opset %d", node->opset);
-    operator_check_node(l, l->row, node);
-
-    set_output(l, node, 0, narrowed(l, node, l->row->lower(l, node)));
+    }
     for (int k = 0; k < node->outputs.count; k++)
         if (wants_output(l, node, k) && !l->values[node->outputs.at[k]->id])
             unsupported(l, "output %d is not supported", k);
@@ -112,6 +115,8 @@ Ir *lower_model(Arena *arena, const Model *model, const LowerOptions *options)
                   .needed = lower_needed_edges(arena, model)};
     lower_inputs(&l);
     lower_graph(&l, &model->graph);
+    if (options->partition)
+        lower_regions(&l);
     for (int k = 0; k < model->graph.outputs.count; k++)
         PUSH(arena, l.ir->outputs, lower_edge(&l, model->graph.outputs.at[k]));
     return l.ir;

@@ -58,6 +58,13 @@ void operator_check_node(Lowering *l, const Operator *row, const Node *node);
 /* Gives the model's inputs their values. */
 void lower_inputs(Lowering *l);
 
+/* ---- regions.c ---- */
+
+/* Gives values to the outputs of an operator that a backend defines. */
+void lower_custom(Lowering *l, const Node *node);
+/* Once the whole model is lowered: lowers it again around the regions that backends claim. */
+void lower_regions(Lowering *l);
+
 /* ---- lower.c ---- */
 
 /* For each edge, whether an output of the model depends on it. */

@@ -58,6 +58,7 @@ typedef struct Missing {
     Text list;
     Table seen;
     const bool *needed;
+    const Backends *backends;
 } Missing;
 
 static void note_missing(Missing *missing, const Node *node)
@@ -79,7 +80,7 @@ static void find_missing(Missing *missing, const Graph *graph)
         if (!*node->domain && node->opset > LATEST_OPSET)
             fail(missing->list.arena->trap, FUSECL_UNSUPPORTED,
                  "the model has opset %d; export it with opset %d or lower", node->opset, LATEST_OPSET);
-        if (!operator_find(node))
+        if (!operator_find(node) && !(missing->backends && backends_define(missing->backends, node)))
             note_missing(missing, node);
         for (int k = 0; k < node->attributes.count; k++)
             if (node->attributes.at[k].kind == ATTRIBUTE_GRAPH)
@@ -87,9 +88,10 @@ static void find_missing(Missing *missing, const Graph *graph)
     }
 }
 
-void lower_check_operators(Arena *arena, const Model *model)
+void lower_check_operators(Arena *arena, const Model *model, const Backends *backends)
 {
-    Missing missing = {.list = {.arena = arena}, .needed = lower_needed_edges(arena, model)};
+    Missing missing = {
+        .list = {.arena = arena}, .needed = lower_needed_edges(arena, model), .backends = backends};
     find_missing(&missing, &model->graph);
     if (missing.list.length)
         fail(arena->trap, FUSECL_UNSUPPORTED, "unsupported operators: %s", text_string(&missing.list));

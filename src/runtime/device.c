@@ -62,6 +62,29 @@ void device_lock(Device *device, Arena *scratch)
     device->arena.trap = scratch->trap;
 }
 
+typedef struct Farewell {
+    void (*callback)(cl_context context);
+    cl_context context;
+} Farewell;
+
+static void say_farewell(void *resource)
+{
+    Farewell *farewell = resource;
+    farewell->callback(farewell->context);
+}
+
+void device_on_closing(Device *device, Arena *scratch, void (*callback)(cl_context context))
+{
+    Arena *locked = arena_child(scratch);
+    device_lock(device, locked);
+    if (!table_find(&device->farewells, (uintptr_t)callback, NULL, NULL)) {
+        Farewell *farewell = arena_resource(&device->arena, sizeof *farewell, say_farewell);
+        *farewell = (Farewell){callback, device->context};
+        table_add(&device->arena, &device->farewells, (uintptr_t)callback, farewell);
+    }
+    arena_free(locked);
+}
+
 cl_command_queue device_queue(const Device *device, Arena *arena)
 {
     Owned *owned = driver_own(arena, device->cl);

@@ -17,7 +17,8 @@ typedef struct fusecl_device {
     cl_command_queue queue;    /* maps tensors; each session has a queue of its own */
     atomic_ullong allocations; /* numbers the memory of tensors */
     pthread_mutex_t *mutex;
-    Table programs; /* by the hash of a kernel's name */
+    Table programs;  /* by the hash of a kernel's name */
+    Table farewells; /* by their callbacks */
 } Device;
 
 /* The device lives in `arena`, which it takes over, leaving it empty. */
@@ -27,6 +28,9 @@ void device_release(Device *device);
 
 /* Holds the mutex until `scratch` is freed. Meanwhile the device's arena fails as `scratch` does. */
 void device_lock(Device *device, Arena *scratch);
+
+/* Has `callback` called once, however often it is given, just before the context is released. */
+void device_on_closing(Device *device, Arena *scratch, void (*callback)(cl_context context));
 
 /* An in-order queue that lasts as long as the arena. */
 cl_command_queue device_queue(const Device *device, Arena *arena);

@@ -1,0 +1,136 @@
+/* Lowering for backends. A first pass over the model has given every edge a value, which tells the
+ * partitioner its type. If backends then claim anything, a second pass makes each of their regions one call.
+ * Both passes add to the same graph, where what the second leaves unused is dead. */
+#include "ir/plan.h"
+#include "lower/operator.h"
+
+static HostTensor tensor_of(Lowering *l, Value value)
+{
+    int64_t *dims = NEW_ARRAY(l->arena, int64_t, rank_of(value));
+    for (int axis = 0; axis < rank_of(value); axis++)
+        dims[axis] = size_of(value, axis);
+    return (HostTensor){value->type, rank_of(value), dims, shape_count(&value->shape),
+                        value->kind == PRIM_CONSTANT ? value->data : NULL};
+}
+
+static void describe_edges(Lowering *l, Edges edges)
+{
+    for (int k = 0; k < edges.count; k++) {
+        const Edge *edge = edges.at[k];
+        Value value = edge ? l->values[edge->id] : NULL;
+        if (value)
+            partition_describe(l->options->partition, edge, tensor_of(l, value), value->known);
+        else if (edge && edge->constant)
+            partition_describe(l->options->partition, edge, *edge->constant, true);
+    }
+}
+
+/* The call is a placeholder, which the second pass replaces. */
+void lower_custom(Lowering *l, const Node *node)
+{
+    describe_edges(l, node->inputs);
+    const fusecl_shape *shapes = partition_infer(l->options->partition, node);
+    Prim *call = ir_call(l->ir, NEW(l->arena, Call), NULL, 0);
+    for (int k = 0; k < node->outputs.count; k++) {
+        if (!node->outputs.at[k])
+            continue;
+        Shape shape = shape_of(l->x, shapes[k].rank, shapes[k].dims);
+        l->values[node->outputs.at[k]->id] = ir_result(l->ir, call, k, shapes[k].type, &shape);
+    }
+}
+
+static void enqueue(const Call *call, void *queue, void *const *buffers, Trap *trap)
+{
+    (void)queue;
+    outline_enqueue(call->state, buffers, trap);
+}
+
+static const Call *make_call(Lowering *l, const Outline *outline)
+{
+    const Origin **origins = NEW_ARRAY(l->arena, const Origin *, outline->nodes.count);
+    for (int i = 0; i < outline->nodes.count; i++)
+        origins[i] = lower_origin(l, outline->nodes.at[i]);
+    int64_t *result_bytes = NEW_ARRAY(l->arena, int64_t, outline->outputs.count);
+    for (int k = 0; k < outline->outputs.count; k++)
+        result_bytes[k] = prim_bytes(lower_edge(l, outline->outputs.at[k]));
+    Call *call = NEW(l->arena, Call);
+    *call = (Call){.backend = outline->backend->hooks.name,
+                   .origins = origins,
+                   .origin_count = outline->nodes.count,
+                   .scratch_bytes = (int64_t)outline->region->scratch_bytes,
+                   .enqueue = enqueue,
+                   .state = (void *)outline,
+                   .result_count = outline->outputs.count,
+                   .result_bytes = result_bytes};
+    return call;
+}
+
+/* The outputs still have their values from the first pass, and so their shapes over the free dimensions. */
+static void lower_call(Lowering *l, const Outline *outline)
+{
+    Value *inputs = NEW_ARRAY(l->arena, Value, outline->inputs.count);
+    for (int i = 0; i < outline->inputs.count; i++)
+        inputs[i] = lower_edge(l, outline->inputs.at[i]);
+    Prim *call = ir_call(l->ir, make_call(l, outline), inputs, outline->inputs.count);
+    for (int k = 0; k < outline->outputs.count; k++) {
+        Value *value = &l->values[outline->outputs.at[k]->id];
+        *value = ir_result(l->ir, call, k, (*value)->type, &(*value)->shape);
+    }
+}
+
+static void replace_outputs(Lowering *l, const Outline *outline)
+{
+    Value *results = NEW_ARRAY(l->arena, Value, outline->results.count);
+    for (int k = 0; k < outline->results.count; k++) {
+        Value output = lower_edge(l, outline->outputs.at[k]);
+        results[k] = lower_edge(l, outline->results.at[k]);
+        if (results[k]->type != output->type || !shape_matches(&results[k]->shape, &output->shape))
+            fail(l->arena->trap, FUSECL_INVALID_ARGUMENT, "backend '%s' replaced an output of %s by %s",
+                 outline->backend->hooks.name, describe(l, output), describe(l, results[k]));
+    }
+    for (int k = 0; k < outline->results.count; k++)
+        l->values[outline->outputs.at[k]->id] = results[k];
+}
+
+static void lower_outline(Lowering *l, const Outline *outline)
+{
+    for (int i = 0; i < outline->before.count; i++)
+        lower_node(l, outline->before.at[i]);
+    lower_call(l, outline);
+    for (int i = 0; i < outline->after.count; i++)
+        lower_node(l, outline->after.at[i]);
+    replace_outputs(l, outline);
+}
+
+static void make_room_for_edges(Lowering *l, int count)
+{
+    Value *values = NEW_ARRAY(l->arena, Value, count);
+    bool *needed = NEW_ARRAY(l->arena, bool, count);
+    for (int id = 0; id < count; id++) {
+        values[id] = id < l->model->edge_count ? l->values[id] : NULL;
+        needed[id] = id >= l->model->edge_count || l->needed[id];
+    }
+    l->values = values;
+    l->needed = needed;
+}
+
+void lower_regions(Lowering *l)
+{
+    const Graph *graph = &l->model->graph;
+    for (int i = 0; i < graph->nodes.count; i++) {
+        describe_edges(l, graph->nodes.at[i]->inputs);
+        describe_edges(l, graph->nodes.at[i]->outputs);
+    }
+    const Units *units = partition_run(l->options->partition);
+    if (!units)
+        return;
+
+    make_room_for_edges(l, units->edge_count);
+    for (int i = 0; i < units->order.count; i++) {
+        Unit unit = units->order.at[i];
+        if (unit.outline)
+            lower_outline(l, unit.outline);
+        else if (lower_is_needed(l->needed, unit.node))
+            lower_node(l, unit.node);
+    }
+}
