@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(fusecl VERSION 0.1.0 DESCRIPTION "Runs ONNX models on OpenCL devices" LANGUAGES C)
 
 option(FUSECL_BUILD_CLI "Build the fusecl command" ${PROJECT_IS_TOP_LEVEL})
+option(FUSECL_BUILD_CLBLAST "Build libfusecl-clblast, if CLBlast is found" ON)
 option(FUSECL_BUILD_TESTS "Offer the target `tests`" OFF)
 option(FUSECL_FETCH_DEPENDENCIES "Download nanopb, xxHash and the OpenCL headers" ${CMAKE_CROSSCOMPILING})
 
@@ -39,6 +40,9 @@ set_source_files_properties(src/api/version.c PROPERTIES COMPILE_DEFINITIONS VER
 embed_kernels(fusecl_objects)
 
 include(cmake/libraries.cmake)
+if(FUSECL_BUILD_CLBLAST)
+    include(cmake/clblast.cmake)
+endif()
 if(FUSECL_BUILD_CLI)
     include(cmake/cli.cmake)
 endif()

@@ -20,11 +20,14 @@ typedef struct Strings {
     int count;
 } Strings;
 
+typedef enum Matmul { MATMUL_AUTO, MATMUL_CLBLAST, MATMUL_GENERATED } Matmul;
+
 typedef struct Options {
     void (*command)(const struct Options *options);
     const char *model, *device, *output_folder;
     Strings inputs, shapes;
     fusecl_session_options session;
+    Matmul matmul;
     int runs;
     bool protobuf, json, source, dot;
 } Options;
@@ -51,6 +54,7 @@ typedef struct Job {
     fusecl_tensor **inputs, **outputs;
     size_t input_count, output_count;
     double load_ms; /* loading the model and creating the session */
+    bool has_run;
 } Job;
 
 /* The inputs are those that -i gives. Any other that has no default is still NULL. */

@@ -1,6 +1,8 @@
 #include "cli.h"
 
+#include <fusecl/clblast.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 static void print_warning(void *user, fusecl_log_level level, const char *message)
 {
@@ -12,11 +14,29 @@ static void print_warning(void *user, fusecl_log_level level, const char *messag
     fputc('\n', stderr);
 }
 
+/* NULL for none. */
+static const fusecl_backend *choose_backend(Matmul matmul)
+{
+#ifdef HAS_CLBLAST
+    if (matmul != MATMUL_GENERATED)
+        return fusecl_clblast_backend(matmul == MATMUL_AUTO ? FUSECL_CLBLAST_AUTO : FUSECL_CLBLAST_ALWAYS);
+#else
+    if (matmul == MATMUL_CLBLAST)
+        die("this fusecl was built without CLBlast: install it (on Debian and Ubuntu: apt install "
+            "libclblast-dev) and build again");
+#endif
+    return NULL;
+}
+
 Job job_open(const Options *options)
 {
     Job job = {.options = options};
     fusecl_error error;
     const fusecl_host *host = FUSECL_OPTIONS(fusecl_host, .log = print_warning);
+    const fusecl_backend *backend = choose_backend(options->matmul);
+    fusecl_session_options session = options->session;
+    session.backends = &backend;
+    session.backend_count = backend != NULL;
 
     /* The model goes first, so that a bad file is reported without the wait for a driver. */
     double start = now_ms();
@@ -30,8 +50,8 @@ Job job_open(const Options *options)
           NULL, &error);
 
     start = now_ms();
-    check(fusecl_session_create(job.device, job.model, &options->session, &job.session, &error),
-          options->model, &error);
+    check(fusecl_session_create(job.device, job.model, &session, &job.session, &error), options->model,
+          &error);
     job.load_ms += now_ms() - start;
 
     job.input_count = fusecl_model_input_count(job.model);
@@ -42,12 +62,36 @@ Job job_open(const Options *options)
     return job;
 }
 
-void job_run(Job *job)
+static void run(Job *job)
 {
     fusecl_error error;
     check(fusecl_session_run(job->session, job->inputs, job->input_count, job->outputs, job->output_count,
                              &error),
           job->options->model, &error);
+}
+
+/* CLBlast compiles during the first run, and prints its build logs to standard output, which is for results.
+ */
+static void run_with_output_diverted(Job *job)
+{
+    fflush(stdout);
+    int output = dup(STDOUT_FILENO);
+    if (output < 0)
+        die("standard output is closed");
+    dup2(STDERR_FILENO, STDOUT_FILENO);
+    run(job);
+    fflush(stdout);
+    dup2(output, STDOUT_FILENO);
+    close(output);
+}
+
+void job_run(Job *job)
+{
+    if (job->has_run)
+        run(job);
+    else
+        run_with_output_diverted(job);
+    job->has_run = true;
 }
 
 const fusecl_plan *job_plan(Job *job)

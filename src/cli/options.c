@@ -27,7 +27,7 @@ static const Command COMMANDS[] = {
 };
 
 /* A flag with a short form has that letter as its key. */
-enum { FORMAT = 256, RUNS, SOURCE, DOT, JSON, DEVICE, SHAPE, SCHEDULE, NO_FUSE };
+enum { FORMAT = 256, RUNS, SOURCE, DOT, JSON, DEVICE, SHAPE, SCHEDULE, MATMUL, NO_FUSE };
 
 typedef struct Flag {
     int key;
@@ -47,6 +47,7 @@ static const Flag FLAGS[] = {
     {DEVICE, MODEL_COMMANDS, "device", "N|NAME", "a number from `fusecl devices`, or part of a name"},
     {SHAPE, MODEL_COMMANDS, "shape", "NAME=1x3x8x8", "the shape of an input with free dimensions"},
     {SCHEDULE, MODEL_COMMANDS, "schedule", "NAME", "auto, cpu, mali, adreno, intel or amd"},
+    {MATMUL, MODEL_COMMANDS, "matmul", "NAME", "who runs matrix products: auto, clblast or generated"},
     {NO_FUSE, MODEL_COMMANDS, "no-fuse", NULL, "one kernel for each operator"},
     {'h', DEVICES | MODEL_COMMANDS, "help", NULL, "show this help"},
 };
@@ -116,6 +117,15 @@ bool shape_parse(const char *text, Shape *shape)
     return true;
 }
 
+static Matmul parse_matmul(const Command *command, const char *name)
+{
+    static const char *const NAMES[] = {"auto", "clblast", "generated"};
+    for (Matmul matmul = MATMUL_AUTO; matmul <= MATMUL_GENERATED; matmul++)
+        if (!strcmp(name, NAMES[matmul]))
+            return matmul;
+    misuse(command, "--matmul is auto, clblast or generated, not '%s'", name);
+}
+
 static void apply(const Command *command, Options *options, int key, const char *argument)
 {
     char *end;
@@ -128,6 +138,7 @@ static void apply(const Command *command, Options *options, int key, const char 
     case JSON: options->json = true; break;
     case DEVICE: options->device = argument; break;
     case SCHEDULE: options->session.schedule = argument; break;
+    case MATMUL: options->matmul = parse_matmul(command, argument); break;
     case NO_FUSE: options->session.no_fuse = true; break;
     case FORMAT:
         options->protobuf = !strcmp(argument, "pb");
