@@ -8,3 +8,9 @@ endif()
 
 add_executable(classify classify.c)
 target_link_libraries(classify PRIVATE fusecl::fusecl)
+
+# A backend needs OpenCL's headers, but not its library.
+find_path(OPENCL_INCLUDE_DIR CL/cl.h REQUIRED)
+add_library(example_backend STATIC backend.c)
+target_include_directories(example_backend SYSTEM PRIVATE ${OPENCL_INCLUDE_DIR})
+target_link_libraries(example_backend PRIVATE fusecl::fusecl m)
