@@ -1,0 +1,11 @@
+/* The pipeline from primitives to a plan. */
+#ifndef FUSECL_API_COMPILE_H
+#define FUSECL_API_COMPILE_H
+
+#include "ir/plan.h"
+#include "ir/target.h"
+
+/* The plan lives in the graph's arena. */
+Plan *compile_graph(Ir *ir, const Target *target);
+
+#endif

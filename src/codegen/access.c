@@ -1,0 +1,212 @@
+/* Loads and stores. Most vector addresses are one scalar plus a constant for each lane. Where those constants
+ * lie close together, whole vectors are moved and then shuffled, which serves contiguous, reversed, strided
+ * and interleaved data alike. */
+#include "base/arith.h"
+#include "codegen/emitter.h"
+
+#include <stdlib.h>
+
+typedef struct Address {
+    Expr base;
+    Inst *scattered; /* or else, a vector of addresses that follow no pattern */
+    int lanes;
+    int64_t offsets[MAX_LANES];
+} Address;
+
+/* One lane of a value, and where a store puts it. */
+typedef struct Element {
+    Inst *value;
+    int lane;
+    Buffer *buffer;
+    Expr base;
+    int64_t offset;
+    int serial;
+} Element;
+
+static Address split_address(Emitter *e, Expr whole)
+{
+    Exprs *x = e->x;
+    Inst *value = emit_index(e, whole);
+    Expr pattern = expr_int(x, whole->constant);
+    for (int i = 0; i < (whole->kind == EXPR_SUM ? whole->term_count : 1); i++) {
+        Term term = whole->kind == EXPR_SUM ? whole->terms[i] : (Term){1, whole};
+        if (term.atom->vars == var_bit(LANE_VAR) && !term.atom->symbolic)
+            pattern = expr_add(x, pattern, expr_scale(x, term.atom, term.scale));
+    }
+    Address address = {.base = expr_sub(x, whole, pattern), .lanes = value->lanes};
+    address.scattered = emit_index(e, address.base)->lanes > 1 ? value : NULL;
+    for (int lane = 0; lane < address.lanes; lane++)
+        address.offsets[lane] = expr_evaluate(pattern, (int64_t[LANE_VAR + 1]){[LANE_VAR] = lane});
+    return address;
+}
+
+static bool is_contiguous(const Address *address)
+{
+    bool contiguous = !address->scattered;
+    for (int lane = 0; lane < address->lanes; lane++)
+        contiguous &= address->offsets[lane] == address->offsets[0] + lane;
+    return contiguous;
+}
+
+/* A vector of lanes from other values. */
+static Inst *compose(Kernel *k, const Element *elements, int count)
+{
+    Inst *sources[MAX_LANES + 1] = {0};
+    Text text = {.arena = k->arena};
+    bool whole = elements[0].value->lanes == count;
+    int distinct = 0;
+    for (int i = 0; i < count; i++) {
+        int source = 0;
+        while (sources[source] && sources[source] != elements[i].value)
+            source++;
+        distinct += !sources[source];
+        sources[source] = elements[i].value;
+        whole &= !source && elements[i].lane == i;
+        text_printf(&text, "%s$%d", i ? ", " : count > 1 ? "($T)(" : "", source);
+        if (elements[i].value->lanes > 1)
+            text_printf(&text, ".s%x", elements[i].lane);
+    }
+    if (whole)
+        return sources[0];
+    text_printf(&text, "%s", count > 1 ? ")" : "");
+    Inst *vector = emit_lanes(k, sources[0]->type, count, text_string(&text), sources);
+    vector->cost = distinct;
+    return vector;
+}
+
+static Inst *lane_of(Kernel *k, Inst *value, int lane)
+{
+    return compose(k, &(Element){.value = value, .lane = value->lanes > 1 ? lane : 0}, 1);
+}
+
+static Type storage_type(const Buffer *buffer)
+{
+    return buffer->type == FUSECL_BOOL ? FUSECL_UINT8 : buffer->type;
+}
+
+static Parameter *parameter_of(Emitter *e, Buffer *buffer)
+{
+    return kernel_parameter(e->k, buffer, NULL, storage_type(buffer));
+}
+
+static int widest_within(int64_t count)
+{
+    int lanes = MAX_LANES;
+    while (lanes > count)
+        lanes /= 2;
+    return lanes;
+}
+
+/* ---- Loads ---- */
+
+static Inst *load_run(Emitter *e, Buffer *buffer, Inst *start, int lanes)
+{
+    bool half = buffer->type == FUSECL_FLOAT16;
+    const char *text = half ? "vload_half$N(0, &$0[$1])" : lanes > 1 ? "vload$N(0, &$0[$1])" : "$0[$1]";
+    Inst *value = emit_lanes(e->k, half ? FUSECL_FLOAT32 : storage_type(buffer), lanes, text,
+                             ARGS(parameter_of(e, buffer)->name, start));
+    value->stem = "x";
+    return value;
+}
+
+static Inst *load_lanes(Emitter *e, Buffer *buffer, const Address *address)
+{
+    int64_t lowest = address->offsets[0], highest = lowest;
+    for (int lane = 0; lane < address->lanes; lane++) {
+        lowest = min64(lowest, address->offsets[lane]);
+        highest = max64(highest, address->offsets[lane]);
+    }
+    /* Runs stay between the lowest and the highest address, and so within the buffer. */
+    int64_t span = highest - lowest + 1;
+    int width = widest_within(min64(span, address->lanes));
+    if (address->scattered || 2 * ceil_div(span, width) > address->lanes)
+        width = 1;
+    Element elements[MAX_LANES] = {0};
+    for (int lane = 0; lane < address->lanes; lane++) {
+        int64_t start = lowest + min64((address->offsets[lane] - lowest) / width * width, span - width);
+        Inst *at = address->scattered ? lane_of(e->k, address->scattered, lane)
+                                      : emit_index(e, expr_offset(e->x, address->base, start));
+        elements[lane] =
+            (Element){.value = load_run(e, buffer, at, width), .lane = (int)(address->offsets[lane] - start)};
+    }
+    return compose(e->k, elements, address->lanes);
+}
+
+Inst *emit_load(Emitter *e, Buffer *buffer, Expr address)
+{
+    Address parts = split_address(e, address);
+    Inst *value = emit_convert(e->k, register_type(storage_type(buffer)), load_lanes(e, buffer, &parts));
+    return buffer->type == FUSECL_BOOL ? emit_cast(e->k, FUSECL_BOOL, FUSECL_UINT8, value) : value;
+}
+
+/* ---- Stores ---- */
+
+static void store_run(Emitter *e, Buffer *buffer, Inst *start, Inst *value)
+{
+    Parameter *parameter = parameter_of(e, buffer);
+    const char *function = buffer->type == FUSECL_FLOAT16 ? "vstore_half" : "vstore";
+    const char *text = value->lanes > 1
+                           ? arena_printf(e->k->arena, "%s%d($2, 0, &$0[$1])", function, value->lanes)
+                       : buffer->type == FUSECL_FLOAT16 ? "vstore_half($2, 0, &$0[$1])"
+                                                        : "$0[$1] = $2";
+    parameter->written = true;
+    emit_statement(e->k, text, ARGS(parameter->name, start, value));
+    e->k->cost += e->k->block->times; /* a store costs two loads */
+}
+
+static Inst *as_stored(Kernel *k, const Buffer *buffer, Inst *value)
+{
+    if (buffer->type == FUSECL_BOOL)
+        value = emit_cast(k, FUSECL_INT32, FUSECL_BOOL, value);
+    return buffer->type == FUSECL_FLOAT16 ? value : emit_convert(k, storage_type(buffer), value);
+}
+
+static int by_address(const void *a, const void *b)
+{
+    const Element *p = a, *q = b;
+    if (p->buffer != q->buffer)
+        return p->buffer->id - q->buffer->id;
+    if (p->base != q->base)
+        return p->base->hash < q->base->hash ? -1 : 1;
+    return p->offset != q->offset ? (p->offset < q->offset ? -1 : 1) : p->serial - q->serial;
+}
+
+/* Lanes of different values that land side by side, as columns of a table do, are stored together. */
+static void store_elements(Emitter *e, Element *elements, int count)
+{
+    qsort(elements, (size_t)count, sizeof *elements, by_address);
+    for (const Element *first = elements, *end = elements + count; first < end;) {
+        int run = 1;
+        while (run < e->schedule->lanes && first + run < end && first[run].buffer == first->buffer &&
+               first[run].base == first->base && first[run].offset == first->offset + run)
+            run++;
+        run = widest_within(run);
+        store_run(e, first->buffer, emit_index(e, expr_offset(e->x, first->base, first->offset)),
+                  compose(e->k, first, run));
+        first += run;
+    }
+}
+
+void emit_writes(Emitter *e, const Writes *writes)
+{
+    Kernel *k = e->k;
+    VEC(Element) loose = {0};
+    for (const Write *write = writes->at; write < writes->at + writes->count; write++) {
+        Address address = split_address(e, write->address);
+        Inst *value = as_stored(k, write->buffer, write->value);
+        if (address.lanes > 1 && is_contiguous(&address)) {
+            store_run(e, write->buffer, emit_index(e, expr_offset(e->x, address.base, address.offsets[0])),
+                      emit_splat(k, value, address.lanes));
+            continue;
+        }
+        for (int lane = 0; lane < address.lanes; lane++)
+            if (address.scattered)
+                store_run(e, write->buffer, lane_of(k, address.scattered, lane), lane_of(k, value, lane));
+            else
+                PUSH(k->arena, loose,
+                     (Element){value, value->lanes > 1 ? lane : 0, write->buffer, address.base,
+                               address.offsets[lane], loose.count});
+    }
+    if (loose.count)
+        store_elements(e, loose.at, loose.count);
+}

@@ -1,0 +1,197 @@
+/* The contraction skeleton. A work-item holds a tile of sums in registers:
+ *
+ *     for each tile
+ *         for each position on the summed axes          the channel axis innermost
+ *             for each row, tap and vector              unrolled
+ *                 sum[row][vector] += a[row, tap] * b[tap, vector]
+ *         for each row and vector                       unrolled
+ *             store the epilogue of sum[row][vector]
+ *
+ * The operands are ordinary values, so equal loads within the tile are made once. */
+#include "codegen/emitter.h"
+
+typedef struct Tiling {
+    const Prim *node;
+    const Tile *tile;
+    const Shape *space; /* the result's axes, then the summed ones */
+    Index at;           /* but for the axes of rows and lanes */
+    Expr row_tile, lane_tile;
+} Tiling;
+
+static Shape row_shape(const Tiling *t)
+{
+    Shape rows = {0};
+    for (int axis = 0; axis < t->node->shape.rank; axis++)
+        if (t->tile->row_axes >> axis & 1)
+            rows.dims[rows.rank++] = t->space->dims[axis];
+    return rows;
+}
+
+/* The last tile is moved back to end with the rows. If they may be fewer than a tile, the last is repeated.
+ */
+static void set_row(Emitter *e, const Tiling *t, int row, Index *index)
+{
+    Exprs *x = e->x;
+    Shape rows = row_shape(t);
+    int count = t->tile->rows;
+    Expr length = shape_volume(x, &rows), coordinates[MAX_RANK];
+    bool whole = length->lo >= count || (length->value >= count && expr_typical(length) > 4 * (int64_t)count);
+    Expr position = whole ? tile_lane_position(x, length, count, t->row_tile, expr_int(x, row))
+                          : expr_min(x, expr_offset(x, expr_scale(x, t->row_tile, count), row),
+                                     expr_offset(x, length, -1));
+    expr_unflatten(x, rows.rank, rows.dims, position, coordinates);
+    for (int axis = 0, next = 0; axis < t->node->shape.rank; axis++)
+        if (t->tile->row_axes >> axis & 1)
+            index->at[axis] = coordinates[next++];
+}
+
+static Expr vector_number(Emitter *e, const Tiling *t, int vector)
+{
+    return expr_offset(e->x, expr_scale(e->x, t->lane_tile, t->tile->vectors), vector);
+}
+
+static Index position_of(Emitter *e, const Tiling *t, int row, int vector)
+{
+    const Tile *tile = t->tile;
+    Index index = t->at;
+    set_row(e, t, row, &index);
+    if (tile->lane_axis >= 0)
+        index.at[tile->lane_axis] = tile_lane_position(e->x, t->space->dims[tile->lane_axis], tile->lanes,
+                                                       vector_number(e, t, vector), lane_var(e, tile->lanes));
+    return index;
+}
+
+static Inst *second_operand(Emitter *e, const Tiling *t, Index index, int vector)
+{
+    const Tile *tile = t->tile;
+    const Prim *b = t->node->inputs[1];
+    if (!tile->packed || is_loaded(e, b)) {
+        for (int axis = 0; axis < b->shape.rank; axis++)
+            index.at[axis] = b->varies >> axis & 1 ? index.at[axis] : expr_int(e->x, 0);
+        return value_at(e, b, &index);
+    }
+    index.at[tile->lane_axis] =
+        expr_add(e->x, expr_scale(e->x, vector_number(e, t, vector), tile->lanes), lane_var(e, tile->lanes));
+    index = tile_packed_index(e->x, tile, &b->inputs[0]->shape, &index);
+    return value_at(e, b->inputs[0], &index);
+}
+
+/* ---- Loops ---- */
+
+static void open_tiles(Emitter *e, Tiling *t)
+{
+    Exprs *x = e->x;
+    const Tile *tile = t->tile;
+    Expr extents[MAX_RANK + 2], counters[MAX_RANK + 2], *owners[MAX_RANK + 2];
+    Expr lane_length = tile->lane_axis < 0 ? expr_int(x, 1) : t->space->dims[tile->lane_axis];
+    Shape rows = row_shape(t);
+    int count = 0;
+    /* Axes that choose among second operands go outside everything. */
+    for (int inner = 0; inner < 2; inner++) {
+        for (int axis = 0; axis < t->node->shape.rank; axis++)
+            if (axis != tile->lane_axis && !(tile->row_axes >> axis & 1) &&
+                inner != (int)(t->node->inputs[1]->varies >> axis & 1)) {
+                extents[count] = t->space->dims[axis];
+                owners[count++] = &t->at.at[axis];
+            }
+        if (inner) {
+            extents[count] = expr_ceil_div(x, shape_volume(x, &rows), tile->rows);
+            owners[count++] = &t->row_tile;
+        }
+        if (inner != tile->lanes_outside) {
+            extents[count] = expr_ceil_div(x, lane_length, (int64_t)tile->lanes * tile->vectors);
+            owners[count++] = &t->lane_tile;
+        }
+    }
+    double depth = shape_typical(t->space) / shape_typical(&t->node->shape);
+    open_nest(e, count, extents, tile->rows * tile->vectors * (depth + e->group->size), counters);
+    for (int i = 0; i < count; i++)
+        *owners[i] = counters[i];
+}
+
+/* Skips what lies wholly in the first operand's padding. `known` has the axes that are the same for the whole
+ * tile and already have their counters, and `fresh` those that got them last. */
+static void skip_padding(Emitter *e, const Tiling *t, uint64_t known, uint64_t fresh)
+{
+    const Prim *a = t->node->inputs[0];
+    for (int i = 0; prim_is_view(a) && !a->view->fill.i && i < a->view->guard_count; i++) {
+        Expr guard = a->view->guards[i];
+        if (guard->vars & ~known || !(guard->vars & fresh))
+            continue;
+        guard = expr_substitute(e->x, guard, t->at.at, MAX_RANK);
+        open_branch(e->k, emit_guard(e, guard));
+        PUSH(e->k->arena, e->assumed, guard);
+    }
+}
+
+static void open_sums(Emitter *e, Tiling *t)
+{
+    const Tile *tile = t->tile;
+    uint64_t known = (var_bit(t->node->shape.rank) - 1) & ~(uint64_t)tile->row_axes &
+                     ~(tile->lane_axis < 0 ? 0 : var_bit(tile->lane_axis));
+    skip_padding(e, t, known, known);
+    for (int axis = t->node->shape.rank; axis < t->space->rank; axis++)
+        if (axis != tile->unrolled_axis && axis != tile->channel_axis) {
+            t->at.at[axis] = open_counter(e, t->space->dims[axis]);
+            skip_padding(e, t, known |= var_bit(axis), var_bit(axis));
+        }
+    if (tile->channel_axis >= 0)
+        t->at.at[tile->channel_axis] = open_counter(e, t->space->dims[tile->channel_axis]);
+}
+
+/* ---- The tile ---- */
+
+static void multiply_add(Kernel *k, Type type, Inst *sum, Inst *a, Inst *b)
+{
+    if (type_is_float(type)) /* one expression, which the compiler may contract */
+        emit_statement(k, "$0 += $1 * $2", ARGS(sum, a, b));
+    else
+        emit_statement(k, "$0 = $1",
+                       ARGS(sum, emit_op(k, OP_ADD, type,
+                                         ARGS(emit_here(k, sum), emit_op(k, OP_MUL, type, ARGS(a, b))))));
+}
+
+static void accumulate(Emitter *e, const Tiling *t, Inst *const *sums)
+{
+    const Tile *tile = t->tile;
+    int64_t taps = tile->unrolled_axis < 0 ? 1 : t->space->dims[tile->unrolled_axis]->value;
+    for (int row = 0; row < tile->rows; row++)
+        for (int64_t tap = 0; tap < taps; tap++)
+            for (int vector = 0; vector < tile->vectors; vector++) {
+                Index index = position_of(e, t, row, vector);
+                if (tile->unrolled_axis >= 0)
+                    index.at[tile->unrolled_axis] = expr_int(e->x, tap);
+                Inst *a = value_at(e, t->node->inputs[0], &index), *b = second_operand(e, t, index, vector);
+                multiply_add(e->k, t->node->type, sums[row * tile->vectors + vector], a, b);
+            }
+}
+
+void emit_contraction(Emitter *e)
+{
+    Kernel *k = e->k;
+    const Prim *node = e->group->contraction;
+    const Tile *tile = node->tile;
+    Tiling t = {.node = node, .tile = tile, .space = &node->inputs[0]->shape};
+    open_tiles(e, &t);
+
+    int count = tile->rows * tile->vectors;
+    Inst **sums = NEW_ARRAY(k->arena, Inst *, count);
+    for (int i = 0; i < count; i++)
+        sums[i] =
+            emit_variable(k, "sum", emit_splat(k, emit_literal(k, node->type, (Scalar){0}), tile->lanes));
+    const Block *block = k->block;
+    open_sums(e, &t);
+    accumulate(e, &t, sums);
+    close_blocks(k, block);
+    e->assumed.count = 0;
+    e->values = (Table){0};
+
+    Writes writes = {0};
+    for (int i = 0; i < count; i++) {
+        Index index = position_of(e, &t, i / tile->vectors, i % tile->vectors);
+        Index position = index_substitute(e->x, e->group->inverse, &index);
+        e->product = sums[i];
+        collect_writes(e, &position, &writes);
+    }
+    emit_writes(e, &writes);
+}

@@ -1,0 +1,73 @@
+/* What the skeletons are built from. A skeleton opens loops, whose counters are variables of index
+ * expressions, and then asks for one thing: the value of a node at an index. If the index has the lane
+ * variable in it, the value is a vector. Prologues, epilogues and inlined scalars all follow from that. */
+#ifndef FUSECL_CODEGEN_EMITTER_H
+#define FUSECL_CODEGEN_EMITTER_H
+
+#include "codegen/kernel.h"
+#include "ir/group.h"
+
+enum { LANE_VAR = VIEW_VARS }; /* the variables of loops and gathers come after it */
+
+typedef struct Emitter {
+    Kernel *k;
+    Exprs *x;
+    const Schedule *schedule;
+    const Target *target;
+    Type index_type;
+    bool overflowed; /* an index needs more than 32 bits */
+    bool shared;     /* work-items must check that they are in the group's range */
+    Expr items;      /* the work-items that the groups so far have taken */
+    VEC(Inst *) vars;
+    Table indices;
+
+    /* The present group */
+    const Group *group;
+    Table loads, members, values;
+    Block *top;        /* its outermost block */
+    VEC(Expr) assumed; /* guards that hold in the present block */
+    Inst *product;     /* the contraction's value, in an epilogue */
+} Emitter;
+
+/* ---- index.c ---- */
+
+Inst *emit_index(Emitter *e, Expr expr);
+/* Whether an expression is zero or more. */
+Inst *emit_guard(Emitter *e, Expr guard);
+Expr lane_var(Emitter *e, int lanes);
+/* A new variable for a value that lies in the range from 0 to extent - 1. */
+Expr bind_var(Emitter *e, Inst *value, Expr extent);
+/* Opens a loop, unless it would run only once, and returns its counter. */
+Expr open_counter(Emitter *e, Expr extent);
+/* Spreads a nest of independent loops, outermost first, over a new range of work-items. The inner ones stay
+ * loops, as far as the schedule wants. `work` is the cost of the body. */
+void open_nest(Emitter *e, int count, const Expr *extents, double work, Expr *counters);
+
+/* ---- access.c ---- */
+
+typedef struct Write {
+    Buffer *buffer;
+    Expr address;
+    Inst *value;
+} Write;
+
+typedef VEC(Write) Writes;
+
+Inst *emit_load(Emitter *e, Buffer *buffer, Expr address);
+void emit_writes(Emitter *e, const Writes *writes);
+
+/* ---- value.c ---- */
+
+void begin_group(Emitter *e, const Group *group);
+bool is_loaded(const Emitter *e, const Prim *node);
+Inst *value_at(Emitter *e, const Prim *node, const Index *index);
+/* Adds what the group must store for one position in its space. */
+void collect_writes(Emitter *e, const Index *position, Writes *writes);
+
+/* ---- The skeletons ---- */
+
+Inst *emit_reduction(Emitter *e, const Prim *node, const Index *index);
+void emit_pointwise(Emitter *e);
+void emit_contraction(Emitter *e);
+
+#endif

@@ -1,0 +1,107 @@
+/* The pointwise skeleton: loops over the group's space, in the order of its stores. In a group with
+ * reductions, the axes that tell rows apart come first, and a work-item takes whole rows.
+ *
+ * Vectors run along some neighbouring axes of that order, flattened. No rule could say which are best,
+ * through every broadcast, slice and transpose, so each choice is generated, and the cheapest kernel wins. */
+#include "codegen/emitter.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+typedef struct Order {
+    int axes[MAX_RANK];
+    int count;
+    int parallel; /* how many of them work-items may divide */
+} Order;
+
+/* The positions in the order over which vectors run. Empty for scalar code. */
+typedef struct Run {
+    int first, count;
+} Run;
+
+static Order choose_order(Exprs *x, const Group *group)
+{
+    const Store *store = group->stores.at;
+    Expr address = expr_substitute(x, store->place.address, store->index.at, MAX_RANK);
+    Order order = {0};
+    int64_t keys[MAX_RANK];
+    for (int axis = 0; axis < group->space.rank; axis++) {
+        if (expr_is(group->space.dims[axis], 1))
+            continue;
+        bool parallel = !group->has_rows || group->row_axes >> axis & 1;
+        keys[axis] = llabs(expr_stride(x, address, axis)) + (parallel ? 2 * MAX_TENSOR_ELEMENTS : 0);
+        order.parallel += parallel;
+        int i = order.count++;
+        for (; i > 0 && keys[order.axes[i - 1]] < keys[axis]; i--)
+            order.axes[i] = order.axes[i - 1];
+        order.axes[i] = axis;
+    }
+    return order;
+}
+
+/* Returns how many times the parallel loops turn in all. */
+static double emit_loops(Emitter *e, const Order *order, Run run, double work)
+{
+    Exprs *x = e->x;
+    Expr dims[MAX_RANK], turns[MAX_RANK], counters[MAX_RANK], length = expr_int(x, 1);
+    for (int i = 0; i < order->count; i++) {
+        bool in_run = i >= run.first && i < run.first + run.count;
+        dims[i] = e->group->space.dims[order->axes[i]];
+        turns[i] = in_run ? expr_int(x, 1) : dims[i];
+        length = in_run ? expr_mul(x, length, dims[i]) : length;
+    }
+    int lanes = schedule_lanes(e->schedule, length);
+    if (run.count)
+        turns[run.first] = expr_ceil_div(x, length, lanes);
+    open_nest(e, order->parallel, turns, work, counters);
+    double times = e->k->block->times;
+    for (int i = order->parallel; i < order->count; i++)
+        counters[i] = open_counter(e, turns[i]);
+    if (run.count) {
+        Expr position = tile_lane_position(x, length, lanes, counters[run.first], lane_var(e, lanes));
+        expr_unflatten(x, run.count, dims + run.first, position, counters + run.first);
+    }
+
+    Index position = ir_coordinates(x, &e->group->space);
+    for (int i = 0; i < order->count; i++)
+        position.at[order->axes[i]] = counters[i];
+    Writes writes = {0};
+    collect_writes(e, &position, &writes);
+    emit_writes(e, &writes);
+    return times;
+}
+
+typedef struct Choice {
+    Run run;
+    double cost, work;
+} Choice;
+
+static void try_run(const Emitter *e, const Order *order, Run run, Choice *best)
+{
+    Arena *scratch = arena_child(e->k->arena);
+    Emitter trial = {.k = kernel_create(scratch),
+                     .x = e->x,
+                     .schedule = e->schedule,
+                     .target = e->target,
+                     .index_type = e->index_type,
+                     .items = e->items};
+    begin_group(&trial, e->group);
+    double times = emit_loops(&trial, order, run, INFINITY);
+    if (trial.k->cost < 0.9 * best->cost) /* a later choice has worse locality, which the cost does not see */
+        *best = (Choice){run, trial.k->cost, trial.k->cost / times};
+    arena_free(scratch);
+}
+
+void emit_pointwise(Emitter *e)
+{
+    enum { MAX_RUN = 4 };
+    Order order = choose_order(e->x, e->group);
+    Choice best = {.cost = INFINITY};
+    for (int last = order.count - 1; last >= 0; last--) {
+        int limit = last < order.parallel ? 0 : order.parallel;
+        for (int first = last; first >= limit && last - first < MAX_RUN; first--)
+            try_run(e, &order, (Run){first, last - first + 1}, &best);
+    }
+    try_run(e, &order, (Run){0}, &best);
+    emit_loops(e, &order, best.run, best.work);
+}
