@@ -106,7 +106,7 @@ static void print_helper(Printer *p, const Inst *inst, const char *call)
         return;
     text_printf(&p->helpers, "#ifndef %s#define %s", guard, guard);
     for (const char *c = strstr(inst->helper, "static"); *c; c++)
-        if (*c == 'N' && c[-1] >= 'a' && c[-1] <= 'z')
+        if (*c == 'N' && (c[-1] == 't' || c[-1] == 'f')) /* floatN, uintN, halfN */
             text_printf(&p->helpers, "%s", width(p, inst->lanes));
         else
             text_append(&p->helpers, c, 1);
