@@ -35,8 +35,10 @@ static Expr gathered_value(Emitter *e, const Prim *gather, int k, const Index *i
 {
     Expr extent = gathered_extent(gather, k);
     Inst *last = emit_convert(e->k, FUSECL_INT64, emit_index(e, expr_offset(e->x, extent, -1)));
-    Inst *value =
-        emit(e->k, FUSECL_INT64, "clamp($0, 0L, $1)", ARGS(value_at(e, gather->inputs[1 + k], index), last));
+    Inst *value = value_at(e, gather->inputs[1 + k], index),
+         *zero = emit_literal(e->k, FUSECL_INT64, (Scalar){0});
+    value = emit_op(e->k, OP_MIN, FUSECL_INT64,
+                    ARGS(emit_op(e->k, OP_MAX, FUSECL_INT64, ARGS(value, zero)), last));
     return bind_var(e, emit_convert(e->k, e->index_type, value), extent);
 }
 
