@@ -14,7 +14,7 @@ Plan *compile_graph(Ir *ir, const Target *target)
 
     Schedule schedule = schedule_for(target);
     for (int i = 0; i < launches.count; i++)
-        if (!launches.at[i].step->call)
+        if (launches.at[i].groups.count)
             generate_kernel(ir->arena, &launches.at[i], &schedule, target, ir->exprs);
     plan_memory(ir->arena, plan, target);
     return plan;

@@ -86,6 +86,8 @@ static Inst *map_value(Emitter *e, const Prim *node, const Index *index)
     for (int i = 0; i < node->input_count; i++)
         operands[i] = value_at(e, node->inputs[i], index);
     Type from = node->inputs[node->input_count - 1]->type;
+    if (node->op == OP_BITCAST)
+        return emit(e->k, node->type, "as_$T($0)", ARGS(operands[0]));
     return node->op == OP_CAST ? emit_cast(e->k, node->type, from, operands[0])
                                : emit_op(e->k, node->op, from, operands);
 }

@@ -1,6 +1,7 @@
 #include "ir/evaluate.h"
 
 #include "base/arith.h"
+#include "ir/plan.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -98,6 +99,18 @@ static Scalar compute(const Evaluator *e, const Prim *node, Position position)
     return node->input_count > 1 ? gather(e, node, position) : element(e, node, position);
 }
 
+static void *compute_all(const Evaluator *e, Arena *arena, const Prim *node);
+
+static void *compute_call(const Evaluator *e, Arena *arena, const Prim *call)
+{
+    const void **inputs = NEW_ARRAY(arena, const void *, call->input_count);
+    for (int i = 0; i < call->input_count; i++)
+        inputs[i] = compute_all(e, arena, call->inputs[i]);
+    void *result = arena_alloc(arena, (size_t)*call->call->result_bytes, 1);
+    call->call->evaluate(call, inputs, result);
+    return result;
+}
+
 static void *compute_all(const Evaluator *e, Arena *arena, const Prim *node)
 {
     void *data = arena_alloc(arena, (size_t)prim_bytes(node), 1);
@@ -133,13 +146,16 @@ const void *ir_evaluate(Arena *arena, const Prim *node, const void *const *input
     const void *data = NULL;
     for (int i = 0; i < needed.count; i++) {
         const Prim *next = needed.at[i];
-        if (next->kind == PRIM_CALL || (next->kind == PRIM_INPUT && !inputs))
+        if ((next->call && !next->call->evaluate) || (next->kind == PRIM_INPUT && !inputs))
             fail(arena->trap, FUSECL_UNSUPPORTED,
                  "a value is needed on the host that only the device can compute");
+        if (next->kind == PRIM_CALL)
+            continue;
         if (next != node && (prim_is_view(next) || next->kind == PRIM_STORED || next->kind == PRIM_IOTA))
             continue;
         data = next->kind == PRIM_INPUT      ? inputs[next->number]
                : next->kind == PRIM_CONSTANT ? next->data
+               : next->kind == PRIM_RESULT   ? compute_call(&e, arena, next->inputs[0])
                                              : compute_all(&e, arena, next);
         table_add(arena, &e.values, key(next), (void *)data);
     }

@@ -2,6 +2,7 @@
 
 #include "base/arith.h"
 #include "ir/evaluate.h"
+#include "ir/plan.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -45,10 +46,16 @@ static uint64_t hash_exprs(uint64_t hash, const Expr *exprs, int count)
     return hash;
 }
 
+static uint64_t hash_call(const Call *call)
+{
+    return call && call->source ? hash_bytes(hash_string(call->name), call->sizes, sizeof call->sizes)
+                                : (uintptr_t)call;
+}
+
 static uint64_t hash_node(const Prim *node)
 {
     const uint64_t fields[] = {node->kind, node->type, node->op, (uint64_t)node->number,
-                               (uintptr_t)node->call};
+                               hash_call(node->call)};
     uint64_t hash = hash_exprs(hash_bytes(0, fields, sizeof fields), node->shape.dims, node->shape.rank);
     for (int i = 0; i < node->input_count; i++)
         hash = hash_mix(hash, node->inputs[i]->hash);
@@ -78,7 +85,8 @@ static bool same_node(const void *item, const void *key)
 {
     const Prim *a = item, *b = key;
     return a->kind == b->kind && a->type == b->type && a->op == b->op && a->number == b->number &&
-           a->call == b->call && shape_identical(&a->shape, &b->shape) && a->input_count == b->input_count &&
+           hash_call(a->call) == hash_call(b->call) && shape_identical(&a->shape, &b->shape) &&
+           a->input_count == b->input_count &&
            same_items(a->inputs, b->inputs, sizeof(Prim *) * (size_t)a->input_count) &&
            (!a->view || same_view(a->view, b->view)) &&
            (a->data == b->data || (is_small(a) && same_items(a->data, b->data, (size_t)prim_bytes(a))));

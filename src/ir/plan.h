@@ -24,7 +24,7 @@ typedef struct Buffer {
     const char *reason; /* why an activation is stored, and not fused into its readers */
 } Buffer;
 
-/* What a PRIM_CALL runs: work that someone other than the code generator enqueues. */
+/* What a PRIM_CALL runs: work that a backend enqueues, or a hand-written kernel. */
 typedef struct Call {
     const char *backend;
     const Origin *const *origins;
@@ -37,6 +37,13 @@ typedef struct Call {
     void *state;
     int result_count;
     const int64_t *result_bytes;
+
+    /* Of a hand-written kernel (opaque.h), which has one result and no scratch. See Step. */
+    const char *name, *source;
+    int64_t sizes[4]; /* the first is the number of work-items */
+    int size_count;
+    Op op;
+    void (*evaluate)(const Prim *node, const void *const *inputs, void *result);
 } Call;
 
 typedef struct Argument {

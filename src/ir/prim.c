@@ -80,6 +80,11 @@ Prim *ir_cast(Ir *ir, Prim *a, Type type)
     return a->type == type ? a : map(ir, OP_CAST, type, &a, 1);
 }
 
+Prim *ir_bitcast(Ir *ir, Prim *a, Type type)
+{
+    return map(ir, OP_BITCAST, type, &a, 1);
+}
+
 Prim *ir_concat(Ir *ir, Prim *const *pieces, int count, int axis)
 {
     Prim node = {.kind = PRIM_CONCAT, .type = pieces[0]->type, .shape = pieces[0]->shape, .number = axis};

@@ -114,6 +114,7 @@ Prim *ir_iota(Ir *ir, const Shape *shape, Expr value);
 /* Operands past the operation's arity are NULL. They broadcast as in NumPy, and must have one type. */
 Prim *ir_map(Ir *ir, Op op, Prim *a, Prim *b, Prim *c);
 Prim *ir_cast(Ir *ir, Prim *a, Type type);
+Prim *ir_bitcast(Ir *ir, Prim *a, Type type);
 /* The caller sees to it that the index is in range wherever the guards hold. */
 Prim *ir_view(Ir *ir, Prim *a, const Shape *shape, const View *view);
 /* A view whose index also uses ir_gathered(k, extent): the value of indices[k], an integer tensor that

@@ -13,6 +13,7 @@ static const struct {
     double (*function)(double);
 } OPS[OP_COUNT] = {
     [OP_CAST] = {{"cast", 1, ON_ANY, 1}, NULL},
+    [OP_BITCAST] = {{"bitcast", 1, ON_NUMBERS, 1}, NULL},
     [OP_NEG] = {{"neg", 1, ON_NUMBERS, 1}, NULL},
     [OP_ABS] = {{"fabs", 1, ON_NUMBERS, 1}, fabs},
     [OP_ADD] = {{"add", 2, ON_NUMBERS, 1}, NULL},
@@ -224,6 +225,11 @@ Scalar scalar_apply(Op op, Type to, Type from, const Scalar *operands)
 {
     if (op == OP_CAST)
         return cast(to, from, operands[0]);
+    if (op == OP_BITCAST) {
+        Scalar bits;
+        scalar_store(from, &bits, 0, operands[0]);
+        return scalar_load(to, &bits, 0);
+    }
     if (op == OP_SELECT)
         return operands[operands[0].i ? 1 : 2];
     Scalar a = operands[0], b = operands[OPS[op].info.arity - 1];

@@ -14,6 +14,8 @@ typedef union Scalar {
 typedef enum Op {
     /* To the map's own type. Floats become integers by truncation, saturating, and NaN becomes 0. */
     OP_CAST,
+    /* Likewise, keeping the bits: between a float of 32 or 64 bits and an integer as wide. */
+    OP_BITCAST,
     /* Any number */
     OP_NEG,
     OP_ABS,

@@ -173,7 +173,7 @@ static Buffer *operand_buffer(Fusion *f, const Prim *node)
 
 static void describe_call(Fusion *f, const Prim *node, Step *step)
 {
-    const Call *call = step->call = node->call;
+    const Call *call = node->call;
     for (int i = 0; i < call->origin_count; i++)
         PUSH(f->arena, step->origins, call->origins[i]);
     for (int i = 0; i < node->input_count; i++)
@@ -187,6 +187,16 @@ static void describe_call(Fusion *f, const Prim *node, Step *step)
         PUSH(f->arena, step->arguments,
              (Argument){results[k] ? results[k] : add_bytes(f, call->result_bytes[k]), true,
                         call->result_bytes[k]});
+    if (call->source) {
+        step->name = call->name;
+        step->source = call->source;
+        step->items = call->sizes[0];
+        step->group_size = 64;
+        for (int i = 0; i < call->size_count; i++)
+            PUSH(f->arena, step->sizes, call->sizes[i]);
+        return;
+    }
+    step->call = call;
     PUSH(f->arena, step->arguments, (Argument){add_bytes(f, call->scratch_bytes), true, call->scratch_bytes});
 }
 

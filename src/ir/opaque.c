@@ -1,0 +1,215 @@
+/* Beside each constructor is the plain C that the evaluator runs in place of its kernel. */
+#include "ir/opaque.h"
+
+#include "base/arith.h"
+#include "ir/intern.h"
+#include "kernels.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { MAX_ELEMENTS = 1 << 30 }; /* so that the sum of two positions fits an int */
+
+static const char *const TYPE_NAMES[] = {
+    [FUSECL_BOOL] = "uchar",    [FUSECL_UINT8] = "uchar",    [FUSECL_INT8] = "char",
+    [FUSECL_UINT16] = "ushort", [FUSECL_INT16] = "short",    [FUSECL_UINT32] = "uint",
+    [FUSECL_INT32] = "int",     [FUSECL_UINT64] = "ulong",   [FUSECL_INT64] = "long",
+    [FUSECL_FLOAT32] = "float", [FUSECL_FLOAT64] = "double",
+};
+
+static void check_size(Ir *ir, Type type, const Shape *shape)
+{
+    if (shape_count(shape) > MAX_ELEMENTS)
+        fail(ir->arena->trap, FUSECL_UNSUPPORTED,
+             "%s is past the limit of %d elements for sorts and scatters",
+             shape_describe(ir->arena, type, shape), MAX_ELEMENTS);
+}
+
+/* In the source, NAME is the kernel's name, and T the type of the first input. */
+static Prim *launch(Ir *ir, Call given, Prim *const *inputs, int count, Type type, const Shape *shape)
+{
+    check_size(ir, type, shape);
+    for (int i = 0; i < count; i++)
+        check_size(ir, inputs[i]->type, &inputs[i]->shape);
+    Call *call = COPY_ARRAY(ir->arena, Call, &given, 1);
+    Type first = inputs[0]->type;
+    call->name = arena_printf(ir->arena, "%s_%s", given.name, fusecl_type_name(first));
+    call->source =
+        arena_printf(ir->arena, "%s#define NAME %s\n#define T %s\n%s#undef NAME\n#undef T\n",
+                     first == FUSECL_FLOAT64 ? "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n" : "",
+                     call->name, TYPE_NAMES[first], given.source);
+    call->result_count = 1;
+    call->result_bytes = COPY_ARRAY(ir->arena, int64_t, &(int64_t){type_bytes(type, shape_count(shape))}, 1);
+    if (ir->origin) {
+        call->origins = COPY_ARRAY(ir->arena, const Origin *, &ir->origin, 1);
+        call->origin_count = 1;
+    }
+    return ir_result(ir, ir_call(ir, call, inputs, count), 0, type, shape);
+}
+
+static int64_t position_at(const void *positions, int64_t index)
+{
+    return scalar_load(FUSECL_INT32, positions, index).i;
+}
+
+/* ---- Sorting and searching ---- */
+
+static void merge_runs(const Prim *node, const void *const *inputs, void *result)
+{
+    const int64_t *sizes = node->call->sizes, length = sizes[1], width = sizes[2],
+                  kept = min64(width, sizes[3]);
+    Type type = node->inputs[0]->type;
+    for (int64_t row = 0; row < sizes[0]; row += length)
+        for (int64_t start = row, end = row + length; start < end; start += 2 * width) {
+            int64_t next[] = {start, start + width};
+            const int64_t last[] = {min64(next[0] + kept, end), min64(next[1] + kept, end)};
+            for (int32_t *out = (int32_t *)result + start; next[0] < last[0] || next[1] < last[1]; out++) {
+                bool second = next[0] == last[0] ||
+                              (next[1] < last[1] &&
+                               scalar_load(type, inputs[0], row + position_at(inputs[1], next[1])).i <
+                                   scalar_load(type, inputs[0], row + position_at(inputs[1], next[0])).i);
+                *out = (int32_t)position_at(inputs[1], next[second]++);
+            }
+        }
+}
+
+Prim *ir_sort(Ir *ir, Prim *keys, Expr count)
+{
+    const Shape *shape = &keys->shape;
+    int axis = shape->rank - 1;
+    int64_t length = shape->dims[axis]->value, items = shape_count(shape);
+    Prim *order = ir_cast(ir, ir_iota(ir, shape, expr_var(ir->exprs, axis, shape->dims[axis])), FUSECL_INT32);
+    for (int64_t width = 1; items && width < length; width *= 2) {
+        Call call = {.name = "merge_runs",
+                     .source = kernel_source_merge_runs,
+                     .sizes = {items, length, width, count->value},
+                     .size_count = 4,
+                     .evaluate = merge_runs};
+        order = launch(ir, call, (Prim *[]){keys, order}, 2, FUSECL_INT32, shape);
+    }
+    return ir_slice(ir, order, axis, expr_int(ir->exprs, 0), 1, count);
+}
+
+static void count_below(const Prim *node, const void *const *inputs, void *result)
+{
+    const int64_t *sizes = node->call->sizes;
+    for (int64_t item = 0; item < sizes[0]; item++) {
+        int64_t count = 0;
+        for (int64_t step = MAX_ELEMENTS; step; step /= 2)
+            if (count + step <= sizes[1] &&
+                position_at(inputs[0], count + step - 1) < position_at(inputs[1], item))
+                count += step;
+        ((int32_t *)result)[item] = (int32_t)count;
+    }
+}
+
+Prim *ir_count_below(Ir *ir, Prim *sorted, Prim *bounds)
+{
+    if (!shape_count(&sorted->shape) || !shape_count(&bounds->shape))
+        return ir_fill(ir, FUSECL_INT32, &bounds->shape, (Scalar){0});
+    Call call = {.name = "count_below",
+                 .source = kernel_source_count_below,
+                 .sizes = {shape_count(&bounds->shape), shape_count(&sorted->shape)},
+                 .size_count = 2,
+                 .evaluate = count_below};
+    return launch(ir, call, (Prim *[]){sorted, bounds}, 2, FUSECL_INT32, &bounds->shape);
+}
+
+/* ---- Scattering ---- */
+
+static void apply_updates(const Prim *node, const void *const *inputs, void *result)
+{
+    const int64_t *sizes = node->call->sizes, width = sizes[1];
+    Type type = node->inputs[0]->type;
+    Op op = node->call->op;
+    for (int64_t item = 0; item < sizes[0]; item++) {
+        Scalar value = scalar_load(type, inputs[0], item);
+        for (int64_t i = position_at(inputs[3], item / width); i < position_at(inputs[3], item / width + 1);
+             i++) {
+            Scalar update = scalar_load(type, inputs[1], position_at(inputs[2], i) * width + item % width);
+            value = op == OP_SELECT ? update : scalar_apply(op, type, type, (Scalar[]){value, update});
+        }
+        scalar_store(type, result, item, value);
+    }
+}
+
+static const char *combination(Op op, Type type)
+{
+    switch (op) {
+    case OP_ADD: return type == FUSECL_BOOL ? "value | update" : "value + update";
+    case OP_MUL: return "value * update";
+    case OP_MIN: return "value < update || value != value ? value : update";
+    case OP_MAX: return "value > update || value != value ? value : update";
+    default: return "update";
+    }
+}
+
+Prim *ir_scatter(Ir *ir, Op op, Prim *data, Prim *targets, Prim *updates)
+{
+    Exprs *x = ir->exprs;
+    if (!shape_count(&data->shape) || !shape_count(&updates->shape))
+        return data;
+    if (data->type == FUSECL_FLOAT16) {
+        Prim *wide = ir_cast(ir, data, FUSECL_FLOAT32);
+        return ir_cast(ir, ir_scatter(ir, op, wide, targets, ir_cast(ir, updates, wide->type)), data->type);
+    }
+    Expr count = targets->shape.dims[0];
+    Prim *order = ir_sort(ir, targets, count);
+    Prim *sorted = ir_gather(ir, targets, &targets->shape, &(Index){{ir_gathered(ir, 0, count)}}, &order, 1);
+    Shape ends = {1, {expr_offset(x, data->shape.dims[0], 1)}};
+    Prim *rows = ir_cast(ir, ir_iota(ir, &ends, expr_var(x, 0, ends.dims[0])), FUSECL_INT32);
+    Call call = {.name = arena_printf(ir->arena, "scatter_%s", op_info(op)->name),
+                 .source = arena_printf(ir->arena, "#define COMBINED %s\n%s#undef COMBINED\n",
+                                        combination(op, data->type), kernel_source_apply_updates),
+                 .sizes = {shape_count(&data->shape), data->shape.dims[1]->value},
+                 .size_count = 2,
+                 .op = op,
+                 .evaluate = apply_updates};
+    Prim *inputs[] = {data, updates, order, ir_count_below(ir, sorted, rows)};
+    return launch(ir, call, inputs, COUNT_OF(inputs), data->type, &data->shape);
+}
+
+/* ---- Suppression ---- */
+
+static float overlap(const char *boxes, int64_t one, int64_t other)
+{
+    float a[4], b[4];
+    memcpy(a, boxes + one * sizeof a, sizeof a);
+    memcpy(b, boxes + other * sizeof b, sizeof b);
+    float shared =
+        fmaxf(fminf(a[2], b[2]) - fmaxf(a[0], b[0]), 0) * fmaxf(fminf(a[3], b[3]) - fmaxf(a[1], b[1]), 0);
+    float areas = (a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]);
+    return shared > 0 ? shared / (areas - shared) : -INFINITY;
+}
+
+static void suppress_boxes(const Prim *node, const void *const *inputs, void *result)
+{
+    const int64_t *sizes = node->call->sizes, length = sizes[2], limit = sizes[3];
+    double threshold = scalar_load(FUSECL_FLOAT32, inputs[2], 0).f;
+    memset(result, -1, (size_t)*node->call->result_bytes);
+    for (int64_t item = 0; item < sizes[0]; item++) {
+        int32_t *kept = (int32_t *)result + item * limit;
+        int64_t image = item / sizes[1] * length;
+        for (int64_t i = 0, count = 0; i < length && count < limit; i++) {
+            int64_t box = position_at(inputs[1], item * length + i), k = 0;
+            if (box < 0)
+                break;
+            while (k < count && !(overlap(inputs[0], image + box, image + kept[k]) > threshold))
+                k++;
+            if (k == count)
+                kept[count++] = (int32_t)box;
+        }
+    }
+}
+
+Prim *ir_suppress(Ir *ir, Prim *boxes, Prim *order, Prim *threshold, Expr limit)
+{
+    const Expr *dims = order->shape.dims;
+    Call call = {.name = "suppress_boxes",
+                 .source = kernel_source_suppress_boxes,
+                 .sizes = {dims[0]->value * dims[1]->value, dims[1]->value, dims[2]->value, limit->value},
+                 .size_count = 4,
+                 .evaluate = suppress_boxes};
+    return launch(ir, call, (Prim *[]){boxes, order, threshold}, 3, FUSECL_INT32,
+                  &(Shape){3, {dims[0], dims[1], limit}});
+}
