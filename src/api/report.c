@@ -7,15 +7,45 @@ static const char *const ROLES[] = {
     [BUFFER_WEIGHT] = "weight",
 };
 
-static const fusecl_step_value *report_value(Arena *arena, const Argument *argument)
+typedef struct Reporter {
+    Arena *arena;
+    const Partition *partition;
+    int input_count;
+    const Segment *segment; /* NULL for the last */
+    size_t first_buffer; /* the buffers of all the segments are numbered in one sequence, after the inputs */
+    VEC(size_t) slots;   /* the number of the buffer in each */
+    Table counted;       /* plans and weights, which segments share */
+    VEC(const fusecl_step *) steps;
+    fusecl_plan *report;
+} Reporter;
+
+/* The slot that holds the buffer, or -1. */
+static int slot_of(const Reporter *r, const Buffer *buffer)
+{
+    if (buffer->kind == BUFFER_INPUT)
+        return r->segment ? r->segment->inputs.at[buffer->number] : buffer->number;
+    return buffer->kind == BUFFER_OUTPUT && r->segment ? r->segment->outputs.at[buffer->number] : -1;
+}
+
+static const fusecl_step_value *report_value(Reporter *r, const Argument *argument)
 {
     const Buffer *buffer = argument->buffer;
-    fusecl_step_value *value = NEW(arena, fusecl_step_value);
+    int slot = slot_of(r, buffer);
+    bool passed_on = slot >= r->input_count;
+    size_t number = r->first_buffer + (size_t)buffer->id;
+    while (r->slots.count <= slot)
+        PUSH(r->arena, r->slots, (size_t)r->slots.count);
+    if (passed_on && argument->written)
+        r->slots.at[slot] = number;
+    const char *reason = passed_on                           ? "the run stops to read a shape or a condition"
+                         : buffer->kind == BUFFER_ACTIVATION ? buffer->reason
+                                                             : NULL;
+    fusecl_step_value *value = NEW(r->arena, fusecl_step_value);
     *value = (fusecl_step_value){
-        .buffer = (size_t)buffer->id,
-        .role = ROLES[buffer->kind],
-        .shape = shape_describe(arena, buffer->type, &buffer->shape),
-        .reason = argument->written && buffer->kind == BUFFER_ACTIVATION ? buffer->reason : NULL,
+        .buffer = slot < 0 ? number : r->slots.at[slot],
+        .role = ROLES[passed_on ? BUFFER_ACTIVATION : buffer->kind],
+        .shape = shape_describe(r->arena, buffer->type, &buffer->shape),
+        .reason = argument->written ? reason : NULL,
         .written = argument->written,
     };
     return value;
@@ -29,8 +59,9 @@ static const char *find_note(const Step *step, const Partition *partition)
     return note;
 }
 
-static const fusecl_step *report_step(Arena *arena, const Step *step, const Partition *partition)
+static const fusecl_step *report_step(Reporter *r, const Step *step)
 {
+    Arena *arena = r->arena;
     const fusecl_step_value **values = NEW_ARRAY(arena, const fusecl_step_value *, step->arguments.count);
     fusecl_step *report = NEW(arena, fusecl_step);
     *report = (fusecl_step){
@@ -38,37 +69,63 @@ static const fusecl_step *report_step(Arena *arena, const Step *step, const Part
         .name = step->name,
         .source = step->source,
         .backend = step->call ? step->call->backend : NULL,
-        .note = find_note(step, partition),
+        .note = find_note(step, r->partition),
         .nodes = step->origins.at,
         .node_count = (size_t)step->origins.count,
         .values = values,
     };
     /* A call's last argument is its scratch, which holds no value. */
     for (int i = 0; i < step->arguments.count - (step->call != NULL); i++) {
-        values[report->value_count++] = report_value(arena, &step->arguments.at[i]);
+        values[report->value_count++] = report_value(r, &step->arguments.at[i]);
         report->bytes_moved += (uint64_t)step->arguments.at[i].bytes;
     }
     return report;
 }
 
-const fusecl_plan *report_plan(Arena *arena, const Plan *plan, const Partition *partition)
+static bool is_new(Reporter *r, uint64_t key)
 {
-    const fusecl_step **steps = NEW_ARRAY(arena, const fusecl_step *, plan->steps.count);
-    bool *resident = NEW_ARRAY(arena, bool, plan->buffers.count);
-    fusecl_plan *report = NEW(arena, fusecl_plan);
-    report->steps = steps;
+    bool seen = table_find(&r->counted, key, NULL, NULL);
+    if (!seen)
+        table_add(r->arena, &r->counted, key, r);
+    return !seen;
+}
+
+static void report_part(Reporter *r, const Part *part, const Segment *segment)
+{
+    const Plan *plan = part->plan;
+    r->segment = segment;
     for (int s = 0; s < plan->steps.count; s++) {
         const Step *step = plan->steps.at[s];
         if (step->at_load)
             continue;
-        steps[report->step_count++] = report_step(arena, step, partition);
-        for (int i = 0; i < step->arguments.count; i++)
-            resident[step->arguments.at[i].buffer->id] = true;
+        PUSH(r->arena, r->steps, report_step(r, step));
+        for (int i = 0; i < step->arguments.count; i++) {
+            const Buffer *buffer = step->arguments.at[i].buffer;
+            if (buffer->kind == BUFFER_WEIGHT && is_new(r, buffer->key))
+                r->report->weight_bytes += (uint64_t)buffer->bytes;
+        }
     }
-    for (int i = 0; i < plan->buffers.count; i++)
-        if (resident[i] && plan->buffers.at[i]->kind == BUFFER_WEIGHT)
-            report->weight_bytes += (uint64_t)plan->buffers.at[i]->bytes;
+    r->first_buffer += (size_t)plan->buffers.count;
+    if (!is_new(r, hash_mix(0, (uintptr_t)part)))
+        return;
     for (int i = 0; i < plan->pools.count; i++)
-        report->activation_bytes += (uint64_t)plan->pools.at[i];
-    return report;
+        r->report->activation_bytes += (uint64_t)plan->pools.at[i];
+    for (int k = 0; segment && k < plan->outputs.count; k++)
+        r->report->activation_bytes += (uint64_t)plan->outputs.at[k]->bytes;
+}
+
+const fusecl_plan *report_plan(Variant *variant, int input_count)
+{
+    Reporter r = {.arena = &variant->arena,
+                  .partition = variant->partition,
+                  .input_count = input_count,
+                  .first_buffer = (size_t)input_count,
+                  .report = NEW(&variant->arena, fusecl_plan)};
+    for (int i = 0; i < variant->stages.count; i++)
+        if (variant->stages.at[i].part)
+            report_part(&r, variant->stages.at[i].part, variant->stages.at[i].segment);
+    report_part(&r, variant->last, NULL);
+    r.report->steps = r.steps.at;
+    r.report->step_count = (size_t)r.steps.count;
+    return r.report;
 }

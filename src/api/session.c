@@ -55,6 +55,9 @@ static fusecl_status try_set_up(Session *session, const fusecl_session_options *
     session->target = choose_target(&session->scratch, device, options->schedule);
     session->no_fuse = options->no_fuse;
     session->inputs = NEW_ARRAY(arena, InputType, session->model->graph.inputs.count);
+    session->values.arena = arena;
+    for (int i = 0; i < session->model->graph.inputs.count; i++)
+        PUSH(arena, session->slots, NULL);
     session->opencl = (fusecl_opencl){device->context, device->hardware.id, device_queue(device, arena)};
     add_backends(session, options);
     lower_check_operators(&session->scratch, session->model, &session->backends);
@@ -89,7 +92,9 @@ void fusecl_session_release(fusecl_session *session)
     Device *device = session->device;
     Model *model = session->model;
     for (int i = 0; i < MAX_VARIANTS; i++)
-        variant_vacate(&session->variants[i]);
+        variant_vacate(session, &session->variants[i]);
+    for (int slot = model->graph.inputs.count; slot < session->slots.count; slot++)
+        tensor_destroy(session->slots.at[slot]);
     arena_free(&session->scratch);
     arena_free(&session->arena);
     fusecl_model_release(model);
@@ -102,7 +107,7 @@ static fusecl_status recover(Session *session)
     session->device->cl->Finish(session->opencl.queue);
     arena_free(&session->scratch);
     for (int i = 0; i < MAX_VARIANTS; i++)
-        variant_recover(&session->variants[i]);
+        variant_recover(session, &session->variants[i]);
     return session->trap.status;
 }
 
@@ -115,7 +120,7 @@ static void read_inputs(Session *session, Tensor *const *inputs, size_t count)
              declared->count);
     for (int i = 0; i < declared->count; i++) {
         const fusecl_value_info *info = &declared->at[i]->info;
-        const Tensor *tensor = inputs && (size_t)i < count ? inputs[i] : NULL;
+        Tensor *tensor = session->slots.at[i] = inputs && (size_t)i < count ? inputs[i] : NULL;
         InputType *type = &session->inputs[i];
         if (!tensor && !info->has_default)
             fail(trap, FUSECL_INVALID_ARGUMENT, "input '%.1000s' is missing", info->name);
@@ -166,9 +171,7 @@ fusecl_status fusecl_session_run(fusecl_session *session, fusecl_tensor *const *
         return recover(session);
     read_inputs(session, inputs, input_count);
     read_outputs(session, outputs, output_count, inputs, input_count);
-    Executable *executable = variant_load(session, variant_find(session));
-    arena_free(&session->scratch);
-    executable_run(executable, &session->trap, inputs, outputs);
+    variant_finish(session, variant_find(session), outputs);
     return FUSECL_OK;
 }
 
@@ -184,7 +187,7 @@ fusecl_status fusecl_session_plan(fusecl_session *session, fusecl_tensor *const 
     read_inputs(session, inputs, input_count);
     Variant *variant = variant_find(session);
     if (!variant->report)
-        variant->report = report_plan(&variant->compiled, variant->plan, variant->partition);
+        variant->report = report_plan(variant, session->model->graph.inputs.count);
     arena_free(&session->scratch);
     *plan = variant->report;
     return FUSECL_OK;

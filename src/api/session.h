@@ -7,13 +7,32 @@
 
 enum { MAX_VARIANTS = 16 };
 
-/* The model, compiled for one set of input types. */
+/* The plan for a segment. */
+typedef struct Part {
+    uint64_t key;
+    const Plan *plan;
+    Executable *executable; /* NULL until it first runs */
+    Arena *loaded;          /* its owner */
+} Part;
+
+/* A segment that ends in a value which lowering has read. */
+typedef struct Stage {
+    const Segment *segment;
+    Part *part;       /* NULL if there is nothing to compute */
+    Tensor **tensors; /* room for its inputs and outputs */
+} Stage;
+
+/* The model, compiled for one set of input types, and for the values that its stages read. Most models have
+ * no stages. */
 typedef struct Variant {
-    Arena compiled, loaded; /* the owners of the plan and of the executable */
-    const InputType *inputs;
-    Partition *partition;      /* NULL without backends */
-    const Plan *plan;          /* NULL while the variant is vacant */
-    Executable *executable;    /* NULL until it first runs */
+    Arena arena;
+    InputType *inputs, *outputs;
+    Partition *partition; /* NULL without backends */
+    VEC(Stage) stages;
+    Text values;               /* the bytes that they read, end to end */
+    Part *last;                /* computes the outputs; NULL while the variant is vacant */
+    VEC(Part *) parts;         /* its own */
+    unsigned lenders;          /* a bit for each other variant whose parts it uses */
     const fusecl_plan *report; /* NULL until it is asked for */
     uint64_t last_use;
 } Variant;
@@ -28,19 +47,25 @@ typedef struct fusecl_session {
     Backends backends;
     Target target;
     bool no_fuse;
-    InputType *inputs; /* those of the present call */
+    InputType *inputs;   /* those of the present call */
+    Text values;         /* that it has read */
+    VEC(Tensor *) slots; /* its inputs, and then the session's own tensors, which pass between segments */
+    Variant *compiling;
     Variant variants[MAX_VARIANTS];
     uint64_t clock;
 } Session;
 
-/* The variant for session->inputs. If it is new, it is compiled in place of the least recently used. */
+/* The variant for the present call, with its stages run. If it is new, it is compiled in place of the least
+ * recently used. */
 Variant *variant_find(Session *session);
-Executable *variant_load(Session *session, Variant *variant);
+/* Runs the rest. */
+void variant_finish(Session *session, Variant *variant, Tensor *const *outputs);
 /* Frees whatever a failure has left half made. */
-void variant_recover(Variant *variant);
-void variant_vacate(Variant *variant);
+void variant_recover(Session *session, Variant *variant);
+/* Also vacates those that use its parts. */
+void variant_vacate(Session *session, Variant *variant);
 
-/* The public description of a plan. `partition` may be NULL. */
-const fusecl_plan *report_plan(Arena *arena, const Plan *plan, const Partition *partition);
+/* The public description of all the steps of a run. */
+const fusecl_plan *report_plan(Variant *variant, int input_count);
 
 #endif

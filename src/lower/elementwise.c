@@ -125,26 +125,36 @@ static Value clip(Lowering *l, const Node *node)
     return has_input(node, 2) ? minimum(l, x, scalar_input(l, node, 2)) : x;
 }
 
-/* `saturate` and `round_mode` concern only the 8-bit floats. */
 static Value cast_to(Lowering *l, const Node *node)
 {
-    return cast(l, input(l, node, 0), attr_type(l, node, "to", FUSECL_UNDEFINED));
+    Type type = node->inputs.count > 1 ? input_type(l, node, 1) : attr_type(l, node, "to", FUSECL_UNDEFINED);
+    Rounding rounding = {.saturate = attr_int(l, node, "saturate", 1),
+                         .power = (PowerRounding)attr_choice(l, node, "round_mode", "up down nearest")};
+    set_output_codes(l, node, 0, encode(l, input(l, node, 0), type, rounding), type);
+    return NULL;
 }
 
-static Value cast_like(Lowering *l, const Node *node)
+static Value same_bits(Lowering *l, const Node *node)
 {
-    return cast(l, input(l, node, 0), input(l, node, 1)->type);
+    Type from = input_type(l, node, 0), to = attr_type(l, node, "to", FUSECL_UNDEFINED);
+    if (fusecl_type_bits(from) != fusecl_type_bits(to))
+        invalid(l, "%s and %s differ in width", fusecl_type_name(from), fusecl_type_name(to));
+    set_output_codes(l, node, 0, reinterpret(l, lower_edge(l, node->inputs.at[0]), from, to), to);
+    return NULL;
 }
 
 static Value identity(Lowering *l, const Node *node)
 {
-    return input(l, node, 0);
+    Type type = input_type(l, node, 0);
+    set_output_codes(l, node, 0, lower_edge(l, node->inputs.at[0]), type);
+    return NULL;
 }
 
 static Value dropout(Lowering *l, const Node *node)
 {
     Value x = input(l, node, 0);
-    if (has_input(node, 2) && known_extent(l, node, 2, "training_mode")->value)
+    if (has_input(node, 2) && known_extent(l, node, 2, "training_mode")->value &&
+        (!has_input(node, 1) || *known_numbers(l, node, 1, "ratio", 1) != 0))
         unsupported(l, "training is not supported");
     set_output(l, node, 1, broadcast_like(l, scalar(l, node->opset < 10 ? x->type : FUSECL_BOOL, 1), x));
     return x;
@@ -160,13 +170,14 @@ static const Operator ROWS[] = {
     {"Asinh", 9, 1, 1, "", unary, .variant = OP_ASINH},
     {"Atan", 7, 1, 1, "", unary, .variant = OP_ATAN},
     {"Atanh", 9, 1, 1, "", unary, .variant = OP_ATANH},
+    {"BitCast", 26, 1, 1, "to", same_bits, .types = AS_GIVEN},
     {"BitShift", 11, 2, 2, "direction", bit_shift, .types = AS_GIVEN},
     {"BitwiseAnd", 18, 2, 2, "", binary, .variant = OP_AND},
     {"BitwiseNot", 18, 1, 1, "", unary, .variant = OP_NOT},
     {"BitwiseOr", 18, 2, 2, "", binary, .variant = OP_OR},
     {"BitwiseXor", 18, 2, 2, "", binary, .variant = OP_XOR},
     {"Cast", 6, 1, 1, "to saturate round_mode", cast_to, .types = AS_GIVEN},
-    {"CastLike", 15, 2, 2, "saturate round_mode", cast_like, .types = AS_GIVEN},
+    {"CastLike", 15, 2, 2, "saturate round_mode", cast_to, .types = AS_GIVEN},
     {"Ceil", 1, 1, 1, "", unary, .variant = OP_CEIL},
     {"Clip", 1, 1, 1, "min max", clip_by_attributes, .types = FLOATS},
     {"Clip", 11, 1, 3, "", clip, .types = AS_GIVEN},

@@ -35,8 +35,9 @@ Expr volume(Lowering *l, Value x, unsigned axes)
 
 Value constant(Lowering *l, const HostTensor *tensor)
 {
-    Shape shape = shape_of(l->x, tensor->rank, tensor->dims);
-    return ir_constant(l->ir, tensor->type, &shape, tensor->data);
+    Shape shape = shape_of(l->x, tensor->rank, tensor->dims), stored = shape;
+    Type type = stored_type(l, tensor->type, &stored);
+    return unpack(l, ir_constant(l->ir, type, &stored, tensor->data), tensor->type, &shape);
 }
 
 Value scalar(Lowering *l, Type type, double value)
@@ -106,6 +107,11 @@ Value is_nan(Lowering *l, Value x)
     return invert(l, equal(l, x, x));
 }
 
+Value from_front(Lowering *l, Value indices, Expr extent)
+{
+    return where(l, is_negative(l, indices), add(l, indices, extent_value(l, extent, FUSECL_INT64)), indices);
+}
+
 Value power(Lowering *l, Value x, double exponent)
 {
     if (exponent == 0.5)
@@ -149,6 +155,21 @@ Value swap_axes(Lowering *l, Value x, int one, int other)
     return transpose(l, x, order);
 }
 
+Value move_axis(Lowering *l, Value x, int from, int to)
+{
+    int order[MAX_RANK];
+    for (int axis = 0, other = 0; axis < MAX_RANK; axis++) {
+        other += other == from;
+        order[axis] = axis == to ? from : other++;
+    }
+    return transpose(l, x, order);
+}
+
+Value flattened(Lowering *l, Value x)
+{
+    return reshape(l, x, SHAPE(shape_volume(l->x, &x->shape)));
+}
+
 Value slice(Lowering *l, Value x, int axis, int64_t start, int64_t count)
 {
     return ir_slice(l->ir, x, axis, number(l, start), 1, number(l, count));
@@ -156,7 +177,26 @@ Value slice(Lowering *l, Value x, int axis, int64_t start, int64_t count)
 
 Value pick(Lowering *l, Value x, int axis, int64_t position)
 {
-    return remove_axes(l, slice(l, x, axis, position, 1), 1u << axis);
+    return pick_at(l, x, axis, number(l, position));
+}
+
+Value pick_at(Lowering *l, Value x, int axis, Expr position)
+{
+    return remove_axes(l, ir_slice(l->ir, x, axis, position, 1, number(l, 1)), 1u << axis);
+}
+
+/* A piece that is written straight into its place has that place in its kernel's text. So that the steps of a
+ * long loop share their kernels, its pieces are stored, and then joined a few at a time. */
+Value stack(Lowering *l, const Value *pieces, int count, int axis)
+{
+    enum { FEW = 8 };
+    Value *level = NEW_ARRAY(l->arena, Value, count);
+    for (int i = 0; i < count; i++)
+        level[i] = insert_axes(l, count > FEW ? ir_stored(l->ir, pieces[i]) : pieces[i], 1u << axis);
+    for (; count > FEW; count = (int)ceil_div(count, FEW))
+        for (int i = 0; i < count; i += FEW)
+            level[i / FEW] = ir_stored(l->ir, ir_concat(l->ir, level + i, (int)min64(FEW, count - i), axis));
+    return ir_concat(l->ir, level, count, axis);
 }
 
 Value along_axis(Lowering *l, Value vector, Value like, int axis)

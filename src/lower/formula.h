@@ -27,6 +27,18 @@ static inline Expr number(Lowering *l, int64_t value)
     return expr_int(l->x, value);
 }
 
+/* A free dimension: kernels take it as an argument, so their text does not depend on its size. */
+static inline Expr new_dim(Lowering *l, int64_t size)
+{
+    return expr_dim(l->x, l->dim_count++, size);
+}
+
+/* Likewise for the number of a step, so that all the steps of a loop share their kernels. */
+static inline Expr step_number(Lowering *l, int64_t step)
+{
+    return expr_offset(l->x, new_dim(l, step + 2), -2);
+}
+
 /* A bit for each axis from `first` up to, but without, `end`. */
 static inline unsigned axis_range(int first, int end)
 {
@@ -45,6 +57,7 @@ Expr volume(Lowering *l, Value x, unsigned axes);
 
 /* ---- Constants ---- */
 
+/* Of a narrow type, the codes. */
 Value constant(Lowering *l, const HostTensor *tensor);
 Value scalar(Lowering *l, Type type, double value);
 Value scalar_like(Lowering *l, Value x, double value);
@@ -104,6 +117,11 @@ static inline Value cast(Lowering *l, Value x, Type type)
     return ir_cast(l->ir, x, type);
 }
 
+static inline Value bitcast(Lowering *l, Value x, Type type)
+{
+    return ir_bitcast(l->ir, x, type);
+}
+
 /* float16 becomes float32, and other types stay. */
 Value widened(Lowering *l, Value x);
 /* With a constant. Adding 0 and multiplying by 1 leave no node. */
@@ -113,6 +131,8 @@ Value clamp(Lowering *l, Value x, double lowest, double highest);
 Value reciprocal(Lowering *l, Value x);
 Value is_negative(Lowering *l, Value x);
 Value is_nan(Lowering *l, Value x);
+/* Negative indices count from the end. */
+Value from_front(Lowering *l, Value indices, Expr extent);
 /* To a constant power, by multiplication where that is short. */
 Value power(Lowering *l, Value x, double exponent);
 
@@ -138,9 +158,14 @@ Value insert_axes(Lowering *l, Value x, unsigned axes);
 /* Each must have extent 1. */
 Value remove_axes(Lowering *l, Value x, unsigned axes);
 Value swap_axes(Lowering *l, Value x, int one, int other);
+Value move_axis(Lowering *l, Value x, int from, int to);
+Value flattened(Lowering *l, Value x);
 Value slice(Lowering *l, Value x, int axis, int64_t start, int64_t count);
 /* One position along an axis, which goes from the shape. */
 Value pick(Lowering *l, Value x, int axis, int64_t position);
+Value pick_at(Lowering *l, Value x, int axis, Expr position);
+/* Along a new axis. */
+Value stack(Lowering *l, const Value *pieces, int count, int axis);
 /* A vector with an element for each position of `like` along `axis`, shaped to broadcast against it. */
 Value along_axis(Lowering *l, Value vector, Value like, int axis);
 /* `x` at `indices` along one axis, clamped into it. They have its rank, and broadcast along the others. */

@@ -1,20 +1,6 @@
 /* Reading at positions that are data. An index that is out of range at run time is clamped. */
 #include "lower/operator.h"
 
-static Value index_input(Lowering *l, const Node *node, int k)
-{
-    Value indices = input(l, node, k);
-    if (!op_accepts(OP_SHL, indices->type))
-        invalid(l, "the indices are %s, not integers", describe(l, indices));
-    return cast(l, indices, FUSECL_INT64);
-}
-
-/* Negative indices count from the end. */
-static Value from_front(Lowering *l, Value indices, Expr extent)
-{
-    return where(l, is_negative(l, indices), add(l, indices, extent_value(l, extent, FUSECL_INT64)), indices);
-}
-
 static Value one_known_position(Lowering *l, Value x, int axis, Value indices)
 {
     Expr at = ir_extent_at(l->ir, indices, 0);

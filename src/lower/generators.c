@@ -28,20 +28,15 @@ static Value constant_of_shape(Lowering *l, const Node *node)
     const Attribute *value = attr(l, node, "value", ATTRIBUTE_TENSOR);
     Value element =
         value ? reshape(l, constant(l, value->tensor), &(Shape){0}) : scalar(l, FUSECL_FLOAT32, 0);
-    return ir_broadcast(l->ir, element, &shape);
-}
-
-static double known_number(Lowering *l, const Node *node, int k, const char *name)
-{
-    known_input(l, node, k, name);
-    Value x = cast(l, scalar_input(l, node, k), FUSECL_FLOAT64);
-    return scalar_load(FUSECL_FLOAT64, ir_evaluate(l->arena, x, NULL), 0).f;
+    set_output_codes(l, node, 0, ir_broadcast(l->ir, element, &shape),
+                     value ? value->tensor->type : element->type);
+    return NULL;
 }
 
 static Value float_range(Lowering *l, const Node *node)
 {
-    double start = known_number(l, node, 0, "start"), delta = known_number(l, node, 2, "delta");
-    double count = ceil((known_number(l, node, 1, "limit") - start) / delta);
+    double start = *known_numbers(l, node, 0, "start", 1), delta = *known_numbers(l, node, 2, "delta", 1);
+    double count = ceil((*known_numbers(l, node, 1, "limit", 1) - start) / delta);
     if (!isfinite(count))
         invalid(l, "the range has no end");
     Shape shape = *SHAPE(number(l, max64(scalar_of(FUSECL_INT64, count).i, 0)));
@@ -74,8 +69,9 @@ static Value eye_like(Lowering *l, const Node *node)
 {
     Value x = ranked_input(l, node, 0, 2, 2);
     Value k = extent_value(l, number(l, attr_int(l, node, "k", 0)), FUSECL_INT64);
-    Value eye = cast(l, equal(l, diagonals(l, x), k), attr_type(l, node, "dtype", x->type));
-    return broadcast_like(l, eye, x);
+    Value eye = broadcast_like(l, equal(l, diagonals(l, x), k), x);
+    set_output_as(l, node, 0, eye, attr_type(l, node, "dtype", input_type(l, node, 0)));
+    return NULL;
 }
 
 static Value triangle(Lowering *l, const Node *node)
@@ -94,8 +90,7 @@ static Value one_hot(Lowering *l, const Node *node)
     check_size(l, values, 0, 2, "'values'");
     indices = insert_axes(l, indices, 1u << axis);
     if (node->opset >= 11)
-        indices =
-            where(l, is_negative(l, indices), add(l, indices, extent_value(l, depth, FUSECL_INT64)), indices);
+        indices = from_front(l, indices, depth);
     Shape shape = indices->shape;
     shape.dims[axis] = depth;
     Value hot = equal(l, indices, positions(l, &shape, axis));
@@ -103,10 +98,10 @@ static Value one_hot(Lowering *l, const Node *node)
 }
 
 static const Operator ROWS[] = {
-    {"ConstantOfShape", 9, 1, 1, "value", constant_of_shape, .limits = "known shape"},
+    {"ConstantOfShape", 9, 1, 1, "value", constant_of_shape, .types = AS_GIVEN},
     {"EyeLike", 9, 1, 1, "dtype k", eye_like, .types = AS_GIVEN},
-    {"OneHot", 9, 3, 3, "axis", one_hot, .limits = "known depth"},
-    {"Range", 11, 3, 3, "", range, .limits = "known inputs"},
+    {"OneHot", 9, 3, 3, "axis", one_hot, .types = AS_GIVEN},
+    {"Range", 11, 3, 3, "", range, .types = AS_GIVEN},
     {"Shape", 1, 1, 1, "start end", dimensions, .types = AS_GIVEN},
     {"Size", 1, 1, 1, "", element_count, .types = AS_GIVEN},
     {"Trilu", 14, 1, 2, "upper", triangle, .types = AS_GIVEN},

@@ -1,21 +1,16 @@
 /* Checks a run's inputs against the model's declarations, and binds the free dimensions. */
 #include "lower/operator.h"
 
-typedef struct FreeDims {
-    Table named; /* the expression for each name and size */
-    int count;
-} FreeDims;
-
 /* Exporters reuse a name for sizes that differ, so that is no error: each size is a dimension of its own. */
-static Expr free_dim(Lowering *l, FreeDims *dims, const char *name, int64_t size)
+static Expr free_dim(Lowering *l, Table *named, const char *name, int64_t size)
 {
     if (!name)
-        return expr_dim(l->x, dims->count++, size);
+        return new_dim(l, size);
     uint64_t key = hash_mix(hash_string(name), (uint64_t)size);
-    Expr dim = table_find(&dims->named, key, NULL, NULL);
+    Expr dim = table_find(named, key, NULL, NULL);
     if (!dim) {
-        dim = expr_dim(l->x, dims->count++, size);
-        table_add(l->arena, &dims->named, key, (void *)dim);
+        dim = new_dim(l, size);
+        table_add(l->arena, named, key, (void *)dim);
     }
     return dim;
 }
@@ -46,12 +41,12 @@ static bool suits(const InputType *given, const fusecl_value_info *info)
     return same;
 }
 
-static Value lower_input(Lowering *l, FreeDims *dims, int number, const Edge *edge)
+static void lower_input(Lowering *l, Table *dims, int number, const Edge *edge)
 {
     const InputType *given = &l->options->inputs[number];
     const fusecl_value_info *info = &edge->info;
     if (!given->type && edge->constant)
-        return NULL;
+        return;
     if (!given->type)
         fail(l->arena->trap, FUSECL_INVALID_ARGUMENT, "it is missing, and has no default");
     if (!suits(given, info))
@@ -62,18 +57,20 @@ static Value lower_input(Lowering *l, FreeDims *dims, int number, const Edge *ed
     for (int axis = 0; axis < shape.rank; axis++)
         if (info->rank < 0 || info->dims[axis] < 0)
             shape.dims[axis] = free_dim(l, dims, dim_name(info, axis), given->dims[axis]);
-    return ir_input(l->ir, number, given->type, &shape);
+    Shape stored = shape;
+    Type type = stored_type(l, given->type, &stored);
+    edge_assign(l, edge, unpack(l, ir_input(l->ir, number, type, &stored), given->type, &shape), given->type);
 }
 
 void lower_inputs(Lowering *l)
 {
     Trap *trap = l->arena->trap;
     const char *outer_subject = trap->subject;
-    FreeDims dims = {0};
+    Table dims = {0};
     for (int number = 0; number < l->model->graph.inputs.count; number++) {
         const Edge *edge = l->model->graph.inputs.at[number];
         trap->subject = arena_printf(l->arena, "input '%s'", edge->info.name);
-        l->values[edge->id] = lower_input(l, &dims, number, edge);
+        lower_input(l, &dims, number, edge);
     }
     trap->subject = outer_subject;
 }

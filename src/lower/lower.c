@@ -1,6 +1,8 @@
 /* The driver: walks the operator graph, and has each node's row of the table lower it. */
 #include "lower/operator.h"
 
+enum { MAX_WORK = 250000 };
+
 bool lower_is_needed(const bool *needed, const Node *node)
 {
     for (int k = 0; k < node->outputs.count; k++)
@@ -40,10 +42,28 @@ const bool *lower_needed_edges(Arena *arena, const Model *model)
 Value lower_edge(Lowering *l, const Edge *edge)
 {
     if (!l->values[edge->id] && edge->constant)
-        l->values[edge->id] = constant(l, edge->constant);
+        edge_assign(l, edge, constant(l, edge->constant), edge->constant->type);
     if (!l->values[edge->id])
         invalid(l, "'%s' has no value", edge->info.name);
     return l->values[edge->id];
+}
+
+Type edge_type(Lowering *l, const Edge *edge)
+{
+    Value value = lower_edge(l, edge);
+    return l->narrow[edge->id] ? l->narrow[edge->id] : value->type;
+}
+
+void edge_assign(Lowering *l, const Edge *edge, Value codes, Type type)
+{
+    l->values[edge->id] = codes;
+    l->narrow[edge->id] = type_is_primitive(type) ? FUSECL_UNDEFINED : type;
+}
+
+void lower_count_work(Lowering *l)
+{
+    if (++l->work > MAX_WORK)
+        unsupported(l, "with its loops unrolled, the model has more than the limit of %d nodes", MAX_WORK);
 }
 
 Origin *lower_origin(Lowering *l, const Node *node)
@@ -57,16 +77,16 @@ Origin *lower_origin(Lowering *l, const Node *node)
     return origin;
 }
 
-void set_output(Lowering *l, const Node *node, int k, Value value)
+void set_output_codes(Lowering *l, const Node *node, int k, Value codes, Type type)
 {
     if (!wants_output(l, node, k))
         return;
     int64_t dims[MAX_RANK] = {0};
-    for (int axis = 0; axis < rank_of(value); axis++)
-        dims[axis] = size_of(value, axis);
-    dims_count(l->arena->trap, FUSECL_UNSUPPORTED, rank_of(value), dims);
-    l->values[node->outputs.at[k]->id] =
-        l->options->no_fuse && !value->known ? ir_stored(l->ir, value) : value;
+    for (int axis = 0; axis < rank_of(codes); axis++)
+        dims[axis] = size_of(codes, axis);
+    dims_count(l->arena->trap, FUSECL_UNSUPPORTED, rank_of(codes), dims);
+    edge_assign(l, node->outputs.at[k],
+                l->options->no_fuse && !codes->known ? ir_stored(l->ir, codes) : codes, type);
 }
 
 void lower_node(Lowering *l, const Node *node)
@@ -80,7 +100,9 @@ void lower_node(Lowering *l, const Node *node)
     l->row = operator_find(node);
     if (l->row) {
         operator_check_node(l, l->row, node);
-        set_output(l, node, 0, narrowed(l, node, l->row->lower(l, node)));
+        Value result = l->row->lower(l, node);
+        if (result)
+            set_output(l, node, 0, narrowed(l, node, result));
     } else if (l->options->partition) {
         lower_custom(l, node);
     } else {
@@ -98,8 +120,24 @@ void lower_node(Lowering *l, const Node *node)
 void lower_graph(Lowering *l, const Graph *graph)
 {
     for (int i = 0; i < graph->nodes.count; i++)
-        if (lower_is_needed(l->needed, graph->nodes.at[i]))
+        if (lower_is_needed(l->needed, graph->nodes.at[i])) {
+            lower_count_work(l);
             lower_node(l, graph->nodes.at[i]);
+        }
+}
+
+static void lower_outputs(Lowering *l)
+{
+    for (int k = 0; k < l->model->graph.outputs.count; k++) {
+        const Edge *edge = l->model->graph.outputs.at[k];
+        Value codes = lower_edge(l, edge), bytes = pack(l, codes, edge_type(l, edge));
+        PUSH(l->arena, l->ir->outputs, bytes);
+        InputType output = {.type = edge_type(l, edge), .rank = rank_of(codes)};
+        for (int axis = 0; axis < output.rank; axis++)
+            output.dims[axis] = size_of(codes, axis);
+        if (l->options->outputs)
+            l->options->outputs[k] = output;
+    }
 }
 
 Ir *lower_model(Arena *arena, const Model *model, const LowerOptions *options)
@@ -112,12 +150,12 @@ Ir *lower_model(Arena *arena, const Model *model, const LowerOptions *options)
                   .model = model,
                   .options = options,
                   .values = NEW_ARRAY(arena, Value, model->edge_count),
+                  .narrow = NEW_ARRAY(arena, Type, model->edge_count),
                   .needed = lower_needed_edges(arena, model)};
     lower_inputs(&l);
     lower_graph(&l, &model->graph);
-    if (options->partition)
+    if (options->partition && !lower_was_cut(&l))
         lower_regions(&l);
-    for (int k = 0; k < model->graph.outputs.count; k++)
-        PUSH(arena, l.ir->outputs, lower_edge(&l, model->graph.outputs.at[k]));
-    return l.ir;
+    lower_outputs(&l);
+    return lower_last_segment(&l);
 }

@@ -12,10 +12,24 @@ typedef struct InputType {
     int64_t dims[MAX_TENSOR_RANK];
 } InputType;
 
+/* The work that must run before lowering can read a value, and go on. Tensors pass between segments in slots,
+ * the first of which are the model's inputs. */
+typedef struct Segment {
+    Ir *ir;                   /* NULL if the value is in a slot already */
+    uint64_t key;             /* equal for graphs that one plan can serve */
+    VEC(int) inputs, outputs; /* the slots of the graph's */
+    int slot;                 /* that is to be read */
+    size_t bytes;
+} Segment;
+
 typedef struct LowerOptions {
     const InputType *inputs; /* one for each of the model's */
-    bool no_fuse;            /* store each operator's results */
-    Partition *partition;    /* NULL without backends */
+    InputType *outputs;   /* if not NULL, receives what each output is: a narrow type is lowered to bytes */
+    bool no_fuse;         /* store each operator's results */
+    Partition *partition; /* NULL without backends */
+    /* Runs the segment, which lasts as long as the graph, and copies out the value. */
+    void (*read)(void *user, const Segment *segment, void *value);
+    void *user;
 } LowerOptions;
 
 /* Fails, listing them all, if the model has operators that cannot be lowered and that no backend defines.
@@ -23,7 +37,7 @@ typedef struct LowerOptions {
 void lower_check_operators(Arena *arena, const Model *model, const Backends *backends);
 
 /* Checks the inputs against the model's declarations, binds its free dimensions, and lowers it. The graph has
- * an output for each of the model's. */
+ * an output for each of the model's. It is the last segment, and its inputs are numbered by slot. */
 Ir *lower_model(Arena *arena, const Model *model, const LowerOptions *options);
 
 #endif

@@ -4,7 +4,7 @@
 
 #include "lower/lower.h"
 
-enum { LATEST_OPSET = 26, MANY = INT32_MAX };
+enum { LATEST_OPSET = 26, MANY = INT32_MAX, MAX_LIST = 4096 };
 
 typedef Prim *Value;
 typedef struct Lowering Lowering;
@@ -17,11 +17,11 @@ typedef enum Types {
 
 /* One meaning of an operator: that of opset `since`, and of later ones up to its next row. */
 typedef struct Operator {
-    const char *name;
+    const char *name; /* with its domain, unless that is ONNX's own */
     int since;
     int min_inputs, max_inputs;
     const char *attributes; /* those that it understands, between spaces; any other is refused */
-    Value (*lower)(Lowering *l, const Node *node); /* returns output 0, and sets any others */
+    Value (*lower)(Lowering *l, const Node *node); /* returns output 0, or NULL if it has set that too */
     Types types;
     int variant;        /* tells apart the operators that share a function */
     const char *limits; /* for the manual: what it refuses */
@@ -40,8 +40,13 @@ struct Lowering {
     const Model *model;
     const LowerOptions *options;
     Value *values;       /* by edge id; NULL until it is lowered, and for a constant until it is read */
+    Type *narrow;        /* by edge id: zero, or the narrow type whose codes the value holds (narrow.h) */
     const bool *needed;  /* by edge id: whether an output of the model depends on it */
     const Operator *row; /* of the node that is being lowered */
+    int dim_count;       /* of free dimensions so far */
+    int64_t work;        /* operators and steps lowered so far, which loops multiply */
+    struct Cuts *cuts;
+    VEC(Value) held; /* values that are no edge's, and that a cut must compute and keep */
 };
 
 /* ---- table.c ---- */
@@ -62,8 +67,18 @@ void lower_inputs(Lowering *l);
 
 /* Gives values to the outputs of an operator that a backend defines. */
 void lower_custom(Lowering *l, const Node *node);
+/* Whether this is such an operator's call, still waiting for its region. */
+bool lower_is_placeholder(const Prim *node);
 /* Once the whole model is lowered: lowers it again around the regions that backends claim. */
 void lower_regions(Lowering *l);
+
+/* ---- segments.c ---- */
+
+/* `x`, which is small, as a value that the host can evaluate. If need be, the graph is cut and run so far. */
+Value lower_read(Lowering *l, Value x);
+bool lower_was_cut(const Lowering *l);
+/* What is left to compute of the graph's outputs. */
+Ir *lower_last_segment(Lowering *l);
 
 /* ---- lower.c ---- */
 
@@ -73,6 +88,10 @@ bool lower_is_needed(const bool *needed, const Node *node);
 
 /* The value of a constant, of an input, or of an output of a node that has been lowered. */
 Value lower_edge(Lowering *l, const Edge *edge);
+Type edge_type(Lowering *l, const Edge *edge);
+void edge_assign(Lowering *l, const Edge *edge, Value codes, Type type);
+/* Counts an operator, or a step of one, against the limit. */
+void lower_count_work(Lowering *l);
 Origin *lower_origin(Lowering *l, const Node *node);
 /* Gives each needed output of the node its value. */
 void lower_node(Lowering *l, const Node *node);

@@ -67,8 +67,8 @@ static Value layer_norm(Lowering *l, const Node *node)
           factor = inverse_rms(l, node, centred, axes);
     if (wants_output(l, node, 1) || wants_output(l, node, 2)) {
         Type stash = attr_type(l, node, "stash_type", FUSECL_FLOAT32);
-        set_output(l, node, 1, cast(l, centre, stash));
-        set_output(l, node, 2, cast(l, factor, stash));
+        set_output_as(l, node, 1, centre, stash);
+        set_output_as(l, node, 2, factor, stash);
     }
     Value y = mul(l, mul(l, centred, factor), broadcast_like(l, parameter(l, node, 1), x));
     return has_input(node, 2) ? add(l, y, broadcast_like(l, parameter(l, node, 2), x)) : y;
@@ -79,7 +79,9 @@ static Value rms_norm(Lowering *l, const Node *node)
 {
     Value x = widened(l, input(l, node, 0)), scale = input(l, node, 1);
     Value y = mul(l, x, inverse_rms(l, node, x, axis_range(attr_axis(l, node, -1, rank_of(x)), rank_of(x))));
-    return cast(l, mul(l, y, broadcast_like(l, cast(l, scale, y->type), x)), scale->type);
+    set_output_as(l, node, 0, mul(l, y, broadcast_like(l, cast(l, scale, y->type), x)),
+                  input_type(l, node, 1));
+    return NULL;
 }
 
 static Value mean_variance_norm(Lowering *l, const Node *node)

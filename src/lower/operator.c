@@ -1,8 +1,6 @@
 /* Reading a node: its inputs, its attributes, and the lists that may be either. */
 #include "lower/operator.h"
 
-enum { MAX_LIST = 4096 };
-
 const char *describe(Lowering *l, Value x)
 {
     return shape_describe(l->arena, x->type, &x->shape);
@@ -15,11 +13,17 @@ bool has_input(const Node *node, int k)
     return k >= 0 && k < node->inputs.count && node->inputs.at[k];
 }
 
-Value raw_input(Lowering *l, const Node *node, int k)
+Type input_type(Lowering *l, const Node *node, int k)
 {
     if (!has_input(node, k))
         invalid(l, "input %d is missing", k);
-    return lower_edge(l, node->inputs.at[k]);
+    return edge_type(l, node->inputs.at[k]);
+}
+
+Value raw_input(Lowering *l, const Node *node, int k)
+{
+    Type type = input_type(l, node, k);
+    return decode(l, lower_edge(l, node->inputs.at[k]), type);
 }
 
 Value input(Lowering *l, const Node *node, int k)
@@ -50,9 +54,32 @@ Value scalar_input(Lowering *l, const Node *node, int k)
     return ir_reshape(l->ir, x, &(Shape){0});
 }
 
+Value index_input(Lowering *l, const Node *node, int k)
+{
+    Value indices = input(l, node, k);
+    if (!op_accepts(OP_SHL, indices->type))
+        invalid(l, "input %d is %s, but must hold integers", k, describe(l, indices));
+    return cast(l, indices, FUSECL_INT64);
+}
+
 bool wants_output(const Lowering *l, const Node *node, int k)
 {
     return k < node->outputs.count && node->outputs.at[k] && l->needed[node->outputs.at[k]->id];
+}
+
+void set_output(Lowering *l, const Node *node, int k, Value value)
+{
+    int like = 0;
+    while (like < node->inputs.count &&
+           !(has_input(node, like) && number_type(input_type(l, node, like)) == value->type))
+        like++;
+    set_output_as(l, node, k, value, has_input(node, like) ? input_type(l, node, like) : value->type);
+}
+
+void set_output_as(Lowering *l, const Node *node, int k, Value value, Type type)
+{
+    if (wants_output(l, node, k))
+        set_output_codes(l, node, k, encode(l, value, type, (Rounding){0}), type);
 }
 
 Value narrowed(Lowering *l, const Node *node, Value result)
@@ -121,7 +148,7 @@ Type attr_type(Lowering *l, const Node *node, const char *name, Type otherwise)
     Type type = !number ? otherwise : number > 0 && number <= FUSECL_INT2 ? (Type)number : FUSECL_UNDEFINED;
     if (!type)
         invalid(l, "the attribute '%s' must name a type", name);
-    if (!type_is_primitive(type))
+    if (!fusecl_type_bits(type))
         unsupported(l, "tensors of %s are not supported", fusecl_type_name(type));
     return type;
 }
@@ -136,13 +163,9 @@ int attr_axis(Lowering *l, const Node *node, int64_t otherwise, int rank)
 Value known_input(Lowering *l, const Node *node, int k, const char *name)
 {
     Value x = raw_input(l, node, k);
-    if (!x->known)
-        unsupported(l,
-                    "its input '%s' (%s) is known only at run time; it must follow from constants and shapes",
-                    node->inputs.at[k]->info.name, name);
     if (shape_count(&x->shape) > MAX_LIST)
         unsupported(l, "'%s' is %s, past the limit of %d entries", name, describe(l, x), MAX_LIST);
-    return x;
+    return lower_read(l, x);
 }
 
 Expr known_extent(Lowering *l, const Node *node, int k, const char *name)
@@ -151,6 +174,14 @@ Expr known_extent(Lowering *l, const Node *node, int k, const char *name)
     if (shape_count(&x->shape) != 1)
         invalid(l, "'%s' is %s, but must have one element", name, describe(l, x));
     return ir_extent_at(l->ir, cast(l, x, FUSECL_INT64), 0);
+}
+
+const double *known_numbers(Lowering *l, const Node *node, int k, const char *name, int count)
+{
+    Value x = known_input(l, node, k, name);
+    if (shape_count(&x->shape) != count)
+        invalid(l, "'%s' is %s, but must have %d elements", name, describe(l, x), count);
+    return COPY_ARRAY(l->arena, double, ir_evaluate(l->arena, cast(l, x, FUSECL_FLOAT64), NULL), count);
 }
 
 Extents extents(Lowering *l, const Node *node, const char *name, int k)
@@ -223,4 +254,12 @@ void check_size(Lowering *l, Value x, int axis, int64_t size, const char *name)
     if (axis >= rank_of(x) || size_of(x, axis) != size)
         invalid(l, "%s is %s, but must have %" PRId64 " elements along axis %d", name, describe(l, x), size,
                 axis);
+}
+
+Value shaped(Lowering *l, Value x, const Shape *shape, const char *name)
+{
+    if (!shape_matches(&x->shape, shape))
+        invalid(l, "%s is %s, but must be %s", name, describe(l, x),
+                shape_describe(l->arena, x->type, shape));
+    return reshape(l, x, shape);
 }

@@ -6,9 +6,11 @@
 #include "base/arith.h"
 #include "ir/evaluate.h"
 #include "lower/formula.h"
+#include "lower/narrow.h"
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define invalid(l, ...) fail((l)->arena->trap, FUSECL_INVALID_MODEL, __VA_ARGS__)
@@ -22,6 +24,8 @@ int word_position(const char *words, const char *word);
 /* ---- Inputs and outputs ---- */
 
 bool has_input(const Node *node, int k);
+/* As the model sees it. An input of a narrow type arrives as its numbers. */
+Type input_type(Lowering *l, const Node *node, int k);
 /* Widened, if the operator's row says so. */
 Value input(Lowering *l, const Node *node, int k);
 Value raw_input(Lowering *l, const Node *node, int k);
@@ -30,9 +34,15 @@ Value optional_input(Lowering *l, const Node *node, int k);
 Value ranked_input(Lowering *l, const Node *node, int k, int min_rank, int max_rank);
 /* An input of one element, at rank 0. */
 Value scalar_input(Lowering *l, const Node *node, int k);
+/* An input of integers, as int64. */
+Value index_input(Lowering *l, const Node *node, int k);
 
 bool wants_output(const Lowering *l, const Node *node, int k);
+/* The output is narrow if the first input that arrives with the value's type is. */
 void set_output(Lowering *l, const Node *node, int k, Value value);
+/* Casts the value to `type`, which may be narrow. */
+void set_output_as(Lowering *l, const Node *node, int k, Value value, Type type);
+void set_output_codes(Lowering *l, const Node *node, int k, Value codes, Type type);
 /* Undoes the widening of input 0. */
 Value narrowed(Lowering *l, const Node *node, Value result);
 
@@ -59,10 +69,13 @@ typedef struct Extents {
     const Expr *at;
 } Extents;
 
-/* Input k, which is refused unless it follows from constants and shapes. `name` is for the message. */
+/* Input k, which is read from the device unless it follows from constants and shapes. `name` is for messages.
+ */
 Value known_input(Lowering *l, const Node *node, int k, const char *name);
 /* A known input of one element. */
 Expr known_extent(Lowering *l, const Node *node, int k, const char *name);
+/* The elements of a known input, of which there must be `count`. */
+const double *known_numbers(Lowering *l, const Node *node, int k, const char *name, int count);
 /* The attribute `name`, or else input k, as which later opsets pass it. With k negative, only the former. */
 Extents extents(Lowering *l, const Node *node, const char *name, int k);
 Extents required_extents(Lowering *l, const Node *node, const char *name, int k);
@@ -75,5 +88,7 @@ unsigned axis_set(Lowering *l, Extents axes, int rank);
 const int *axis_list(Lowering *l, Extents axes, int count, int rank);
 /* Fails unless the extent of `x` along `axis` is `size`. */
 void check_size(Lowering *l, Value x, int axis, int64_t size, const char *name);
+/* Fails unless `x` has this shape at the present sizes, and gives it these very extents. */
+Value shaped(Lowering *l, Value x, const Shape *shape, const char *name);
 
 #endif

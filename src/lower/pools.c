@@ -49,9 +49,7 @@ static Value peak_positions(Lowering *l, const Node *node, const Pool *pool, Val
         at.at[axis] = own.at[rank_of(x) + 1 - axis];
     }
     Value table = ir_iota(l->ir, &x->shape, expr_flatten(l->x, turned.rank, turned.dims, at.at));
-    table = reshape(l, table, SHAPE(shape_volume(l->x, &x->shape)));
-    return reshape(l, take(l, table, 0, reshape(l, first, SHAPE(shape_volume(l->x, &first->shape)))),
-                   &first->shape);
+    return reshape(l, take(l, flattened(l, table), 0, flattened(l, first)), &first->shape);
 }
 
 static Value max_pool(Lowering *l, const Node *node)

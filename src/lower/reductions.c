@@ -48,9 +48,9 @@ static Value arg_extreme(Lowering *l, const Node *node)
     return attr_int(l, node, "keepdims", 1) ? result : remove_axes(l, result, 1u << axis);
 }
 
-#define REDUCTION(name, kind)                                                                       \
-    {                                                                                               \
-        name, 1, 1, 2, "axes keepdims noop_with_empty_axes", reduction, WIDENED, kind, "known axes" \
+#define REDUCTION(name, kind)                                                                    \
+    {                                                                                            \
+        name, 1, 1, 2, "axes keepdims noop_with_empty_axes", reduction, WIDENED, .variant = kind \
     }
 
 static const Operator ROWS[] = {

@@ -4,13 +4,14 @@
 #include "ir/plan.h"
 #include "lower/operator.h"
 
-static HostTensor tensor_of(Lowering *l, Value value)
+/* Elements narrower than a byte are unpacked, so a backend is told of bytes. */
+static HostTensor tensor_of(Lowering *l, Value value, Type type)
 {
     int64_t *dims = NEW_ARRAY(l->arena, int64_t, rank_of(value));
     for (int axis = 0; axis < rank_of(value); axis++)
         dims[axis] = size_of(value, axis);
-    return (HostTensor){value->type, rank_of(value), dims, shape_count(&value->shape),
-                        value->kind == PRIM_CONSTANT ? value->data : NULL};
+    return (HostTensor){fusecl_type_bits(type) < 8 ? value->type : type, rank_of(value), dims,
+                        shape_count(&value->shape), value->kind == PRIM_CONSTANT ? value->data : NULL};
 }
 
 static void describe_edges(Lowering *l, Edges edges)
@@ -19,7 +20,8 @@ static void describe_edges(Lowering *l, Edges edges)
         const Edge *edge = edges.at[k];
         Value value = edge ? l->values[edge->id] : NULL;
         if (value)
-            partition_describe(l->options->partition, edge, tensor_of(l, value), value->known);
+            partition_describe(l->options->partition, edge, tensor_of(l, value, edge_type(l, edge)),
+                               value->known);
         else if (edge && edge->constant)
             partition_describe(l->options->partition, edge, *edge->constant, true);
     }
@@ -37,6 +39,11 @@ void lower_custom(Lowering *l, const Node *node)
         Shape shape = shape_of(l->x, shapes[k].rank, shapes[k].dims);
         l->values[node->outputs.at[k]->id] = ir_result(l->ir, call, k, shapes[k].type, &shape);
     }
+}
+
+bool lower_is_placeholder(const Prim *node)
+{
+    return node->kind == PRIM_CALL && !node->call->enqueue && !node->call->source;
 }
 
 static void enqueue(const Call *call, void *queue, void *const *buffers, Trap *trap)
@@ -111,6 +118,8 @@ static void make_room_for_edges(Lowering *l, int count)
         needed[id] = id >= l->model->edge_count || l->needed[id];
     }
     l->values = values;
+    l->narrow =
+        memcpy(NEW_ARRAY(l->arena, Type, count), l->narrow, sizeof(Type) * (size_t)l->model->edge_count);
     l->needed = needed;
 }
 

@@ -112,14 +112,14 @@ static Value space_to_depth(Lowering *l, const Node *node)
 
 static const Operator ROWS[] = {
     {"DepthToSpace", 1, 1, 1, "blocksize mode", depth_to_space, .types = AS_GIVEN},
-    {"Expand", 8, 2, 2, "", expand, .limits = "known shape"},
+    {"Expand", 8, 2, 2, "", expand, .types = AS_GIVEN},
     {"Flatten", 1, 1, 1, "axis", flatten, .types = AS_GIVEN},
-    {"Reshape", 5, 2, 2, "allowzero", reshape_to, .limits = "known shape"},
+    {"Reshape", 5, 2, 2, "allowzero", reshape_to, .types = AS_GIVEN},
     {"SpaceToDepth", 1, 1, 1, "blocksize", space_to_depth, .types = AS_GIVEN},
-    {"Squeeze", 1, 1, 2, "axes", squeeze, .limits = "known axes"},
-    {"Tile", 6, 2, 2, "", tile, .limits = "known repeats"},
+    {"Squeeze", 1, 1, 2, "axes", squeeze, .types = AS_GIVEN},
+    {"Tile", 6, 2, 2, "", tile, .types = AS_GIVEN},
     {"Transpose", 1, 1, 1, "perm", permute, .types = AS_GIVEN},
-    {"Unsqueeze", 1, 1, 2, "axes", unsqueeze, .limits = "known axes"},
+    {"Unsqueeze", 1, 1, 2, "axes", unsqueeze, .types = AS_GIVEN},
     {0},
 };
 

@@ -162,13 +162,13 @@ static Value center_crop_pad(Lowering *l, const Node *node)
 }
 
 static const Operator ROWS[] = {
-    {"CenterCropPad", 18, 2, 2, "axes", center_crop_pad, .limits = "known shape"},
+    {"CenterCropPad", 18, 2, 2, "axes", center_crop_pad, .types = AS_GIVEN},
     {"Concat", 1, 1, MANY, "axis", concat, .types = AS_GIVEN},
     {"Pad", 2, 1, 1, "mode pads value", pad, .types = AS_GIVEN},
-    {"Pad", 11, 2, 4, "mode", pad, .limits = "known pads and axes"},
+    {"Pad", 11, 2, 4, "mode", pad, .types = AS_GIVEN},
     {"Slice", 1, 1, 1, "axes starts ends", strided_slice, .types = AS_GIVEN},
-    {"Slice", 10, 3, 5, "", strided_slice, .limits = "known bounds, axes and steps"},
-    {"Split", 2, 1, 2, "axis split num_outputs", split, .limits = "known sizes"},
+    {"Slice", 10, 3, 5, "", strided_slice, .types = AS_GIVEN},
+    {"Split", 2, 1, 2, "axis split num_outputs", split, .types = AS_GIVEN},
     {0},
 };
 

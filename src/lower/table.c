@@ -16,14 +16,23 @@ const OperatorFamily *operator_family(int index)
     return index < COUNT_OF(FAMILIES) ? FAMILIES[index] : NULL;
 }
 
+static bool is_named(const Operator *row, const Node *node)
+{
+    size_t length = strlen(node->domain);
+    if (!length)
+        return !strcmp(row->name, node->op);
+    return !strncmp(row->name, node->domain, length) && !strncmp(row->name + length, "::", 2) &&
+           !strcmp(row->name + length + 2, node->op);
+}
+
 const Operator *operator_find(const Node *node)
 {
     const Operator *found = NULL;
-    if (*node->domain || node->opset > LATEST_OPSET)
+    if (node->opset > LATEST_OPSET)
         return NULL;
     for (int i = 0; !found && i < COUNT_OF(FAMILIES); i++)
         for (const Operator *row = FAMILIES[i]->rows; row->name; row++)
-            if (row->since <= node->opset && !strcmp(row->name, node->op))
+            if (row->since <= node->opset && is_named(row, node))
                 found = row;
     return found;
 }

@@ -1,0 +1,300 @@
+/* Values that lowering needs and only a run can tell: a shape that is an input, a condition, a count.
+ *
+ * The graph stays whole and lazy. To read a value, the nodes that it depends on are cut out as a segment and
+ * run, and those of them that anything may still want are kept in slots:
+ *
+ *     x -> conv -> relu -+-> greater -> count        first segment: x to the count, keeping `relu`
+ *                        +-> gather(count) -> y      last segment: `relu` to y
+ *
+ * Later segments stop at the nodes that are kept. Any other that they meet they compute again, so the choice
+ * of what to keep can cost time, but never a wrong result. */
+#include "lower/operator.h"
+
+#include <stdlib.h>
+
+enum { MAX_READS = 10000 };
+
+typedef VEC(Value) Values;
+
+typedef struct Mark {
+    int slot;          /* that holds the node's value, or -1 */
+    int walk, segment; /* the last walk that met it, and the last segment that computed it */
+    Value image;       /* in that segment */
+    Value constant;    /* what it was read to be */
+} Mark;
+
+typedef struct Cuts {
+    VEC(Mark) marks;  /* by node */
+    Values occupants; /* of each slot past the model's inputs; NULL for a free one */
+    int *last_read;   /* by edge: the turn of the last node that reads it */
+    int *turns;       /* by node: a node's turn comes after those of its subgraphs */
+    int turn_count, walks, reads;
+} Cuts;
+
+/* ---- Which edges are still to be read ---- */
+
+static void note_reads(Cuts *cuts, const Edges *edges)
+{
+    for (int k = 0; k < edges->count; k++)
+        if (edges->at[k])
+            cuts->last_read[edges->at[k]->id] = cuts->turn_count;
+}
+
+static void number_turns(Lowering *l, const Graph *graph)
+{
+    Cuts *cuts = l->cuts;
+    for (int i = 0; i < graph->nodes.count; i++) {
+        const Node *node = graph->nodes.at[i];
+        if (!lower_is_needed(l->needed, node))
+            continue;
+        for (int k = 0; k < node->attributes.count; k++)
+            if (node->attributes.at[k].kind == ATTRIBUTE_GRAPH)
+                number_turns(l, node->attributes.at[k].graph);
+        note_reads(cuts, &node->inputs);
+        note_reads(cuts, &node->captures);
+        cuts->turns[node->id] = cuts->turn_count++;
+    }
+    note_reads(cuts, &graph->outputs);
+}
+
+static Cuts *cuts_of(Lowering *l)
+{
+    if (!l->cuts) {
+        l->cuts = NEW(l->arena, Cuts);
+        l->cuts->last_read = NEW_ARRAY(l->arena, int, l->model->edge_count);
+        l->cuts->turns = NEW_ARRAY(l->arena, int, l->model->node_count);
+        l->cuts->turn_count = 1;
+        number_turns(l, &l->model->graph);
+    }
+    while (l->cuts->marks.count < l->ir->nodes.count) {
+        Value node = l->ir->nodes.at[l->cuts->marks.count];
+        PUSH(l->arena, l->cuts->marks, (Mark){.slot = node->kind == PRIM_INPUT ? node->number : -1});
+    }
+    return l->cuts;
+}
+
+static Mark *mark_of(const Lowering *l, const Prim *node)
+{
+    return &l->cuts->marks.at[node->id];
+}
+
+/* ---- Cutting ---- */
+
+static void visit(Lowering *l, Arena *scratch, Values *met, Value node)
+{
+    if (mark_of(l, node)->walk != l->cuts->walks)
+        PUSH(scratch, *met, node);
+    mark_of(l, node)->walk = l->cuts->walks;
+}
+
+static int by_id(const void *a, const void *b)
+{
+    return (*(const Value *)a)->id - (*(const Value *)b)->id;
+}
+
+/* What it takes to compute `outputs` from the slots, in topological order. */
+static Values ancestors(Lowering *l, Arena *scratch, const Value *outputs, int count)
+{
+    Values met = {0};
+    l->cuts->walks++;
+    for (int k = 0; k < count; k++)
+        visit(l, scratch, &met, outputs[k]);
+    for (int next = 0; next < met.count; next++)
+        for (int i = 0; mark_of(l, met.at[next])->slot < 0 && i < met.at[next]->input_count; i++)
+            visit(l, scratch, &met, met.at[next]->inputs[i]);
+    if (met.count)
+        qsort(met.at, (size_t)met.count, sizeof(Value), by_id);
+    return met;
+}
+
+/* A call yields all its results at once. A view is free, so its input is kept in its place. */
+static bool is_worth_keeping(const Lowering *l, const Prim *node)
+{
+    const Prim *maker = node->kind == PRIM_RESULT ? node->inputs[0] : node;
+    return mark_of(l, maker)->segment == l->cuts->reads && !prim_is_view(node);
+}
+
+/* Walks back from the edges that are still to be read, and adds to `outputs` the nodes of the segment at
+ * which it arrives. A slot that it does not reach is wanted no more. */
+static void add_live_nodes(Lowering *l, Arena *scratch, Values *outputs)
+{
+    Cuts *cuts = l->cuts;
+    Values met = {0};
+    cuts->walks++;
+    for (int k = 0; k < outputs->count; k++)
+        mark_of(l, outputs->at[k])->walk = cuts->walks;
+    for (int k = 0; k < l->held.count; k++)
+        mark_of(l, l->held.at[k])->walk = cuts->walks;
+    size_t reader = l->ir->origin->index; /* a backend may have added it */
+    int now = reader < (size_t)l->model->node_count ? cuts->turns[reader] : 0;
+    for (int id = 0; id < l->model->edge_count; id++)
+        if (l->values[id] && cuts->last_read[id] >= now)
+            visit(l, scratch, &met, l->values[id]);
+    for (int next = 0; next < met.count; next++) {
+        Value node = met.at[next];
+        if (node->known || mark_of(l, node)->slot >= 0)
+            continue;
+        if (is_worth_keeping(l, node))
+            PUSH(scratch, *outputs, node);
+        else
+            for (int i = 0; i < node->input_count; i++)
+                visit(l, scratch, &met, node->inputs[i]);
+    }
+}
+
+static int take_slot(Lowering *l, Value node)
+{
+    Values *occupants = &l->cuts->occupants;
+    int place = 0;
+    while (place < occupants->count && occupants->at[place])
+        place++;
+    if (place == occupants->count)
+        PUSH(l->arena, *occupants, NULL);
+    occupants->at[place] = node;
+    return mark_of(l, node)->slot = l->model->graph.inputs.count + place;
+}
+
+static void free_dead_slots(Lowering *l)
+{
+    for (int place = 0; place < l->cuts->occupants.count; place++) {
+        Value *occupant = &l->cuts->occupants.at[place];
+        if (*occupant && mark_of(l, *occupant)->walk != l->cuts->walks) {
+            mark_of(l, *occupant)->slot = -1;
+            *occupant = NULL;
+        }
+    }
+}
+
+/* Copies `nodes` into a graph of their own. Its inputs are numbered by slot, or, if there is a `segment` to
+ * list their slots, from 0: then each pass of a loop gives the same graph. */
+static Ir *copy_graph(Lowering *l, Values nodes, const Value *outputs, int count, Segment *segment)
+{
+    Ir *ir = ir_create(l->arena, l->x);
+    ir->unfused = l->ir->unfused;
+    for (int next = 0; next < nodes.count; next++) {
+        Value node = nodes.at[next];
+        Mark *mark = mark_of(l, node);
+        if (mark->slot >= 0) {
+            mark->image =
+                ir_input(ir, segment ? segment->inputs.count : mark->slot, node->type, &node->shape);
+            if (segment)
+                PUSH(l->arena, segment->inputs, mark->slot);
+            continue;
+        }
+        if (lower_is_placeholder(node))
+            unsupported(l, "a backend's operator cannot run in a model whose shapes or branches depend on "
+                           "computed values");
+        Value *inputs = NEW_ARRAY(l->arena, Value, node->input_count);
+        for (int i = 0; i < node->input_count; i++)
+            inputs[i] = mark_of(l, node->inputs[i])->image;
+        mark->image = ir_rebuild(ir, node, inputs);
+    }
+    for (int k = 0; k < count; k++)
+        PUSH(l->arena, ir->outputs, mark_of(l, outputs[k])->image);
+    return ir;
+}
+
+/* A node's own hash leaves out the present values of the free dimensions. */
+static uint64_t hash_sizes(uint64_t hash, const Expr *exprs, int count)
+{
+    for (const Expr *e = exprs; e < exprs + count && *e; e++) {
+        if (!(*e)->symbolic)
+            continue;
+        hash = hash_sizes(hash_mix(hash, (uint64_t)(*e)->value), (Expr[]){(*e)->a, (*e)->b}, 2);
+        for (int i = 0; i < (*e)->term_count; i++)
+            hash = hash_sizes(hash, &(*e)->terms[i].atom, 1);
+    }
+    return hash;
+}
+
+static uint64_t graph_key(const Ir *ir)
+{
+    uint64_t key = 0;
+    for (int id = 0; id < ir->nodes.count; id++) {
+        const Prim *node = ir->nodes.at[id];
+        key = hash_mix(hash_mix(key, node->hash), node->origin ? node->origin->index : 0);
+        key = hash_sizes(key, node->shape.dims, node->shape.rank);
+        if (node->view)
+            key = hash_sizes(key, node->view->index.at, MAX_RANK);
+        if (node->view && node->view->guard_count)
+            key = hash_sizes(key, node->view->guards, node->view->guard_count);
+    }
+    for (int k = 0; k < ir->outputs.count; k++)
+        key = hash_mix(key, (uint64_t)ir->outputs.at[k]->id);
+    return key;
+}
+
+static void cut(Lowering *l, Value wanted, Segment *segment)
+{
+    Arena *scratch = arena_child(l->arena);
+    Values outputs = {0};
+    l->cuts->walks++;
+    visit(l, scratch, &outputs, wanted);
+    for (int k = 0; k < l->held.count; k++)
+        if (!l->held.at[k]->known && mark_of(l, l->held.at[k])->slot < 0)
+            visit(l, scratch, &outputs, l->held.at[k]);
+    Values nodes = ancestors(l, scratch, outputs.at, outputs.count);
+    for (int next = 0; next < nodes.count; next++)
+        mark_of(l, nodes.at[next])->segment = l->cuts->reads;
+    add_live_nodes(l, scratch, &outputs);
+    for (int k = 0; k < outputs.count; k++)
+        if (outputs.at[k]->kind == PRIM_RESULT && mark_of(l, outputs.at[k])->segment != l->cuts->reads)
+            PUSH(scratch, nodes, outputs.at[k]);
+
+    segment->ir = copy_graph(l, nodes, outputs.at, outputs.count, segment);
+    segment->key = graph_key(segment->ir);
+    for (int k = 0; k < outputs.count; k++)
+        PUSH(l->arena, segment->outputs, take_slot(l, outputs.at[k]));
+    free_dead_slots(l);
+    arena_free(scratch);
+}
+
+/* ---- Reading ---- */
+
+static Value read_from_device(Lowering *l, Value x)
+{
+    if (!l->options->read)
+        unsupported(l, "it needs a value that is known only at run time");
+    if (++l->cuts->reads > MAX_READS)
+        unsupported(l, "the run reads shapes and conditions more often than the limit of %d", MAX_READS);
+    Segment *segment = NEW(l->arena, Segment);
+    if (mark_of(l, x)->slot < 0)
+        cut(l, x, segment);
+    segment->slot = mark_of(l, x)->slot;
+    segment->bytes = (size_t)prim_bytes(x);
+    void *data = arena_alloc(l->arena, segment->bytes, 1);
+    const char *subject = l->arena->trap->subject;
+    l->arena->trap->subject = NULL;
+    l->options->read(l->options->user, segment, data);
+    l->arena->trap->subject = subject;
+    return ir_constant(l->ir, x->type, &x->shape, data);
+}
+
+Value lower_read(Lowering *l, Value x)
+{
+    if (x->known)
+        return x;
+    if (prim_is_view(x) && x->inputs[0]->kind == PRIM_INPUT && shape_count(&x->inputs[0]->shape) <= MAX_LIST)
+        return ir_view(l->ir, lower_read(l, x->inputs[0]), &x->shape, x->view);
+    cuts_of(l);
+    if (!mark_of(l, x)->constant) {
+        Value constant = read_from_device(l, x);
+        mark_of(l, x)->constant = constant;
+    }
+    return mark_of(l, x)->constant;
+}
+
+bool lower_was_cut(const Lowering *l)
+{
+    return l->cuts && l->cuts->occupants.count;
+}
+
+Ir *lower_last_segment(Lowering *l)
+{
+    if (!lower_was_cut(l))
+        return l->ir;
+    cuts_of(l);
+    const Value *outputs = l->ir->outputs.at;
+    int count = l->ir->outputs.count;
+    return copy_graph(l, ancestors(l, l->arena, outputs, count), outputs, count, NULL);
+}
