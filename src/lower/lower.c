@@ -68,7 +68,11 @@ void lower_count_work(Lowering *l)
 
 Origin *lower_origin(Lowering *l, const Node *node)
 {
-    Origin *origin = NEW(l->arena, Origin);
+    if (!l->origins)
+        l->origins = NEW_ARRAY(l->arena, Origin, l->model->node_count);
+    Origin *origin = &l->origins[node->id];
+    if (origin->name)
+        return origin;
     size_t *operands = NEW_ARRAY(l->arena, size_t, node->inputs.count);
     *origin = (Origin){.name = node->name, .op = node->op, .index = (size_t)node->id, .operands = operands};
     for (int k = 0; k < node->inputs.count; k++)

@@ -36,6 +36,7 @@ typedef struct OperatorFamily {
 struct Lowering {
     Arena *arena;
     Ir *ir;
+    Origin *origins; /* by node id: one for each node, however often it is lowered */
     Exprs *x;
     const Model *model;
     const LowerOptions *options;
