@@ -1,0 +1,119 @@
+/* What loading and running ask of the driver, seen by wrapping its entry points. */
+#include "runtime/device.h"
+#include "support/session.h"
+
+static Driver real;
+static struct Calls {
+    int buffers, uploads, builds, bindings, launches;
+} calls, failing; /* the call with that number fails */
+
+static cl_mem create_buffer(cl_context context, cl_mem_flags flags, size_t size, void *data, cl_int *code)
+{
+    calls.uploads += data != NULL;
+    *code = CL_MEM_OBJECT_ALLOCATION_FAILURE;
+    return ++calls.buffers == failing.buffers ? NULL : real.CreateBuffer(context, flags, size, data, code);
+}
+
+static cl_program create_program(cl_context context, cl_uint count, const char **sources, const size_t *sizes,
+                                 cl_int *code)
+{
+    const char *broken = "kernel void broken(void) { no_such_name; }";
+    return real.CreateProgramWithSource(context, count, ++calls.builds == failing.builds ? &broken : sources,
+                                        sizes, code);
+}
+
+static cl_int set_argument(cl_kernel kernel, cl_uint index, size_t size, const void *value)
+{
+    return ++calls.bindings == failing.bindings ? CL_OUT_OF_RESOURCES
+                                                : real.SetKernelArg(kernel, index, size, value);
+}
+
+static cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint rank, const size_t *offset,
+                     const size_t *global, const size_t *local, cl_uint waits, const cl_event *events,
+                     cl_event *event)
+{
+    assert_true(global[0] > 0 && global[0] % local[0] == 0);
+    return ++calls.launches == failing.launches
+               ? CL_OUT_OF_RESOURCES
+               : real.EnqueueNDRangeKernel(queue, kernel, rank, offset, global, local, waits, events, event);
+}
+
+static TestGraph *network(void)
+{
+    TestGraph *g = g_new(21);
+    const char *x = g_input(g, "float32[batch=2,16]");
+    x = g_op(g, "Relu", "", g_op(g, "MatMul", "", x, g_weight(g, "float32[16,16]")));
+    g_output(g, g_op(g, "Softmax", "", x));
+    return g;
+}
+
+static TestSession *watched(struct Calls to_fail)
+{
+    TestSession *s = s_new(network(), NULL);
+    Driver *cl = (Driver *)s->device->cl;
+    real = *cl;
+    cl->CreateBuffer = create_buffer;
+    cl->CreateProgramWithSource = create_program;
+    cl->SetKernelArg = set_argument;
+    cl->EnqueueNDRangeKernel = launch;
+    calls = (struct Calls){0};
+    failing = to_fail;
+    return s;
+}
+
+TEST(a_repeated_run_only_launches)
+{
+    TestSession *s = watched((struct Calls){0});
+    s_check(s);
+    calls = (struct Calls){0};
+    s_check(s);
+    assert_memory_equal(&calls, &(struct Calls){.launches = (int)s_plan(s)->step_count}, sizeof calls);
+    s_free(s);
+}
+
+TEST(a_new_batch_size_shares_the_kernels_and_the_packed_weights)
+{
+    TestSession *s = watched((struct Calls){0});
+    s_check(s);
+    assert_true(calls.uploads == 1 && calls.builds == 1);
+    fusecl_tensor_release(s->inputs[0]);
+    s->inputs[0] = tensor_from(s->device, g_tensor(s->graph, "float32[5,16]"));
+    calls = (struct Calls){0};
+    s_check(s);
+    assert_true(calls.uploads == 0 && calls.builds == 0);
+    assert_int_equal(calls.launches, s_plan(s)->step_count);
+    s_free(s);
+}
+
+static void assert_recovers(struct Calls to_fail, fusecl_status status, const char *words)
+{
+    TestSession *s = watched(to_fail);
+    assert_fails(s_try_run(s, &error), status, words);
+    s_check(s);
+    s_free(s);
+}
+
+TEST(a_session_recovers_from_each_failure_of_the_driver)
+{
+    TestSession *s = watched((struct Calls){0});
+    s_check(s);
+    struct Calls all = calls;
+    s_free(s);
+    assert_recovers((struct Calls){.builds = 1}, FUSECL_DEVICE_ERROR, "no_such_name");
+    for (int call = 1; call <= all.buffers; call++)
+        assert_recovers((struct Calls){.buffers = call}, FUSECL_OUT_OF_MEMORY, "the driver is out of memory");
+    for (int call = 1; call <= all.bindings; call++)
+        assert_recovers((struct Calls){.bindings = call}, FUSECL_DEVICE_ERROR, "argument: OpenCL error -5");
+    for (int call = 1; call <= all.launches; call++)
+        assert_recovers((struct Calls){.launches = call}, FUSECL_DEVICE_ERROR, "launch a kernel");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_repeated_run_only_launches),
+        cmocka_unit_test(a_new_batch_size_shares_the_kernels_and_the_packed_weights),
+        cmocka_unit_test(a_session_recovers_from_each_failure_of_the_driver),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,145 @@
+#include "support/session.h"
+
+#include "base/text.h"
+#include "ir/evaluate.h"
+#include "lower/lower.h"
+
+#include <math.h>
+
+fusecl_tensor *tensor_from(fusecl_device *device, HostTensor source)
+{
+    fusecl_tensor *tensor;
+    assert_ok(
+        fusecl_tensor_create(device, source.type, source.rank, source.dims, source.data, &tensor, &error));
+    return tensor;
+}
+
+TestSession *s_new_on(fusecl_device *device, TestGraph *g, const fusecl_session_options *options)
+{
+    TestSession *s = NEW(&g->arena, TestSession);
+    *s = (TestSession){.graph = g,
+                       .input_count = (size_t)g->inputs.count,
+                       .output_count = fusecl_model_output_count(g_model(g))};
+    assert_ok(fusecl_session_create(device, g_model(g), options, &s->session, &error));
+    s->inputs = NEW_ARRAY(&g->arena, fusecl_tensor *, s->input_count);
+    s->outputs = NEW_ARRAY(&g->arena, fusecl_tensor *, s->output_count);
+    for (size_t i = 0; i < s->input_count; i++)
+        s->inputs[i] = tensor_from(device, g->inputs.at[i]);
+    return s;
+}
+
+TestSession *s_new(TestGraph *g, const fusecl_session_options *options)
+{
+    fusecl_device *device;
+    assert_ok(fusecl_device_open(NULL, &device, &error));
+    TestSession *s = s_new_on(device, g, options);
+    s->device = device;
+    return s;
+}
+
+void s_free(TestSession *s)
+{
+    for (size_t i = 0; i < s->input_count; i++)
+        fusecl_tensor_release(s->inputs[i]);
+    for (size_t k = 0; k < s->output_count; k++)
+        fusecl_tensor_release(s->outputs[k]);
+    fusecl_session_release(s->session);
+    fusecl_device_release(s->device);
+    g_free(s->graph);
+}
+
+fusecl_status s_try_plan(TestSession *s, const fusecl_plan **plan, fusecl_error *error)
+{
+    return fusecl_session_plan(s->session, s->inputs, s->input_count, plan, error);
+}
+
+fusecl_status s_try_run(TestSession *s, fusecl_error *error)
+{
+    return fusecl_session_run(s->session, s->inputs, s->input_count, s->outputs, s->output_count, error);
+}
+
+const fusecl_plan *s_plan(TestSession *s)
+{
+    const fusecl_plan *plan;
+    assert_ok(s_try_plan(s, &plan, &error));
+    return plan;
+}
+
+const char *s_steps(TestSession *s)
+{
+    const fusecl_plan *plan = s_plan(s);
+    Text text = {.arena = &s->graph->arena};
+    for (size_t i = 0; i < plan->step_count; i++) {
+        const fusecl_step *step = plan->steps[i];
+        text_printf(&text, "%s%s(", i ? " " : "", step->backend ? step->backend : step->kind);
+        for (size_t k = 0; k < step->node_count; k++)
+            text_printf(&text, "%s%s", k ? " " : "", step->nodes[k]->name);
+        text_printf(&text, ")");
+    }
+    return text_string(&text);
+}
+
+void assert_tensor(fusecl_tensor *tensor, HostTensor wanted)
+{
+    const fusecl_tensor_info *info = fusecl_tensor_get_info(tensor);
+    assert_int_equal(info->type, wanted.type);
+    assert_int_equal(info->rank, wanted.rank);
+    for (int axis = 0; axis < wanted.rank; axis++)
+        assert_int_equal(info->dims[axis], wanted.dims[axis]);
+    const void *data;
+    assert_ok(fusecl_tensor_read(tensor, &data, &error));
+    if (!type_is_float(wanted.type)) {
+        assert_memory_equal(data, wanted.data, info->bytes);
+        return;
+    }
+
+    double largest = 0;
+    for (int64_t i = 0; i < wanted.count; i++) {
+        double value = scalar_load(wanted.type, wanted.data, i).f;
+        largest = isfinite(value) ? fmax(largest, fabs(value)) : largest;
+    }
+    int bits = fusecl_type_bits(wanted.type);
+    double tolerance = largest * (bits == 64 ? 1e-12 : bits == 32 ? 1e-5 : 1e-2);
+    for (int64_t i = 0; i < wanted.count; i++) {
+        double got = scalar_load(wanted.type, data, i).f, want = scalar_load(wanted.type, wanted.data, i).f;
+        if (!(got == want || fabs(got - want) <= tolerance || (isnan(got) && isnan(want))))
+            fail_msg("element %lld is %.9g, not %.9g", (long long)i, got, want);
+    }
+}
+
+static HostTensor evaluate(Arena *arena, const Prim *node, const void *const *inputs)
+{
+    int64_t *dims = NEW_ARRAY(arena, int64_t, node->shape.rank);
+    for (int axis = 0; axis < node->shape.rank; axis++)
+        dims[axis] = node->shape.dims[axis]->value;
+    return (HostTensor){node->type, node->shape.rank, dims, shape_count(&node->shape),
+                        ir_evaluate(arena, node, inputs)};
+}
+
+static void compare_with_evaluator(TestSession *s, Arena *arena)
+{
+    InputType *types = NEW_ARRAY(arena, InputType, s->input_count);
+    const void **data = NEW_ARRAY(arena, const void *, s->input_count);
+    for (size_t i = 0; i < s->input_count; i++) {
+        const fusecl_tensor_info *info = fusecl_tensor_get_info(s->inputs[i]);
+        types[i] = (InputType){.type = info->type, .rank = info->rank};
+        memcpy(types[i].dims, info->dims, (size_t)info->rank * sizeof *info->dims);
+        assert_ok(fusecl_tensor_read(s->inputs[i], &data[i], &error));
+    }
+    const Ir *ir = lower_model(arena, g_model(s->graph), &(LowerOptions){.inputs = types});
+    for (size_t k = 0; k < s->output_count; k++)
+        assert_tensor(s->outputs[k], evaluate(arena, ir->outputs.at[k], data));
+}
+
+void s_check(TestSession *s)
+{
+    assert_ok(s_try_run(s, &error));
+    Trap trap;
+    fusecl_error error;
+    Arena *arena = arena_child(&s->graph->arena);
+    arena->trap = &trap;
+    ON_FAILURE (&trap, &error)
+        fail_msg("%s", error.message);
+    compare_with_evaluator(s, arena);
+    arena_free(arena);
+}
