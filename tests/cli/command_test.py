@@ -125,6 +125,30 @@ def test_bench_reports_its_times():
     assert report["first_result_ms"] > 0
 
 
+@pytest.mark.parametrize(
+    "options, kind",
+    [
+        ("--schedule cpu", "kernel"),
+        ("--schedule cpu --matmul clblast", "library"),
+        ("--schedule mali", "library"),
+        ("--schedule mali --matmul generated", "kernel"),
+    ],
+)
+def test_matmul_chooses_who_runs_a_product(options, kind):
+    if not any(pathlib.Path(os.environ["FUSECL_BUILD"]).glob("libfusecl-clblast.*")):
+        pytest.skip("built without CLBlast")
+    save_model("square.onnx", "(float[256,256] x) => (float[256,256] y) { y = MatMul(x, x) }")
+    assert json.loads(fusecl(f"plan square.onnx --json {options}"))["steps"][-1]["kind"] == kind
+
+
+@pytest.mark.parametrize("line", ["devices", "run sub.onnx -i a.npy -i b.npy"])
+def test_without_a_driver_the_message_says_what_to_install(line, monkeypatch):
+    os.mkdir("no_vendors")
+    monkeypatch.setenv("OCL_ICD_VENDORS", os.path.abspath("no_vendors"))
+    monkeypatch.delenv("OCL_ICD_FILENAMES", raising=False)
+    assert "apt install" in fusecl(line, 1)
+
+
 def test_bad_models_are_named():
     pathlib.Path("cut.onnx").write_bytes(DIGITS.read_bytes()[:5000])
     assert "cut.onnx: the model is truncated" in fusecl("plan cut.onnx", 1)
@@ -187,7 +211,13 @@ def test_a_full_disk_is_reported():
 @pytest.mark.parametrize(
     "line",
     ["", "frob", "run", "run a b", "run a -i", "run a --dot", "run a --format txt", "bench a --runs 0"]
-    + ["plan a --shape 2x3", "plan a --shape x=2x", "plan a --dot --json", "devices extra"],
+    + [
+        "plan a --shape 2x3",
+        "plan a --shape x=2x",
+        "plan a --dot --json",
+        "plan a --matmul blas",
+        "devices extra",
+    ],
 )
 def test_wrong_usage_points_to_the_help(line):
     assert "--help" in fusecl(line, 2)

@@ -10,10 +10,11 @@ import pytest
 HEADERS = sorted(path.name for path in pathlib.Path("include/fusecl").glob("*.h"))
 
 
-def run(*argv, **options):
+def run(*argv, status=0, **options):
+    """Returns standard output, or standard error where a failure is expected."""
     done = subprocess.run([str(word) for word in argv], capture_output=True, text=True, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stderr if status else done.stdout
 
 
 @pytest.fixture(scope="module")
@@ -28,8 +29,8 @@ def libdir(prefix):
     return next(prefix.rglob("libfusecl.a")).parent
 
 
-def pkg_config(libdir, *flags):
-    return run("pkg-config", *flags, "fusecl", env={**os.environ, "PKG_CONFIG_PATH": f"{libdir}/pkgconfig"})
+def pkg_config(libdir, *flags, package="fusecl"):
+    return run("pkg-config", *flags, package, env={**os.environ, "PKG_CONFIG_PATH": f"{libdir}/pkgconfig"})
 
 
 def assert_classifies(program):
@@ -47,6 +48,40 @@ def test_the_example_links_statically_with_pkg_config(libdir, tmp_path):
     run("cc", "examples/classify.c", "-o", tmp_path / "classify", *flags.split())
     assert "libfusecl" not in run("readelf", "--dynamic", tmp_path / "classify")
     assert_classifies(tmp_path / "classify")
+
+
+def test_an_application_starts_without_opencl(libdir, tmp_path):
+    run(
+        "cc",
+        "examples/classify.c",
+        "-o",
+        tmp_path / "classify",
+        *pkg_config(libdir, "--cflags", "--libs").split(),
+    )
+    (tmp_path / "libOpenCL.so.1").write_text("This hides the loader, and cannot be opened.")
+    environment = {**os.environ, "LD_LIBRARY_PATH": f"{tmp_path}:{libdir}"}
+    message = run(tmp_path / "classify", status=1, input="0 " * 64, env=environment)
+    assert "OpenCL is not available" in message and "apt install" in message
+
+
+def test_a_build_without_clblast_generates_its_products(tmp_path):
+    flags = ["-DFUSECL_BUILD_CLBLAST=OFF", "-DCMAKE_BUILD_TYPE=None"]
+    run("cmake", "-G", "Ninja", "-S", ".", "-B", tmp_path, *flags)
+    run("cmake", "--build", tmp_path, "--target", "fusecl_cli")
+    plan = [tmp_path / "fusecl", "plan", "examples/digits.onnx", "--schedule", "mali", "--matmul"]
+    assert "library" not in run(*plan, "auto")
+    assert "libclblast-dev" in run(*plan, "clblast", status=1)
+
+
+def test_the_companion_library_links_with_pkg_config(libdir, tmp_path):
+    if not (libdir / "libfusecl-clblast.so").exists():
+        pytest.skip("built without CLBlast")
+    source = (
+        "#include <fusecl/clblast.h>\nint main(void) { return !fusecl_clblast_backend(FUSECL_CLBLAST_AUTO); }"
+    )
+    flags = pkg_config(libdir, "--cflags", "--libs", package="fusecl-clblast").split()
+    run("cc", "-xc", "-", "-o", tmp_path / "app", f"-Wl,-rpath,{libdir}", *flags, input=source)
+    run(tmp_path / "app")
 
 
 def test_the_command_finds_its_library(prefix, libdir):
