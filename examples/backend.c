@@ -49,7 +49,7 @@ static fusecl_status check_opencl(cl_int code, fusecl_error *error)
 
 /* The region's state is its kernel. `size` is the argument that follows the buffers. */
 static fusecl_status build(const fusecl_backend_context *context, fusecl_region *region, const char *name,
-                           cl_int8 size, fusecl_error *error)
+                           const cl_int8 *size, fusecl_error *error)
 {
     const char *source = SOURCE;
     cl_int code;
@@ -59,7 +59,7 @@ static fusecl_status build(const fusecl_backend_context *context, fusecl_region 
     code = CL(clBuildProgram)(program, 1, &context->opencl->device, "", NULL, NULL);
     cl_kernel kernel = code ? NULL : CL(clCreateKernel)(program, name, &code);
     CL(clReleaseProgram)(program);
-    if (kernel && (code = CL(clSetKernelArg)(kernel, (cl_uint)region->input_count + 1, sizeof size, &size)))
+    if (kernel && (code = CL(clSetKernelArg)(kernel, (cl_uint)region->input_count + 1, sizeof *size, size)))
         CL(clReleaseKernel)(kernel);
     region->state = kernel;
     return check_opencl(code, error);
@@ -142,7 +142,7 @@ static fusecl_status compile_residual(const fusecl_backend_context *context, fus
         return refuse(error, FUSECL_OUT_OF_MEMORY, "out of host memory");
     const int64_t *weights = fusecl_node_capture(block, "weights")->dims, *y = region->outputs[0]->dims;
     cl_int8 size = {{(cl_int)weights[1], (cl_int)y[1], (cl_int)y[2], (cl_int)y[3], (cl_int)weights[2]}};
-    return build(context, region, "residual", size, error);
+    return build(context, region, "residual", &size, error);
 }
 
 /* ---- example::SquaredLength ---- */
@@ -165,7 +165,7 @@ static fusecl_status compile_length(const fusecl_backend_context *context, fusec
     const fusecl_value *x = region->inputs[0];
     if (x->count > INT_MAX)
         return refuse(error, FUSECL_UNSUPPORTED, "the input is too large for 32-bit indices");
-    return build(context, region, "squared_length", (cl_int8){{(cl_int)x->dims[x->rank - 1]}}, error);
+    return build(context, region, "squared_length", &(cl_int8){{(cl_int)x->dims[x->rank - 1]}}, error);
 }
 
 /* ---- The backend ---- */

@@ -29,6 +29,9 @@ target_include_directories(test_support PUBLIC $<TARGET_PROPERTY:fusecl_objects,
 add_custom_target(tests)
 
 file(GLOB paths CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.c)
+if(NOT TARGET fusecl_clblast)
+    list(REMOVE_ITEM paths backends/clblast_test.c)
+endif()
 foreach(path IN LISTS paths)
     string(REGEX REPLACE "(.*)/(.*)\\.c" "\\1_\\2" target ${path})
     add_executable(${target} EXCLUDE_FROM_ALL ${path})
@@ -36,6 +39,15 @@ foreach(path IN LISTS paths)
     add_dependencies(tests ${target})
     register_test(${path} ${target})
 endforeach()
+
+# A backend's test has its own copy of the library, and so of the backend.
+target_sources(backends_example_test PRIVATE ../examples/backend.c)
+target_include_directories(backends_example_test PRIVATE ../examples)
+if(TARGET fusecl_clblast)
+    target_sources(backends_clblast_test PRIVATE $<TARGET_OBJECTS:fusecl_clblast>)
+    target_include_directories(backends_clblast_test SYSTEM PRIVATE ${CLBLAST_INCLUDE_DIR})
+    target_link_libraries(backends_clblast_test PRIVATE ${CLBLAST_LIBRARY})
+endif()
 
 file(GLOB paths CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.py)
 foreach(path IN LISTS paths)

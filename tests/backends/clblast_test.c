@@ -1,0 +1,244 @@
+/* CLBlast takes many seconds to compile each routine, precision and set of parameters. So the tests share
+ * one device, whose indirect path starts at 64 cubed, as on a phone. */
+#include "runtime/device.h"
+#include "support/session.h"
+
+#include <clblast_c.h>
+#include <fusecl/clblast.h>
+#include <fusecl/opencl.h>
+
+static fusecl_device *device;
+
+static void start_indirect_path_at(size_t size)
+{
+    const char *name = "XGEMM_MIN_INDIRECT_SIZE";
+    const CLBlastPrecision precisions[] = {CLBlastPrecisionHalf, CLBlastPrecisionSingle,
+                                           CLBlastPrecisionDouble};
+    for (int i = 0; i < COUNT_OF(precisions); i++)
+        assert_false(
+            CLBlastOverrideParameters(device->hardware.id, "GemmRoutine", precisions[i], 1, &name, &size));
+}
+
+static int open_device(void **state __attribute__((unused)))
+{
+    assert_ok(fusecl_device_open(NULL, &device, &error));
+    start_indirect_path_at(64);
+    return 0;
+}
+
+static int close_device(void **state __attribute__((unused)))
+{
+    fusecl_device_release(device);
+    return 0;
+}
+
+static TestSession *offload(TestGraph *g, fusecl_clblast_policy policy, const char *schedule)
+{
+    const fusecl_backend *backend = fusecl_clblast_backend(policy);
+    return s_new_on(device, g,
+                    FUSECL_OPTIONS(fusecl_session_options, .schedule = schedule, .backends = &backend,
+                                   .backend_count = 1));
+}
+
+/* Returns the plan's activations, in bytes. The second run meets whatever the first left in the buffers. */
+static uint64_t check(TestGraph *g, const char *steps)
+{
+    TestSession *s = offload(g, FUSECL_CLBLAST_ALWAYS, NULL);
+    assert_string_equal(s_steps(s), steps);
+    s_check(s);
+    for (size_t k = 0; k < s->output_count; k++) {
+        void *data;
+        assert_ok(fusecl_tensor_write(s->outputs[k], &data, &error));
+        memset(data, 0xFF, fusecl_tensor_get_info(s->outputs[k])->bytes); /* NaN */
+    }
+    s_check(s);
+    uint64_t bytes = s_plan(s)->activation_bytes;
+    s_free(s);
+    return bytes;
+}
+
+static TestGraph *product(const char *a, const char *b)
+{
+    TestGraph *g = g_new(21);
+    const char *left = g_input(g, a), *right = g_input(g, b);
+    g_output(g, g_op(g, "MatMul", "", left, right));
+    return g;
+}
+
+static TestGraph *scaled_transposes(const char *a, const char *b, const char *perm)
+{
+    TestGraph *g = g_new(21);
+    const char *left = g_op(g, "Transpose", perm, g_input(g, a));
+    const char *right = g_op(g, "Transpose", perm, g_input(g, b));
+    right = g_op(g, "Mul", "", g_scalar(g, 3), right);
+    g_output(g, g_op(g, "Div", "", g_op(g, "MatMul", "", left, right), g_scalar(g, -8)));
+    return g;
+}
+
+static const char LONE[] = "clblast(MatMul_0)";
+static const char ABSORBED[] = "clblast(Transpose_0 Transpose_1 Mul_2 MatMul_3 Div_4)";
+
+TEST(matrices_vectors_and_broadcast_batches)
+{
+    static const char *const CASES[][2] = {
+        {"float32[5,7]", "float32[7,3]"},       {"float32[7]", "float32[7,3]"},
+        {"float32[5,7]", "float32[7]"},         {"float32[7]", "float32[7]"},
+        {"float32[2,3,5,7]", "float32[7,4]"},   {"float32[2,5,7]", "float32[7]"},
+        {"float32[2,5,7]", "float32[2,7,3]"},   {"float32[5,7]", "float32[2,3,7,4]"},
+        {"float32[7]", "float32[2,7,3]"},       {"float32[2,1,5,7]", "float32[3,7,4]"},
+        {"float32[3,5,7]", "float32[1,1,7,4]"},
+    };
+    for (int i = 0; i < COUNT_OF(CASES); i++)
+        assert_int_equal(check(product(CASES[i][0], CASES[i][1]), LONE), 0);
+}
+
+TEST(transposes_and_factors_become_arguments)
+{
+    check(scaled_transposes("float32[7,5]", "float32[3,7]", ""), ABSORBED);
+    check(scaled_transposes("float32[2,7,5]", "float32[1,3,7]", "perm=[0,2,1]"), ABSORBED);
+}
+
+static void assert_offloads(TestGraph *g, const char *step)
+{
+    TestSession *s = offload(g, FUSECL_CLBLAST_ALWAYS, NULL);
+    assert_contains(s_steps(s), step);
+    s_free(s);
+}
+
+TEST(what_cannot_be_an_argument_stays_outside)
+{
+    assert_offloads(scaled_transposes("float32[5,2,7]", "float32[7,2,3]", "perm=[1,0,2]"),
+                    "clblast(Mul_2 MatMul_3 Div_4)");
+    /* A factor that is no scalar, one that adds an axis, and one that would hide a NaN. */
+    static const char *const FACTORS[] = {"float32[3] = 2", "float32[1,1,1] = 2", "float32[] = 0"};
+    for (int i = 0; i < COUNT_OF(FACTORS); i++) {
+        TestGraph *g = g_new(21);
+        const char *x = g_input(g, "float32[3,3]");
+        g_output(g, g_op(g, "Mul", "", g_op(g, "MatMul", "", x, x), g_weight(g, FACTORS[i])));
+        assert_offloads(g, LONE);
+    }
+}
+
+TEST(bias_and_activation_follow_in_one_kernel)
+{
+    TestGraph *g = g_new(21);
+    const char *a = g_input(g, "float32[7,5]"), *b = g_weight(g, "float32[3,7]");
+    const char *y = g_op(g, "Gemm", "transA=1 transB=1 alpha=0.5 beta=-2.0", a, b, g_weight(g, "float32[3]"));
+    g_output(g, g_op(g, "Relu", "", y));
+    check(g, "clblast(Gemm_0) kernel(Gemm_0 Relu_1)");
+
+    g = g_new(21);
+    a = g_input(g, "float32[5,7]"), b = g_weight(g, "float32[7,3]");
+    g_output(g, g_op(g, "Gemm", "beta=0.0", a, b, g_weight(g, "float32[3] = nan")));
+    check(g, "clblast(Gemm_0)");
+}
+
+TEST(empty_and_integer_products_are_generated)
+{
+    check(product("float32[0,7]", "float32[7,3]"), "");
+    static const char *const CASES[][2] = {{"float32[5,0]", "float32[0,3]"}, {"int32[5,7]", "int32[7,3]"}};
+    for (int i = 0; i < COUNT_OF(CASES); i++) {
+        TestSession *s = offload(product(CASES[i][0], CASES[i][1]), FUSECL_CLBLAST_ALWAYS, NULL);
+        assert_null(strstr(s_steps(s), "clblast"));
+        s_check(s);
+        s_free(s);
+    }
+}
+
+TEST(float16_runs_where_the_device_has_it)
+{
+    char extensions[1 << 14] = "";
+    FUSECL_CL(device, clGetDeviceInfo)
+    (device->hardware.id, CL_DEVICE_EXTENSIONS, sizeof extensions, extensions, NULL);
+    TestSession *s = offload(product("float16[5,7]", "float16[7,3]"), FUSECL_CLBLAST_ALWAYS, NULL);
+    if (strstr(extensions, "cl_khr_fp16"))
+        assert_string_equal(s_steps(s), LONE);
+    else
+        assert_string_equal(s_plan(s)->steps[0]->note, "clblast declined: the device has no cl_khr_fp16");
+    s_check(s);
+    s_free(s);
+}
+
+TEST(float64_runs_on_both_paths)
+{
+    if (!device->hardware.target.has_float64)
+        skip();
+    assert_offloads(product("float64[5,7]", "float64[7,3]"), LONE);
+    if (!test_is_full())
+        return;
+    check(product("float64[5,7]", "float64[7,3]"), LONE);
+    check(product("float64[2,5,7]", "float64[2,7,3]"), LONE);
+    assert_true(check(product("float64[2,65,70]", "float64[2,70,67]"), LONE) > 0);
+}
+
+/* Only the indirect path needs scratch. GemmStridedBatched gets the first two cases wrong. */
+TEST(the_indirect_path_honours_offsets_and_broadcasts)
+{
+    assert_true(check(product("float32[2,128,128]", "float32[2,128,128]"), LONE) > 0);
+    assert_true(check(product("float32[128,128]", "float32[2,128,128]"), LONE) > 0);
+    assert_true(check(product("float32[65,70]", "float32[70,67]"), LONE) > 0);
+    assert_true(check(scaled_transposes("float32[2,70,65]", "float32[1,67,70]", "perm=[0,2,1]"), ABSORBED) >
+                0);
+
+    TestGraph *g = g_new(21);
+    const char *x = g_input(g, "float32[2,64,64]"), *square = g_op(g, "MatMul", "", x, x);
+    g_output(g, g_op(g, "MatMul", "", square, g_op(g, "MatMul", "", square, x)));
+    check(g, "clblast(MatMul_0) clblast(MatMul_1) clblast(MatMul_2)");
+}
+
+static bool auto_offloads(const char *schedule, const char *a, const char *b)
+{
+    TestSession *s = offload(product(a, b), FUSECL_CLBLAST_AUTO, schedule);
+    bool offloads = strstr(s_steps(s), "clblast");
+    s_free(s);
+    return offloads;
+}
+
+TEST(auto_follows_the_schedule)
+{
+    static const char *const GPUS[] = {"mali", "adreno", "intel", "amd"};
+    for (int i = 0; i < COUNT_OF(GPUS); i++)
+        assert_true(auto_offloads(GPUS[i], "float32[256,256]", "float32[256,256]"));
+    assert_false(auto_offloads("mali", "float32[255,256]", "float32[256,256]"));
+    assert_false(auto_offloads("mali", "float32[256,255]", "float32[255,256]"));
+    assert_false(auto_offloads("mali", "float32[256,256]", "float32[256,255]"));
+    assert_false(auto_offloads("cpu", "float32[1024,1024]", "float32[1024,1024]"));
+    assert_null(fusecl_clblast_backend((fusecl_clblast_policy)2));
+}
+
+/* This goes last, since closing a device empties CLBlast's cache for all of them. */
+TEST(closing_a_device_leaks_no_context)
+{
+    fusecl_device *shared = device;
+    for (int round = 0; round < (test_is_full() ? 20 : 2); round++) {
+        assert_ok(fusecl_device_open(NULL, &device, &error));
+        cl_context context = device->context;
+        FUSECL_CL(shared, clRetainContext)(context);
+        check(product("float32[5,7]", "float32[7,3]"), LONE);
+        fusecl_device_release(device);
+        device = shared;
+
+        cl_uint references = 0;
+        FUSECL_CL(shared, clGetContextInfo)
+        (context, CL_CONTEXT_REFERENCE_COUNT, sizeof references, &references, NULL);
+        assert_int_equal(references, 1);
+        FUSECL_CL(shared, clReleaseContext)(context);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(matrices_vectors_and_broadcast_batches),
+        cmocka_unit_test(transposes_and_factors_become_arguments),
+        cmocka_unit_test(what_cannot_be_an_argument_stays_outside),
+        cmocka_unit_test(bias_and_activation_follow_in_one_kernel),
+        cmocka_unit_test(empty_and_integer_products_are_generated),
+        cmocka_unit_test(float16_runs_where_the_device_has_it),
+        cmocka_unit_test(float64_runs_on_both_paths),
+        cmocka_unit_test(the_indirect_path_honours_offsets_and_broadcasts),
+        cmocka_unit_test(auto_follows_the_schedule),
+        cmocka_unit_test(closing_a_device_leaks_no_context),
+    };
+    return cmocka_run_group_tests(tests, open_device, close_device);
+}
