@@ -3,6 +3,7 @@
  * and interleaved data alike. */
 #include "base/arith.h"
 #include "codegen/emitter.h"
+#include "kernels.h"
 
 #include <stdlib.h>
 
@@ -89,6 +90,11 @@ static Parameter *parameter_of(Emitter *e, Buffer *buffer)
     return kernel_parameter(e->k, buffer, NULL, storage_type(buffer));
 }
 
+static bool is_direct(const Emitter *e, const Buffer *buffer, int lanes)
+{
+    return e->schedule->direct_access && lanes > 1 && buffer->type != FUSECL_FLOAT16;
+}
+
 static int widest_within(int64_t count)
 {
     int lanes = MAX_LANES;
@@ -101,10 +107,14 @@ static int widest_within(int64_t count)
 
 static Inst *load_run(Emitter *e, Buffer *buffer, Inst *start, int lanes)
 {
-    bool half = buffer->type == FUSECL_FLOAT16;
-    const char *text = half ? "vload_half$N(0, &$0[$1])" : lanes > 1 ? "vload$N(0, &$0[$1])" : "$0[$1]";
+    bool half = buffer->type == FUSECL_FLOAT16, direct = is_direct(e, buffer, lanes);
+    const char *text = direct      ? "VECTOR($T, $0[$1])"
+                       : half      ? "vload_half$N(0, &$0[$1])"
+                       : lanes > 1 ? "vload$N(0, &$0[$1])"
+                                   : "$0[$1]";
     Inst *value = emit_lanes(e->k, half ? FUSECL_FLOAT32 : storage_type(buffer), lanes, text,
                              ARGS(parameter_of(e, buffer)->name, start));
+    value->helper = direct ? kernel_source_vector : NULL;
     value->stem = "x";
     return value;
 }
@@ -144,13 +154,14 @@ Inst *emit_load(Emitter *e, Buffer *buffer, Expr address)
 static void store_run(Emitter *e, Buffer *buffer, Inst *start, Inst *value)
 {
     Parameter *parameter = parameter_of(e, buffer);
-    const char *function = buffer->type == FUSECL_FLOAT16 ? "vstore_half" : "vstore";
-    const char *text = value->lanes > 1
-                           ? arena_printf(e->k->arena, "%s%d($2, 0, &$0[$1])", function, value->lanes)
-                       : buffer->type == FUSECL_FLOAT16 ? "vstore_half($2, 0, &$0[$1])"
-                                                        : "$0[$1] = $2";
+    bool half = buffer->type == FUSECL_FLOAT16, direct = is_direct(e, buffer, value->lanes);
+    const char *text = direct             ? "VECTOR($T, $0[$1]) = $2"
+                       : half             ? "vstore_half$N($2, 0, &$0[$1])"
+                       : value->lanes > 1 ? "vstore$N($2, 0, &$0[$1])"
+                                          : "$0[$1] = $2";
     parameter->written = true;
-    emit_statement(e->k, text, ARGS(parameter->name, start, value));
+    emit_statement(e->k, text, ARGS(parameter->name, start, value))->helper =
+        direct ? kernel_source_vector : NULL;
     e->k->cost += e->k->block->times; /* a store costs two loads */
 }
 

@@ -106,9 +106,13 @@ static void keep(Kernel *k, const Inst *inst)
     }
 }
 
-void emit_statement(Kernel *k, const char *text, Inst *const *operands)
+Inst *emit_statement(Kernel *k, const char *text, Inst *const *operands)
 {
-    keep(k, append(k, describe(INST_STATEMENT, 0, 1, text, operands), k->block));
+    Inst *statement = append(k, describe(INST_STATEMENT, 0, 1, text, operands), k->block);
+    statement->type = operands[statement->operand_count - 1]->type;
+    statement->lanes = operands[statement->operand_count - 1]->lanes;
+    keep(k, statement);
+    return statement;
 }
 
 static Block *open_block(Kernel *k, double times)

@@ -70,7 +70,8 @@ Inst *emit_lanes(Kernel *k, Type type, int lanes, const char *text, Inst *const 
 /* A copy of `value` that is made in the present block, at this moment. */
 Inst *emit_here(Kernel *k, Inst *value);
 Inst *emit_variable(Kernel *k, const char *stem, Inst *initial);
-void emit_statement(Kernel *k, const char *text, Inst *const *operands);
+/* Its $T and $N are those of its last operand. */
+Inst *emit_statement(Kernel *k, const char *text, Inst *const *operands);
 
 /* Each of these opens a block. `times` is how often it runs for one run of the present one. */
 Inst *open_loop(Kernel *k, Inst *begin, Inst *end, double times);

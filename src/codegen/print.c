@@ -97,15 +97,15 @@ static const char *fill_holes(Printer *p, const Inst *inst)
     return text_string(&text);
 }
 
-/* A helper is written for floatN. Kernels share programs, so each copy is guarded by the name that it
- * defines. */
+/* A helper is written for floatN, after a comment. Kernels share programs, so each copy is guarded by the
+ * name that it defines. */
 static void print_helper(Printer *p, const Inst *inst, const char *call)
 {
     const char *guard = arena_printf(p->arena, "HAVE_%.*s\n", (int)strcspn(call, "("), call);
     if (strstr(text_string(&p->helpers), guard))
         return;
     text_printf(&p->helpers, "#ifndef %s#define %s", guard, guard);
-    for (const char *c = strstr(inst->helper, "static"); *c; c++)
+    for (const char *c = strstr(inst->helper, "*/\n") + 3; *c; c++)
         if (*c == 'N' && (c[-1] == 't' || c[-1] == 'f')) /* floatN, uintN, halfN */
             text_printf(&p->helpers, "%s", width(p, inst->lanes));
         else

@@ -23,6 +23,7 @@ typedef struct Schedule {
     int group_size;      /* work-items in a work-group */
     int64_t item_work;   /* a work-item loops until it has about this many instructions to run */
     int64_t min_items;   /* unless that would leave fewer work-items than this */
+    bool direct_access;  /* move vectors through pointers, not by vloadN and vstoreN */
     bool wide_registers; /* ask the compiler not to split vectors */
 } Schedule;
 

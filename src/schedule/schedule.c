@@ -37,6 +37,7 @@ Schedule schedule_for(const Target *target)
                       .group_size = 1,
                       .item_work = 20000,
                       .min_items = 16 * (int64_t)target->compute_units,
+                      .direct_access = true,
                       .wide_registers = lanes == 16};
 }
 
