@@ -48,8 +48,9 @@ static uint64_t hash_exprs(uint64_t hash, const Expr *exprs, int count)
 
 static uint64_t hash_call(const Call *call)
 {
-    return call && call->source ? hash_bytes(hash_string(call->name), call->sizes, sizeof call->sizes)
-                                : (uintptr_t)call;
+    if (!call)
+        return 0;
+    return call->source ? hash_bytes(hash_string(call->name), call->sizes, sizeof call->sizes) : call->key;
 }
 
 static uint64_t hash_node(const Prim *node)

@@ -27,6 +27,7 @@ typedef struct Buffer {
 /* What a PRIM_CALL runs: work that a backend enqueues, or a hand-written kernel. */
 typedef struct Call {
     const char *backend;
+    uint64_t key; /* of a backend's call: equal, in all of a session's graphs, for the same work */
     const Origin *const *origins;
     int origin_count;
     int64_t scratch_bytes;

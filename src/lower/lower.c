@@ -157,9 +157,10 @@ Ir *lower_model(Arena *arena, const Model *model, const LowerOptions *options)
                   .narrow = NEW_ARRAY(arena, Type, model->edge_count),
                   .needed = lower_needed_edges(arena, model)};
     lower_inputs(&l);
-    lower_graph(&l, &model->graph);
-    if (options->partition && !lower_was_cut(&l))
-        lower_regions(&l);
+    if (options->partition)
+        lower_with_backends(&l);
+    else
+        lower_graph(&l, &model->graph);
     lower_outputs(&l);
     return lower_last_segment(&l);
 }

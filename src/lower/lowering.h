@@ -47,7 +47,8 @@ struct Lowering {
     int dim_count;       /* of free dimensions so far */
     int64_t work;        /* operators and steps lowered so far, which loops multiply */
     struct Cuts *cuts;
-    VEC(Value) held; /* values that are no edge's, and that a cut must compute and keep */
+    struct Stretch *stretch; /* NULL without backends */
+    VEC(Value) held;         /* values that are no edge's, and that a cut must compute and keep */
 };
 
 /* ---- table.c ---- */
@@ -68,16 +69,15 @@ void lower_inputs(Lowering *l);
 
 /* Gives values to the outputs of an operator that a backend defines. */
 void lower_custom(Lowering *l, const Node *node);
-/* Whether this is such an operator's call, still waiting for its region. */
-bool lower_is_placeholder(const Prim *node);
-/* Once the whole model is lowered: lowers it again around the regions that backends claim. */
-void lower_regions(Lowering *l);
+/* Lowers the main graph, with a call for each region that backends claim. */
+void lower_with_backends(Lowering *l);
+/* Offers them the nodes so far. If they claim any, this does not return: the present node starts again. */
+void lower_before_cut(Lowering *l);
 
 /* ---- segments.c ---- */
 
 /* `x`, which is small, as a value that the host can evaluate. If need be, the graph is cut and run so far. */
 Value lower_read(Lowering *l, Value x);
-bool lower_was_cut(const Lowering *l);
 /* What is left to compute of the graph's outputs. */
 Ir *lower_last_segment(Lowering *l);
 

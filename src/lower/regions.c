@@ -1,8 +1,18 @@
 /* Lowering for backends. A first pass over the model has given every edge a value, which tells the
  * partitioner its type. If backends then claim anything, a second pass makes each of their regions one call.
- * Both passes add to the same graph, where what the second leaves unused is dead. */
+ * Both passes add to the same graph, where what the second leaves unused is dead.
+ *
+ * A node that cuts the graph (segments.c) runs what comes before it. So the two passes go stretch by stretch,
+ * from one such node to the next. */
 #include "ir/plan.h"
 #include "lower/operator.h"
+
+/* The nodes of the main graph that have had the first pass alone. */
+typedef struct Stretch {
+    int first, end;
+    const Units *units; /* once it is closed: NULL, or its second pass */
+    jmp_buf restart;
+} Stretch;
 
 /* Elements narrower than a byte are unpacked, so a backend is told of bytes. */
 static HostTensor tensor_of(Lowering *l, Value value, Type type)
@@ -27,23 +37,31 @@ static void describe_edges(Lowering *l, Edges edges)
     }
 }
 
+/* A backend may have built in any shape or constant that the node reads. */
+static uint64_t hash_node(const Lowering *l, uint64_t hash, const Node *node)
+{
+    for (int i = 0; i < node->inputs.count; i++) {
+        Value value = node->inputs.at[i] ? l->values[node->inputs.at[i]->id] : NULL;
+        hash = hash_mix(hash, value ? value->hash : 0);
+        for (int axis = 0; value && axis < rank_of(value); axis++)
+            hash = hash_mix(hash, (uint64_t)size_of(value, axis));
+    }
+    return hash_mix(hash, (uint64_t)node->id);
+}
+
 /* The call is a placeholder, which the second pass replaces. */
 void lower_custom(Lowering *l, const Node *node)
 {
     describe_edges(l, node->inputs);
     const fusecl_shape *shapes = partition_infer(l->options->partition, node);
-    Prim *call = ir_call(l->ir, NEW(l->arena, Call), NULL, 0);
+    Prim *call =
+        ir_call(l->ir, COPY_ARRAY(l->arena, Call, &(Call){.key = hash_node(l, 0, node)}, 1), NULL, 0);
     for (int k = 0; k < node->outputs.count; k++) {
         if (!node->outputs.at[k])
             continue;
         Shape shape = shape_of(l->x, shapes[k].rank, shapes[k].dims);
         l->values[node->outputs.at[k]->id] = ir_result(l->ir, call, k, shapes[k].type, &shape);
     }
-}
-
-bool lower_is_placeholder(const Prim *node)
-{
-    return node->kind == PRIM_CALL && !node->call->enqueue && !node->call->source;
 }
 
 static void enqueue(const Call *call, void *queue, void *const *buffers, Trap *trap)
@@ -55,13 +73,17 @@ static void enqueue(const Call *call, void *queue, void *const *buffers, Trap *t
 static const Call *make_call(Lowering *l, const Outline *outline)
 {
     const Origin **origins = NEW_ARRAY(l->arena, const Origin *, outline->nodes.count);
-    for (int i = 0; i < outline->nodes.count; i++)
+    uint64_t key = (uintptr_t)outline->backend;
+    for (int i = 0; i < outline->nodes.count; i++) {
         origins[i] = lower_origin(l, outline->nodes.at[i]);
+        key = hash_node(l, key, outline->nodes.at[i]);
+    }
     int64_t *result_bytes = NEW_ARRAY(l->arena, int64_t, outline->outputs.count);
     for (int k = 0; k < outline->outputs.count; k++)
         result_bytes[k] = prim_bytes(lower_edge(l, outline->outputs.at[k]));
     Call *call = NEW(l->arena, Call);
     *call = (Call){.backend = outline->backend->hooks.name,
+                   .key = key,
                    .origins = origins,
                    .origin_count = outline->nodes.count,
                    .scratch_bytes = (int64_t)outline->region->scratch_bytes,
@@ -123,17 +145,8 @@ static void make_room_for_edges(Lowering *l, int count)
     l->needed = needed;
 }
 
-void lower_regions(Lowering *l)
+static void lower_units(Lowering *l, const Units *units)
 {
-    const Graph *graph = &l->model->graph;
-    for (int i = 0; i < graph->nodes.count; i++) {
-        describe_edges(l, graph->nodes.at[i]->inputs);
-        describe_edges(l, graph->nodes.at[i]->outputs);
-    }
-    const Units *units = partition_run(l->options->partition);
-    if (!units)
-        return;
-
     make_room_for_edges(l, units->edge_count);
     for (int i = 0; i < units->order.count; i++) {
         Unit unit = units->order.at[i];
@@ -142,4 +155,53 @@ void lower_regions(Lowering *l)
         else if (lower_is_needed(l->needed, unit.node))
             lower_node(l, unit.node);
     }
+}
+
+/* Returns whether the backends claim any of it. The node at its end belongs to no stretch. */
+static bool close_stretch(Lowering *l)
+{
+    Stretch *stretch = l->stretch;
+    int first = stretch->first;
+    if (first > stretch->end)
+        return false;
+    for (int i = first; i < stretch->end; i++) {
+        describe_edges(l, l->model->graph.nodes.at[i]->inputs);
+        describe_edges(l, l->model->graph.nodes.at[i]->outputs);
+    }
+    const char *subject = l->arena->trap->subject;
+    l->arena->trap->subject = NULL;
+    stretch->first = stretch->end + 1;
+    stretch->units = partition_run(l->options->partition, first, stretch->end);
+    l->arena->trap->subject = subject;
+    return stretch->units;
+}
+
+void lower_before_cut(Lowering *l)
+{
+    if (l->stretch && close_stretch(l))
+        longjmp(l->stretch->restart, 1);
+}
+
+static void lower_or_restart(Lowering *l, const Node *node)
+{
+    if (setjmp(l->stretch->restart)) {
+        l->arena->trap->subject = NULL;
+        l->ir->origin = NULL;
+        l->held.count = 0;
+        lower_units(l, l->stretch->units);
+    }
+    lower_node(l, node);
+}
+
+void lower_with_backends(Lowering *l)
+{
+    const Graph *graph = &l->model->graph;
+    Stretch *stretch = l->stretch = NEW(l->arena, Stretch);
+    for (; stretch->end < graph->nodes.count; stretch->end++)
+        if (lower_is_needed(l->needed, graph->nodes.at[stretch->end])) {
+            lower_count_work(l);
+            lower_or_restart(l, graph->nodes.at[stretch->end]);
+        }
+    if (close_stretch(l))
+        lower_units(l, stretch->units);
 }

@@ -181,9 +181,6 @@ static Ir *copy_graph(Lowering *l, Values nodes, const Value *outputs, int count
                 PUSH(l->arena, segment->inputs, mark->slot);
             continue;
         }
-        if (lower_is_placeholder(node))
-            unsupported(l, "a backend's operator cannot run in a model whose shapes or branches depend on "
-                           "computed values");
         Value *inputs = NEW_ARRAY(l->arena, Value, node->input_count);
         for (int i = 0; i < node->input_count; i++)
             inputs[i] = mark_of(l, node->inputs[i])->image;
@@ -255,6 +252,8 @@ static Value read_from_device(Lowering *l, Value x)
 {
     if (!l->options->read)
         unsupported(l, "it needs a value that is known only at run time");
+    if (mark_of(l, x)->slot < 0)
+        lower_before_cut(l);
     if (++l->cuts->reads > MAX_READS)
         unsupported(l, "the run reads shapes and conditions more often than the limit of %d", MAX_READS);
     Segment *segment = NEW(l->arena, Segment);
@@ -284,14 +283,9 @@ Value lower_read(Lowering *l, Value x)
     return mark_of(l, x)->constant;
 }
 
-bool lower_was_cut(const Lowering *l)
-{
-    return l->cuts && l->cuts->occupants.count;
-}
-
 Ir *lower_last_segment(Lowering *l)
 {
-    if (!lower_was_cut(l))
+    if (!l->cuts || !l->cuts->occupants.count)
         return l->ir;
     cuts_of(l);
     const Value *outputs = l->ir->outputs.at;

@@ -179,8 +179,8 @@ static bool match_operator(Matcher *matcher, const Pattern *pattern, Value *valu
                            const Goal *rest)
 {
     Operator *op = value->producer;
-    if (!op || op->shown.outputs[0] != &value->shown || !node_is(op->node, pattern->op) || !is_free(op) ||
-        op->node->inputs.count < pattern->parts.count)
+    if (!is_in_play(matcher->partition, op) || op->shown.outputs[0] != &value->shown ||
+        !node_is(op->node, pattern->op) || !is_free(op) || op->node->inputs.count < pattern->parts.count)
         return false;
     if (swapped && !(pattern->parts.count == 2 && (node_is(op->node, "Add") || node_is(op->node, "Mul"))))
         return false;

@@ -23,16 +23,19 @@ static Match *leader_of(Match *match)
     return match;
 }
 
-static void place(Operator *op, const Values *operands)
+static void place(const Partition *partition, Operator *op, const Values *operands)
 {
     for (int i = 0; i < operands->count; i++) {
         const Operator *source = operands->at[i]->producer;
-        int depth = source ? source->depth + (source->match && !may_merge(source->match, op->match)) : 0;
+        if (!is_in_play(partition, source))
+            continue;
+        int depth = source->depth + (source->match && !may_merge(source->match, op->match));
         op->depth = depth > op->depth ? depth : op->depth;
     }
     for (int i = 0; i < operands->count; i++) {
         const Operator *source = operands->at[i]->producer;
-        if (!source || source->depth != op->depth || !may_merge(source->match, op->match))
+        if (!is_in_play(partition, source) || source->depth != op->depth ||
+            !may_merge(source->match, op->match))
             continue;
         Match *theirs = leader_of(source->match), *ours = leader_of(op->match);
         if (ours != theirs)
@@ -58,9 +61,9 @@ void merge_matches(Partition *partition)
     for (int i = 0; i < partition->operators.count; i++) {
         Operator *op = partition->operators.at[i];
         if (!op->match)
-            place(op, &op->operands);
+            place(partition, op, &op->operands);
         else if (op == match_root(op->match))
-            place(op, &op->match->shown->operands);
+            place(partition, op, &op->match->shown->operands);
     }
     for (int i = 0; i < partition->operators.count; i++)
         if (partition->operators.at[i]->match)

@@ -10,12 +10,11 @@ typedef struct Visit {
 typedef struct Walk {
     Partition *partition;
     Units *units;
-    bool *seen; /* by node id */
     VEC(Visit) path;
 } Walk;
 
 /* A region's last operator stands for it. */
-static const Operator *unit_of(const Operator *op)
+static Operator *unit_of(Operator *op)
 {
     const Region *region = region_of(op);
     return region ? region->operators.at[region->operators.count - 1] : op;
@@ -26,7 +25,7 @@ static int count_operands(const Operator *op)
     return region_of(op) ? region_of(op)->inputs.count : op->node->inputs.count + op->node->captures.count;
 }
 
-/* A region reads past Identity nodes, so those within it are never reached. */
+/* A region reads past Identity nodes. */
 static const Edge *operand(const Operator *op, int index)
 {
     const Node *node = op->node;
@@ -38,10 +37,10 @@ static const Edge *operand(const Operator *op, int index)
 
 static void enter(Walk *walk, const Node *node)
 {
-    const Operator *op = node ? unit_of(walk->partition->by_node[node->id]) : NULL;
-    if (!op || walk->seen[op->node->id])
+    Operator *op = node ? unit_of(walk->partition->by_node[node->id]) : NULL;
+    if (!is_in_play(walk->partition, op) || op->is_placed)
         return;
-    walk->seen[op->node->id] = true;
+    op->is_placed = true;
     PUSH(walk->partition->arena, walk->path, (Visit){.op = op});
 }
 
@@ -63,15 +62,12 @@ static void place(Walk *walk, const Node *node)
 
 const Units *order_units(Partition *partition)
 {
-    const Model *model = partition->model;
-    Walk walk = {.partition = partition,
-                 .units = NEW(partition->arena, Units),
-                 .seen = NEW_ARRAY(partition->arena, bool, model->node_count)};
+    Walk walk = {.partition = partition, .units = NEW(partition->arena, Units)};
     for (int i = 0; i < partition->operators.count; i++)
         if (unit_of(partition->operators.at[i]) == partition->operators.at[i])
             place(&walk, partition->operators.at[i]->node);
-    for (int k = 0; k < model->graph.outputs.count; k++)
-        place(&walk, model->graph.outputs.at[k]->producer);
+    for (int i = partition->first; i < partition->end; i++) /* only Identity nodes are left */
+        place(&walk, partition->model->graph.nodes.at[i]);
     walk.units->edge_count = partition->edge_count;
     return walk.units;
 }

@@ -11,8 +11,21 @@ static void check_custom_operators(const Partition *partition)
     }
 }
 
-const Units *partition_run(Partition *partition)
+static void choose_operators(Partition *partition, int first, int end)
 {
+    partition->first = first;
+    partition->end = end;
+    partition->operators = (Operators){0};
+    for (int i = first; i < end; i++) {
+        Operator *op = partition->by_node[partition->model->graph.nodes.at[i]->id];
+        if (!op->is_identity)
+            PUSH(partition->arena, partition->operators, op);
+    }
+}
+
+const Units *partition_run(Partition *partition, int first, int end)
+{
+    choose_operators(partition, first, end);
     for (int i = 0; i < partition->backends->count; i++)
         claim_operators(partition, partition->backends->at[i]);
     merge_matches(partition);

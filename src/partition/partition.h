@@ -58,8 +58,9 @@ Partition *partition_create(Arena *arena, const Model *model, const Backends *ba
 void partition_describe(Partition *partition, const Edge *edge, HostTensor tensor, bool known);
 /* For a node that backends_define, whose inputs are described: a shape for each output. */
 const fusecl_shape *partition_infer(Partition *partition, const Node *node);
-/* Once every edge is described. NULL if the backends take nothing. */
-const Units *partition_run(Partition *partition);
+/* Partitions the main graph's nodes from `first` up to `end`, whose edges are described. Each call takes
+ * later nodes than the last. NULL if the backends take nothing. */
+const Units *partition_run(Partition *partition, int first, int end);
 /* NULL, or why a backend gave back the node with this id. */
 const char *partition_note(const Partition *partition, size_t node);
 

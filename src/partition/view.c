@@ -95,8 +95,6 @@ static void add_operator(Partition *partition, Operator *op)
             value->shown.producer = &op->shown;
         }
     }
-    op->position = partition->operators.count;
-    PUSH(partition->arena, partition->operators, op);
 }
 
 static bool is_identity(const Node *node)
@@ -119,8 +117,8 @@ Partition *partition_create(Arena *arena, const Model *model, const Backends *ba
     for (int i = 0; i < graph->nodes.count; i++) {
         const Node *node = graph->nodes.at[i];
         Operator *op = partition->by_node[node->id] = NEW(arena, Operator);
-        op->node = node;
-        if (is_identity(node))
+        *op = (Operator){.node = node, .position = i, .is_identity = is_identity(node)};
+        if (op->is_identity)
             partition->values[node->outputs.at[0]->id] = value_of(partition, node->inputs.at[0]);
         else
             add_operator(partition, op);
@@ -133,10 +131,8 @@ Partition *partition_create(Arena *arena, const Model *model, const Backends *ba
 void partition_describe(Partition *partition, const Edge *edge, HostTensor tensor, bool known)
 {
     Value *value = value_of(partition, edge);
-    if (value->edge == edge) {
-        value_describe(value, tensor);
-        value->known = known;
-    }
+    value_describe(value, tensor);
+    value->known = known;
 }
 
 const fusecl_attribute *fusecl_node_attribute(const fusecl_node *node, const char *name)

@@ -44,7 +44,8 @@ struct Operator {
     const fusecl_attribute *attributes;
     Captures captures;
     bool is_custom; /* only a backend can compute its results */
-    int position, depth;
+    bool is_identity, is_placed;
+    int position, depth; /* the position is among the graph's nodes */
     Match *match;
     const char *note;
 };
@@ -66,7 +67,8 @@ struct Partition {
     const Backends *backends;
     Value **values;      /* by edge id */
     Operator **by_node;  /* by node id; NULL within subgraphs */
-    Operators operators; /* in topological order, without Identity nodes */
+    int first, end;      /* the nodes that are being partitioned */
+    Operators operators; /* those, without Identity nodes */
     int edge_count;
     /* Backends call the library back, and a failure must not jump over their frames. What they add goes in
      * this arena, whose trap only records it. */
@@ -77,6 +79,12 @@ struct Partition {
 
 /* A list of values or operators, as an array of their public structs. */
 #define SHOWN(arena, type, list) COPY_ARRAY(arena, const type *, (list).at, (list).count)
+
+/* Whether an operator, which may be NULL, is among the nodes that are being partitioned. */
+static inline bool is_in_play(const Partition *partition, const Operator *op)
+{
+    return op && op->position >= partition->first && op->position < partition->end;
+}
 
 static inline Operator *match_root(const Match *match)
 {

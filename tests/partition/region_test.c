@@ -172,7 +172,8 @@ static const fusecl_operator TWINS = {.op = "test::Twins", .infer = infer_twins}
 static TestGraph *twins(void)
 {
     TestGraph *g = g_new(21);
-    const char **both = g_op_n(g, 2, "test::Twins", "", g_input(g, "float32[n=2,2] = 1 -2 0 4"));
+    const char **both =
+        g_op_n(g, 2, "test::Twins", "", g_op(g, "Identity", "", g_input(g, "float32[n=2,2] = 1 -2 0 4")));
     g_output(g, g_op(g, "Neg", "", both[0]));
     g_output(g, both[1]);
     return g;
@@ -189,7 +190,7 @@ TEST(a_custom_operator_states_its_types_and_gets_planned_scratch)
     TestGraph *g = twins();
     TestSession *s = s_new(g, BACKENDS(SPY(g, OPERATORS(TWINS), .compile = ask_for_scratch,
                                            .enqueue = enqueue_copy, .min_region_size = 2)));
-    assert_string_equal(s_steps(s), "spy(Twins_0) kernel(Neg_1)");
+    assert_string_equal(s_steps(s), "spy(Twins_1) kernel(Neg_2)");
     assert_true(s_plan(s)->activation_bytes >= 4096 + 16);
     assert_ok(s_try_run(s, &error));
     assert_tensor(s->outputs[0], g_tensor(g, "float32[4] = -1 2 0 -4"));
@@ -211,6 +212,53 @@ TEST(a_custom_operator_that_nobody_runs_is_an_error)
     fusecl_session *session;
     assert_fails(fusecl_session_create(s->device, g_model(g), NULL, &session, &error), FUSECL_UNSUPPORTED,
                  "test::Twins");
+    s_free(s);
+}
+
+/* ---- Graphs that are cut at a value which only a run can tell ---- */
+
+static int enqueues;
+
+static fusecl_status count_enqueue(const fusecl_backend_context *context, const fusecl_region *region,
+                                   const cl_mem *inputs, const cl_mem *outputs, cl_mem scratch,
+                                   fusecl_error *error)
+{
+    enqueues++;
+    return enqueue_copy(context, region, inputs, outputs, scratch, error);
+}
+
+/* On these inputs Abs is a copy. The first element of its result is the number of rows. */
+TEST(each_side_of_a_cut_has_its_own_regions)
+{
+    TestGraph *g = g_new(21);
+    const char *x = g_op(g, "Identity", "", g_op(g, "Abs", "", g_input(g, "float32[6] = 2 1 4 5 6 7")));
+    const char *rows = g_op(g, "Cast", "to=7", g_op(g, "Slice", "", x, g_ints(g, 0), g_ints(g, 1)));
+    const char *y = g_op(g, "Reshape", "", x, g_op(g, "Concat", "axis=0", rows, g_ints(g, -1)));
+    g_output(g, g_op(g, "Abs", "", y));
+    g_output(g, g_op(g, "Abs", "", x));
+    TestSession *s = s_new(g, BACKENDS(SPY(g, OPERATORS({.op = "Abs"}), .enqueue = count_enqueue)));
+    for (int run = 0; run < 10; run++) {
+        static const int ROWS[] = {2, 3, 2, 6, 1};
+        fusecl_tensor_release(s->inputs[0]);
+        s->inputs[0] = tensor_from(s->device, g_tensor(g, arena_printf(&g->arena, "float32[6] = %d %d 4",
+                                                                       ROWS[run % COUNT_OF(ROWS)], run)));
+        enqueues = 0;
+        s_check(s);
+        assert_int_equal(enqueues, 3);
+    }
+    assert_contains(s_steps(s), "spy(Abs_0) kernel(");
+    assert_contains(s_steps(s), "spy(Abs_6) spy(Abs_7)");
+    s_free(s);
+}
+
+TEST(a_custom_operator_can_decide_a_shape)
+{
+    TestGraph *g = g_new(21);
+    const char **both = g_op_n(g, 2, "test::Twins", "", g_input(g, "float32[2] = 1 2"));
+    g_output(g, g_op(g, "Reshape", "", both[1], g_op(g, "Cast", "to=7", both[0])));
+    TestSession *s = s_new(g, BACKENDS(SPY(g, OPERATORS(TWINS), .enqueue = enqueue_copy)));
+    assert_ok(s_try_run(s, &error));
+    assert_tensor(s->outputs[0], g_tensor(g, "int32[1,2] = 0x3F800000 0x40000000"));
     s_free(s);
 }
 
@@ -259,6 +307,8 @@ int main(void)
         cmocka_unit_test(a_declined_region_returns_to_generated_kernels_with_its_reason),
         cmocka_unit_test(a_custom_operator_states_its_types_and_gets_planned_scratch),
         cmocka_unit_test(a_custom_operator_that_nobody_runs_is_an_error),
+        cmocka_unit_test(each_side_of_a_cut_has_its_own_regions),
+        cmocka_unit_test(a_custom_operator_can_decide_a_shape),
         cmocka_unit_test(each_region_is_released_once_and_each_device_closes_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

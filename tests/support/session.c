@@ -1,8 +1,8 @@
 #include "support/session.h"
 
 #include "base/text.h"
-#include "ir/evaluate.h"
-#include "lower/lower.h"
+#include "ir/scalar.h"
+#include "support/host.h"
 
 #include <math.h>
 
@@ -107,39 +107,19 @@ void assert_tensor(fusecl_tensor *tensor, HostTensor wanted)
     }
 }
 
-static HostTensor evaluate(Arena *arena, const Prim *node, const void *const *inputs)
-{
-    int64_t *dims = NEW_ARRAY(arena, int64_t, node->shape.rank);
-    for (int axis = 0; axis < node->shape.rank; axis++)
-        dims[axis] = node->shape.dims[axis]->value;
-    return (HostTensor){node->type, node->shape.rank, dims, shape_count(&node->shape),
-                        ir_evaluate(arena, node, inputs)};
-}
-
-static void compare_with_evaluator(TestSession *s, Arena *arena)
-{
-    InputType *types = NEW_ARRAY(arena, InputType, s->input_count);
-    const void **data = NEW_ARRAY(arena, const void *, s->input_count);
-    for (size_t i = 0; i < s->input_count; i++) {
-        const fusecl_tensor_info *info = fusecl_tensor_get_info(s->inputs[i]);
-        types[i] = (InputType){.type = info->type, .rank = info->rank};
-        memcpy(types[i].dims, info->dims, (size_t)info->rank * sizeof *info->dims);
-        assert_ok(fusecl_tensor_read(s->inputs[i], &data[i], &error));
-    }
-    const Ir *ir = lower_model(arena, g_model(s->graph), &(LowerOptions){.inputs = types});
-    for (size_t k = 0; k < s->output_count; k++)
-        assert_tensor(s->outputs[k], evaluate(arena, ir->outputs.at[k], data));
-}
-
 void s_check(TestSession *s)
 {
     assert_ok(s_try_run(s, &error));
-    Trap trap;
-    fusecl_error error;
     Arena *arena = arena_child(&s->graph->arena);
-    arena->trap = &trap;
-    ON_FAILURE (&trap, &error)
-        fail_msg("%s", error.message);
-    compare_with_evaluator(s, arena);
+    HostTensor *inputs = NEW_ARRAY(arena, HostTensor, s->input_count);
+    for (size_t i = 0; i < s->input_count; i++) {
+        const fusecl_tensor_info *info = fusecl_tensor_get_info(s->inputs[i]);
+        inputs[i] = (HostTensor){info->type, info->rank, info->dims, (int64_t)info->count, NULL};
+        assert_ok(fusecl_tensor_read(s->inputs[i], &inputs[i].data, &error));
+    }
+    const HostTensor *wanted;
+    assert_ok(!(wanted = host_run(arena, g_model(s->graph), inputs, (int)s->input_count, &error)));
+    for (size_t k = 0; k < s->output_count; k++)
+        assert_tensor(s->outputs[k], wanted[k]);
     arena_free(arena);
 }
