@@ -1,40 +1,35 @@
 /* Activation functions. */
-#include "lower/operator.h"
+#include "lower/activation.h"
 
-static Value relu(Lowering *l, const Node *node)
-{
-    Value x = input(l, node, 0);
-    return maximum(l, x, scalar_like(l, x, 0));
-}
+#include <strings.h>
 
-static Value logistic(Lowering *l, const Node *node)
-{
-    return sigmoid(l, input(l, node, 0));
-}
+enum {
+    RELU,
+    TANH,
+    SIGMOID,
+    SOFTSIGN,
+    SOFTPLUS,
+    LEAKY_RELU,
+    THRESHOLDED_RELU,
+    ELU,
+    HARD_SIGMOID,
+    AFFINE,
+    SCALED_TANH
+};
 
-static Value hyperbolic(Lowering *l, const Node *node)
+Activation activation_named(Lowering *l, const char *name)
 {
-    return hyperbolic_tangent(l, input(l, node, 0));
-}
-
-static Value leaky_relu(Lowering *l, const Node *node)
-{
-    Value x = input(l, node, 0);
-    return where(l, is_negative(l, x), times(l, x, attr_float(l, node, "alpha", 0.01f)), x);
-}
-
-static Value parametric_relu(Lowering *l, const Node *node)
-{
-    Value x = input(l, node, 0), slope = input(l, node, 1);
-    if (node->opset < 7 && rank_of(x) > 1 && rank_of(slope) == 1 && size_of(slope, 0) > 1)
-        slope = along_axis(l, slope, x, 1);
-    return where(l, is_negative(l, x), mul(l, x, broadcast_like(l, slope, x)), x);
-}
-
-static Value thresholded_relu(Lowering *l, const Node *node)
-{
-    Value x = input(l, node, 0), alpha = scalar_like(l, x, attr_float(l, node, "alpha", 1));
-    return where(l, less(l, alpha, x), x, scalar_like(l, x, 0));
+    static const char *const NAMES[] = {"Relu",        "Tanh",      "Sigmoid",         "Softsign",
+                                        "Softplus",    "LeakyRelu", "ThresholdedRelu", "Elu",
+                                        "HardSigmoid", "Affine",    "ScaledTanh"};
+    for (int kind = 0; kind < COUNT_OF(NAMES); kind++)
+        if (!strcasecmp(name, NAMES[kind]))
+            return (Activation){kind, (kind >= LEAKY_RELU) + (kind >= HARD_SIGMOID),
+                                .alpha = kind == LEAKY_RELU     ? 0.01f
+                                         : kind == HARD_SIGMOID ? 0.2f
+                                                                : 1,
+                                .beta = kind == HARD_SIGMOID ? 0.5 : kind == SCALED_TANH};
+    unsupported(l, "the activation '%.64s' is not supported", name);
 }
 
 /* x < 0 ? alpha * (exp(rate * x) - 1) : x */
@@ -44,9 +39,44 @@ static Value exponential_unit(Lowering *l, Value x, double alpha, double rate)
     return where(l, is_negative(l, x), times(l, curve, alpha), x);
 }
 
-static Value elu(Lowering *l, const Node *node)
+/* log(1 + exp(x)), in a form that cannot overflow */
+static Value softplus(Lowering *l, Value x)
 {
-    return exponential_unit(l, input(l, node, 0), attr_float(l, node, "alpha", 1), 1);
+    Value tail = ir_map(l->ir, OP_LOG1P, exponential(l, negate(l, magnitude(l, x))), NULL, NULL);
+    return add(l, maximum(l, x, scalar_like(l, x, 0)), tail);
+}
+
+Value activate(Lowering *l, Activation f, Value x)
+{
+    switch (f.kind) {
+    case RELU: return maximum(l, x, scalar_like(l, x, 0));
+    case TANH: return hyperbolic_tangent(l, x);
+    case SIGMOID: return sigmoid(l, x);
+    case SOFTSIGN: return divide(l, x, plus(l, magnitude(l, x), 1));
+    case SOFTPLUS: return softplus(l, x);
+    case LEAKY_RELU: return where(l, is_negative(l, x), times(l, x, f.alpha), x);
+    case THRESHOLDED_RELU: return where(l, less(l, scalar_like(l, x, f.alpha), x), x, scalar_like(l, x, 0));
+    case ELU: return exponential_unit(l, x, f.alpha, 1);
+    case HARD_SIGMOID: return clamp(l, plus(l, times(l, x, f.alpha), f.beta), 0, 1);
+    case AFFINE: return plus(l, times(l, x, f.alpha), f.beta);
+    default: return times(l, hyperbolic_tangent(l, times(l, x, f.beta)), f.alpha);
+    }
+}
+
+static Value by_name(Lowering *l, const Node *node)
+{
+    Activation f = activation_named(l, node->op);
+    f.alpha = attr_float(l, node, "alpha", (float)f.alpha);
+    f.beta = attr_float(l, node, "beta", (float)f.beta);
+    return activate(l, f, input(l, node, 0));
+}
+
+static Value parametric_relu(Lowering *l, const Node *node)
+{
+    Value x = input(l, node, 0), slope = input(l, node, 1);
+    if (node->opset < 7 && rank_of(x) > 1 && rank_of(slope) == 1 && size_of(slope, 0) > 1)
+        slope = along_axis(l, slope, x, 1);
+    return where(l, is_negative(l, x), mul(l, x, broadcast_like(l, slope, x)), x);
 }
 
 static Value celu(Lowering *l, const Node *node)
@@ -59,12 +89,6 @@ static Value selu(Lowering *l, const Node *node)
 {
     Value unit = exponential_unit(l, input(l, node, 0), attr_float(l, node, "alpha", 1.67326319f), 1);
     return times(l, unit, attr_float(l, node, "gamma", 1.05070102f));
-}
-
-static Value hard_sigmoid(Lowering *l, const Node *node)
-{
-    Value scaled = times(l, input(l, node, 0), attr_float(l, node, "alpha", 0.2f));
-    return clamp(l, plus(l, scaled, attr_float(l, node, "beta", 0.5f)), 0, 1);
 }
 
 static Value hard_swish(Lowering *l, const Node *node)
@@ -80,23 +104,10 @@ static Value swish(Lowering *l, const Node *node)
     return mul(l, x, sigmoid(l, times(l, x, attr_float(l, node, "alpha", 1))));
 }
 
-/* log(1 + exp(x)), in a form that cannot overflow */
-static Value softplus(Lowering *l, const Node *node)
-{
-    Value small = exponential(l, negate(l, magnitude(l, input(l, node, 0))));
-    Value tail = ir_map(l->ir, OP_LOG1P, small, NULL, NULL);
-    return add(l, relu(l, node), tail);
-}
-
 static Value mish(Lowering *l, const Node *node)
 {
-    return mul(l, input(l, node, 0), hyperbolic_tangent(l, softplus(l, node)));
-}
-
-static Value softsign(Lowering *l, const Node *node)
-{
     Value x = input(l, node, 0);
-    return divide(l, x, plus(l, magnitude(l, x), 1));
+    return mul(l, x, hyperbolic_tangent(l, softplus(l, x)));
 }
 
 static Value gelu(Lowering *l, const Node *node)
@@ -149,28 +160,28 @@ static Value over_trailing_axes(Lowering *l, const Node *node)
 
 static const Operator ROWS[] = {
     {"Celu", 12, 1, 1, "alpha", celu, .types = FLOATS},
-    {"Elu", 1, 1, 1, "alpha", elu, .types = FLOATS},
+    {"Elu", 1, 1, 1, "alpha", by_name, .types = FLOATS},
     {"Gelu", 20, 1, 1, "approximate", gelu, .types = FLOATS},
-    {"HardSigmoid", 1, 1, 1, "alpha beta", hard_sigmoid, .types = FLOATS},
+    {"HardSigmoid", 1, 1, 1, "alpha beta", by_name, .types = FLOATS},
     {"HardSwish", 14, 1, 1, "", hard_swish, .types = FLOATS},
     {"Hardmax", 1, 1, 1, "axis", over_trailing_axes, FLOATS, .variant = HARDMAX},
     {"Hardmax", 13, 1, 1, "axis", over_one_axis, FLOATS, .variant = HARDMAX},
-    {"LeakyRelu", 1, 1, 1, "alpha", leaky_relu, .types = FLOATS},
+    {"LeakyRelu", 1, 1, 1, "alpha", by_name, .types = FLOATS},
     {"LogSoftmax", 1, 1, 1, "axis", over_trailing_axes, FLOATS, .variant = LOG_SOFTMAX},
     {"LogSoftmax", 13, 1, 1, "axis", over_one_axis, FLOATS, .variant = LOG_SOFTMAX},
     {"Mish", 18, 1, 1, "", mish, .types = FLOATS},
     {"PRelu", 1, 2, 2, "", parametric_relu, .types = AS_GIVEN},
-    {"Relu", 1, 1, 1, "", relu, .types = AS_GIVEN},
+    {"Relu", 1, 1, 1, "", by_name, .types = AS_GIVEN},
     {"Selu", 6, 1, 1, "alpha gamma", selu, .types = FLOATS},
     {"Shrink", 9, 1, 1, "bias lambd", shrink, .types = WIDENED},
-    {"Sigmoid", 1, 1, 1, "", logistic, .types = AS_GIVEN},
+    {"Sigmoid", 1, 1, 1, "", by_name, .types = AS_GIVEN},
     {"Softmax", 1, 1, 1, "axis", over_trailing_axes, FLOATS, .variant = SOFTMAX},
     {"Softmax", 13, 1, 1, "axis", over_one_axis, FLOATS, .variant = SOFTMAX},
-    {"Softplus", 1, 1, 1, "", softplus, .types = FLOATS},
-    {"Softsign", 1, 1, 1, "", softsign, .types = FLOATS},
+    {"Softplus", 1, 1, 1, "", by_name, .types = FLOATS},
+    {"Softsign", 1, 1, 1, "", by_name, .types = FLOATS},
     {"Swish", 24, 1, 1, "alpha", swish, .types = FLOATS},
-    {"Tanh", 1, 1, 1, "", hyperbolic, .types = AS_GIVEN},
-    {"ThresholdedRelu", 10, 1, 1, "alpha", thresholded_relu, .types = FLOATS},
+    {"Tanh", 1, 1, 1, "", by_name, .types = AS_GIVEN},
+    {"ThresholdedRelu", 10, 1, 1, "alpha", by_name, .types = FLOATS},
     {0},
 };
 

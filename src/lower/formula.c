@@ -55,6 +55,11 @@ Value extent_value(Lowering *l, Expr extent, Type type)
     return cast(l, ir_iota(l->ir, &(Shape){0}, extent), type);
 }
 
+Value dim_value(Lowering *l, Value x, int axis)
+{
+    return extent_value(l, dim_of(x, axis), FUSECL_INT64);
+}
+
 Value iota(Lowering *l, const Shape *shape, Expr value)
 {
     Shape used = *shape;

@@ -63,6 +63,8 @@ Value scalar(Lowering *l, Type type, double value);
 Value scalar_like(Lowering *l, Value x, double value);
 /* An extent as a scalar of this type. */
 Value extent_value(Lowering *l, Expr extent, Type type);
+/* Likewise, as an int64. */
+Value dim_value(Lowering *l, Value x, int axis);
 /* The int64 value of an expression over the coordinates of `shape`, with extent 1 along the other axes. */
 Value iota(Lowering *l, const Shape *shape, Expr value);
 /* The coordinate along one axis, likewise. */

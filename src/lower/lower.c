@@ -60,9 +60,10 @@ void edge_assign(Lowering *l, const Edge *edge, Value codes, Type type)
     l->narrow[edge->id] = type_is_primitive(type) ? FUSECL_UNDEFINED : type;
 }
 
-void lower_count_work(Lowering *l)
+void lower_count_work(Lowering *l, int64_t nodes)
 {
-    if (++l->work > MAX_WORK)
+    l->work += nodes;
+    if (l->work > MAX_WORK)
         unsupported(l, "with its loops unrolled, the model has more than the limit of %d nodes", MAX_WORK);
 }
 
@@ -125,7 +126,7 @@ void lower_graph(Lowering *l, const Graph *graph)
 {
     for (int i = 0; i < graph->nodes.count; i++)
         if (lower_is_needed(l->needed, graph->nodes.at[i])) {
-            lower_count_work(l);
+            lower_count_work(l, 1);
             lower_node(l, graph->nodes.at[i]);
         }
 }

@@ -91,8 +91,8 @@ bool lower_is_needed(const bool *needed, const Node *node);
 Value lower_edge(Lowering *l, const Edge *edge);
 Type edge_type(Lowering *l, const Edge *edge);
 void edge_assign(Lowering *l, const Edge *edge, Value codes, Type type);
-/* Counts an operator, or a step of one, against the limit. */
-void lower_count_work(Lowering *l);
+/* Counts operators, or steps of one, against the limit. */
+void lower_count_work(Lowering *l, int64_t nodes);
 Origin *lower_origin(Lowering *l, const Node *node);
 /* Gives each needed output of the node its value. */
 void lower_node(Lowering *l, const Node *node);

@@ -32,11 +32,12 @@ static Value batch_norm(Lowering *l, const Node *node)
     Value x = ranked_input(l, node, 0, 2, MAX_RANK);
     if (attr_int(l, node, "training_mode", 0) || !attr_int(l, node, "is_test", node->opset >= 7))
         unsupported(l, "training is not supported");
-    if (!attr_int(l, node, "spatial", 1))
-        unsupported(l, "spatial=0 is not supported");
     Value variance = plus(l, parameter(l, node, 4), attr_float(l, node, "epsilon", 1e-5f));
     Value scale = divide(l, parameter(l, node, 1), square_root(l, variance));
-    return per_channel(l, x, scale, sub(l, parameter(l, node, 2), mul(l, parameter(l, node, 3), scale)));
+    Value shift = sub(l, parameter(l, node, 2), mul(l, parameter(l, node, 3), scale));
+    if (rank_of(scale) > 1 && !attr_int(l, node, "spatial", 1))
+        return add(l, mul(l, x, broadcast_like(l, scale, x)), broadcast_like(l, shift, x));
+    return per_channel(l, x, scale, shift);
 }
 
 static Value instance_norm(Lowering *l, const Node *node)
@@ -125,7 +126,7 @@ static Value local_response_norm(Lowering *l, const Node *node)
 
 static const Operator ROWS[] = {
     {"BatchNormalization", 6, 5, 5, "epsilon momentum spatial is_test training_mode", batch_norm, FLOATS,
-     .limits = "no training mode, no spatial=0"},
+     .limits = "no training mode"},
     {"GroupNormalization", 18, 3, 3, "epsilon num_groups stash_type", group_norm, .types = FLOATS},
     {"InstanceNormalization", 1, 3, 3, "epsilon", instance_norm, .types = FLOATS},
     {"LRN", 1, 1, 1, "alpha beta bias size", local_response_norm, .types = FLOATS},

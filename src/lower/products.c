@@ -1,4 +1,4 @@
-/* Matrix products. */
+/* Matrix products and determinants. */
 #include "lower/operator.h"
 
 static Value matrix_product(Lowering *l, const Node *node)
@@ -31,10 +31,38 @@ static Value gemm(Lowering *l, const Node *node)
     return add(l, y, broadcast_like(l, scaled_by(l, node, input(l, node, 2), "beta"), y));
 }
 
+/* Gaussian elimination with partial pivoting: a step for each column, over [matrix, row, column]. */
+static Value determinant(Lowering *l, const Node *node)
+{
+    Value x = ranked_input(l, node, 0, 2, MAX_RANK), zero = scalar_like(l, x, 0);
+    int last = rank_of(x) - 1;
+    check_size(l, x, last - 1, size_of(x, last), "the input");
+    Value a = reshape(l, x, SHAPE(volume(l, x, axis_range(0, last - 1)), dim_of(x, last), dim_of(x, last)));
+    Value row = positions(l, &a->shape, 1), product = scalar_like(l, x, 1);
+    lower_count_work(l, 4 * size_of(x, last));
+    for (int64_t step = 0; step < size_of(x, last); step++) {
+        Expr k = step_number(l, step), one = number(l, 1);
+        Value here = extent_value(l, k, FUSECL_INT64),
+              column = magnitude(l, ir_slice(l->ir, a, 2, k, 1, one));
+        column = where(l, less(l, row, here), scalar_like(l, x, -1), column);
+        Value best = position_of_extreme(l, OP_MAX, column, 1, false);
+        a = take(l, a, 1, where(l, equal(l, row, here), best, where(l, equal(l, row, best), here, row)));
+        Value leading = ir_slice(l->ir, a, 1, k, 1, one), pivot = ir_slice(l->ir, leading, 2, k, 1, one);
+        Value factor =
+            where(l, equal(l, pivot, zero), zero, divide(l, ir_slice(l->ir, a, 2, k, 1, one), pivot));
+        product = ir_stored(l->ir, mul(l, product, where(l, equal(l, best, here), pivot, negate(l, pivot))));
+        a = ir_stored(l->ir, sub(l, a, mul(l, factor, leading)));
+    }
+    Shape shape = {0};
+    append_dims(l, &shape, x, 0, last - 1);
+    return size_of(x, last) ? reshape(l, product, &shape) : ir_broadcast(l->ir, product, &shape);
+}
+
 static const Operator ROWS[] = {
+    {"Det", 11, 1, 1, "", determinant, .types = FLOATS},
     {"Gemm", 1, 2, 3, "alpha beta transA transB broadcast", gemm, .types = WIDENED},
     {"MatMul", 1, 2, 2, "", matrix_product, .types = WIDENED},
     {0},
 };
 
-const OperatorFamily PRODUCT_OPERATORS = {"Matrix products", ROWS};
+const OperatorFamily PRODUCT_OPERATORS = {"Matrices", ROWS};

@@ -35,6 +35,10 @@ void window_append(Lowering *l, Shape *space, const Window *window);
 /* Where in the input a tap of the window at `position` lies. */
 Expr window_source(Lowering *l, const WindowAxis *axis, Expr position, Expr tap);
 
+#define CONVOLUTION "auto_pad dilations group kernel_shape pads strides "
+
+/* The attribute "group", if the channels suit it. */
+int64_t convolution_groups(Lowering *l, const Node *node, Value x, Value weights);
 /* Conv without its bias, for the quantised forms too. */
 Value convolve(Lowering *l, const Node *node, Value x, Value weights);
 

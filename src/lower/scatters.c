@@ -1,0 +1,103 @@
+/* Writing at positions that are data. Updates of one place apply in order, and one that is out of range at
+ * run time is dropped. */
+#include "ir/opaque.h"
+#include "lower/window.h"
+
+/* A flat position, built up an axis at a time. It stays negative once any axis is out of range. */
+static Value with_axis(Lowering *l, Value flat, Value indices, Expr extent)
+{
+    Value size = extent_value(l, extent, FUSECL_INT64);
+    indices = from_front(l, indices, extent);
+    Value inside = both(l, less(l, indices, size), invert(l, is_negative(l, indices)));
+    return where(l, inside, add(l, mul(l, flat, size), indices), scalar_like(l, flat, -1));
+}
+
+/* The first `depth` axes of `x` number its rows. */
+static Value scatter_rows(Lowering *l, const Node *node, Value x, int depth, Value targets, Value updates)
+{
+    static const Op REDUCTIONS[] = {OP_SELECT, OP_ADD, OP_MUL, OP_MAX, OP_MIN};
+    Op op = REDUCTIONS[attr_choice(l, node, "reduction", "none add mul max min")];
+    if (updates->type != x->type)
+        invalid(l, "%s cannot update %s", describe(l, updates), describe(l, x));
+    Expr width = volume(l, x, axis_range(depth, rank_of(x)));
+    targets = cast(l, clamp(l, flattened(l, targets), -1, INT32_MAX), FUSECL_INT32);
+    Value rows = reshape(l, x, SHAPE(volume(l, x, axis_range(0, depth)), width));
+    updates = reshape(l, updates, SHAPE(dim_of(targets, 0), width));
+    return reshape(l, ir_scatter(l->ir, op, rows, targets, updates), &x->shape);
+}
+
+static Value scatter_elements(Lowering *l, const Node *node)
+{
+    Value x = input(l, node, 0), indices = index_input(l, node, 1), flat = scalar(l, FUSECL_INT64, 0);
+    int axis = attr_axis(l, node, 0, rank_of(x));
+    if (rank_of(indices) != rank_of(x))
+        invalid(l, "the indices %s do not fit %s", describe(l, indices), describe(l, x));
+    for (int i = 0; i < rank_of(x); i++)
+        flat = with_axis(l, flat, i == axis ? indices : positions(l, &indices->shape, i), dim_of(x, i));
+    return scatter_rows(l, node, x, rank_of(x), flat,
+                        shaped(l, input(l, node, 2), &indices->shape, "'updates'"));
+}
+
+static Value scatter_nd(Lowering *l, const Node *node)
+{
+    Value x = input(l, node, 0), tuples = index_input(l, node, 1);
+    int last = rank_of(tuples) - 1;
+    if (last < 0 || size_of(tuples, last) > rank_of(x))
+        invalid(l, "the indices %s do not fit %s", describe(l, tuples), describe(l, x));
+    int depth = (int)size_of(tuples, last);
+    Shape shape = {0};
+    append_dims(l, &shape, tuples, 0, last);
+    Value flat = ir_fill(l->ir, FUSECL_INT64, &shape, (Scalar){0});
+    for (int axis = 0; axis < depth; axis++)
+        flat = with_axis(l, flat, pick(l, tuples, last, axis), dim_of(x, axis));
+    append_dims(l, &shape, x, depth, rank_of(x));
+    return scatter_rows(l, node, x, depth, flat, shaped(l, input(l, node, 2), &shape, "'updates'"));
+}
+
+/* The updates are one range in each sample, so each element can tell its own. */
+static Value tensor_scatter(Lowering *l, const Node *node)
+{
+    Value cache = input(l, node, 0), update = ranked_input(l, node, 1, rank_of(cache), rank_of(cache));
+    int axis = attr_axis(l, node, -2, rank_of(cache));
+    if (!axis || size_of(update, axis) > size_of(cache, axis))
+        invalid(l, "%s cannot update %s along axis %d", describe(l, update), describe(l, cache), axis);
+    Shape shape = cache->shape;
+    shape.dims[axis] = dim_of(update, axis);
+    update = shaped(l, update, &shape, "'update'");
+    if (!shape_count(&shape))
+        return cache;
+    Value at = positions(l, &cache->shape, axis), length = dim_value(l, cache, axis);
+    if (has_input(node, 2))
+        at = sub(l, at, along_axis(l, index_input(l, node, 2), cache, 0));
+    if (attr_choice(l, node, "mode", "linear circular"))
+        at = from_front(l, ir_map(l->ir, OP_REM, at, length, NULL), dim_of(cache, axis));
+    Value inside = both(l, invert(l, is_negative(l, at)), less(l, at, dim_value(l, update, axis)));
+    return where(l, inside, take(l, update, axis, at), cache);
+}
+
+/* The indices are flat positions in the result, as MaxPool gives them for an input of that shape. */
+static Value max_unpool(Lowering *l, const Node *node)
+{
+    Value x = input(l, node, 0), indices = shaped(l, index_input(l, node, 1), &x->shape, "'I'");
+    Window window = window_read(l, node, x, NULL);
+    Shape shape = x->shape;
+    for (int i = 0; i < window.rank; i++) {
+        Expr last = expr_offset(l->x, dim_of(x, 2 + i), -1), taps = number(l, window.axes[i].taps);
+        shape.dims[2 + i] =
+            expr_sub(l->x, window_source(l, &window.axes[i], last, taps), window.axes[i].after);
+    }
+    if (has_input(node, 2))
+        shape = shape_from(l, required_extents(l, node, "output_shape", 2));
+    return scatter_rows(l, node, ir_broadcast(l->ir, scalar_like(l, x, 0), &shape), shape.rank, indices, x);
+}
+
+static const Operator ROWS[] = {
+    {"MaxUnpool", 9, 2, 3, "kernel_shape pads strides", max_unpool, .types = AS_GIVEN},
+    {"Scatter", 9, 3, 3, "axis", scatter_elements, .types = AS_GIVEN},
+    {"ScatterElements", 11, 3, 3, "axis reduction", scatter_elements, .types = AS_GIVEN},
+    {"ScatterND", 11, 3, 3, "reduction", scatter_nd, .types = AS_GIVEN},
+    {"TensorScatter", 24, 2, 3, "axis mode", tensor_scatter, .types = AS_GIVEN},
+    {0},
+};
+
+const OperatorFamily SCATTER_OPERATORS = {"Scatters", ROWS};
