@@ -233,11 +233,11 @@ static Value batched_scan(Lowering *l, const Node *node)
     int64_t batch = size_of(ranked_input(l, node, 1, 1, MAX_RANK), 0);
     if (!batch)
         unsupported(l, "an empty batch is not supported");
-    VEC(Carried *) samples = {0};
+    lower_count_work(l, batch);
+    Carried **samples = NEW_ARRAY(l->arena, Carried *, batch);
     for (int64_t b = 0; b < batch; b++) {
         Passes p = scan_passes(l, node, count);
         Carried *inputs = NEW_ARRAY(l->arena, Carried, count);
-        lower_count_work(l, 1);
         for (int i = 0; i < count; i++) {
             inputs[i] = carried(l, node->inputs.at[1 + i]);
             check_size(l, inputs[i].codes, 0, batch, "an input");
@@ -245,13 +245,13 @@ static Value batched_scan(Lowering *l, const Node *node)
         }
         begin_passes(l, &p, node->inputs.at + 1);
         p.state = inputs;
-        PUSH(l->arena, samples, scan_over(l, node, &p, inputs + p.state_count));
+        samples[b] = scan_over(l, node, &p, inputs + p.state_count);
     }
     Value *pieces = NEW_ARRAY(l->arena, Value, batch);
     for (int k = 0; k < node->outputs.count; k++) {
         for (int b = 0; b < batch; b++)
-            pieces[b] = samples.at[b][k].codes;
-        set_output_codes(l, node, k, stack(l, pieces, samples.count, 0), samples.at[0][k].type);
+            pieces[b] = samples[b][k].codes;
+        set_output_codes(l, node, k, stack(l, pieces, (int)batch, 0), samples[0][k].type);
     }
     return NULL;
 }

@@ -199,7 +199,7 @@ void lower_with_backends(Lowering *l)
     Stretch *stretch = l->stretch = NEW(l->arena, Stretch);
     for (; stretch->end < graph->nodes.count; stretch->end++)
         if (lower_is_needed(l->needed, graph->nodes.at[stretch->end])) {
-            lower_count_work(l);
+            lower_count_work(l, 1);
             lower_or_restart(l, graph->nodes.at[stretch->end]);
         }
     if (close_stretch(l))

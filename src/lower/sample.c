@@ -32,15 +32,15 @@ Value cubic_weight(Lowering *l, Value d, double a)
     return where(l, less(l, d, scalar_like(l, d, 1)), near, far);
 }
 
-static Value real_dim(Lowering *l, Value x, int axis, Value like)
+static Value real_dim(Lowering *l, Value x, int axis)
 {
-    return extent_value(l, dim_of(x, axis), like->type);
+    return extent_value(l, dim_of(x, axis), x->type);
 }
 
 static Value reflected(Lowering *l, const Sampler *s, int axis, Value at)
 {
     double margin = s->corners ? 0 : 0.5;
-    Value span = plus(l, real_dim(l, s->image, 2 + axis, at), 2 * margin - 1);
+    Value span = plus(l, real_dim(l, s->image, 2 + axis), 2 * margin - 1);
     if (size_of(s->image, 2 + axis) == 1)
         return scalar_like(l, at, 0);
     Value phase = ir_map(l->ir, OP_REM, magnitude(l, plus(l, at, margin)), times(l, span, 2), NULL);
@@ -76,7 +76,7 @@ static Value interpolate(Lowering *l, const Sampler *s, int axis, Value *pixel)
                        s->filter == CUBIC ? cubic_weight(l, distance, -0.75) : linear_weight(l, distance));
         if (s->border == ZEROS) {
             Value inside = both(l, at_most(l, scalar_like(l, at, 0), position),
-                                less(l, position, real_dim(l, s->image, 2 + axis, at)));
+                                less(l, position, real_dim(l, s->image, 2 + axis)));
             term = where(l, inside, term, scalar_like(l, term, 0));
         }
         total = total ? ir_map(l->ir, s->combine, total, term, NULL) : term;
@@ -118,7 +118,7 @@ static Value grid_sample(Lowering *l, const Node *node)
                  .combine = OP_ADD};
     for (int axis = 0; axis < rank - 2; axis++) {
         Value share = plus(l, insert_axes(l, pick(l, grid, rank - 1, rank - 3 - axis), 1u << 1), 1);
-        Value at = mul(l, share, plus(l, real_dim(l, x, 2 + axis, x), -s.corners));
+        Value at = mul(l, share, plus(l, real_dim(l, x, 2 + axis), -s.corners));
         at = times(l, plus(l, at, s.corners - 1), 0.5);
         s.at[axis] = s.border == REFLECTED && s.filter == NEAREST ? reflected(l, &s, axis, at) : at;
     }
@@ -186,7 +186,7 @@ static Value roi_align(Lowering *l, const Node *node)
     int64_t ratio = attr_int(l, node, "sampling_ratio", 0);
     Value taken = scalar(l, FUSECL_BOOL, 1), inside = taken, total = scalar_like(l, x, 1);
     for (int axis = 0; axis < 2; axis++) {
-        Value start = per_region(l, pick(l, boxes, 1, 1 - axis)), length = real_dim(l, x, 2 + axis, x);
+        Value start = per_region(l, pick(l, boxes, 1, 1 - axis)), length = real_dim(l, x, 2 + axis);
         Value side = sub(l, per_region(l, pick(l, boxes, 1, 3 - axis)), start);
         side = centred ? side : maximum(l, side, scalar_like(l, x, 1));
         Value bin = divide(l, side, extent_value(l, space.dims[2 + axis], x->type));
@@ -234,8 +234,8 @@ static Value max_roi_pool(Lowering *l, const Node *node)
         Value side = plus(l, maximum(l, sub(l, per_region(l, pick(l, boxes, 1, 4 - axis)), start), zero), 1);
         Value bin = divide(l, side, extent_value(l, bins.dims[axis], x->type));
         Value first = maximum(l, add(l, start, round_down(l, mul(l, place, bin))), zero);
-        Value end = minimum(l, add(l, start, round_up(l, mul(l, plus(l, place, 1), bin))),
-                            real_dim(l, x, 2 + axis, x));
+        Value end =
+            minimum(l, add(l, start, round_up(l, mul(l, plus(l, place, 1), bin))), real_dim(l, x, 2 + axis));
         space.dims[4 + axis] = most_samples(l, sub(l, end, first));
         s.at[axis] = add(l, first, real_positions(l, &space, 4 + axis, x));
         taken = both(l, taken, less(l, s.at[axis], end));
