@@ -157,6 +157,7 @@ Ir *lower_model(Arena *arena, const Model *model, const LowerOptions *options)
                   .values = NEW_ARRAY(arena, Value, model->edge_count),
                   .narrow = NEW_ARRAY(arena, Type, model->edge_count),
                   .needed = lower_needed_edges(arena, model)};
+    l.ir->unfused = options->no_fuse;
     lower_inputs(&l);
     if (options->partition)
         lower_with_backends(&l);

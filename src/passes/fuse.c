@@ -334,7 +334,8 @@ static void place_leaf(Fusion *f, const Prim *node)
     NodeState *state = state_of(f, node);
     choose_place(f, node,
                  node->kind == PRIM_RESULT ? "a library writes it"
-                                           : "it is wanted in memory: for a library, repacked, or unfused");
+                 : f->ir->unfused          ? "fusion is turned off"
+                                           : "its reader wants it in a layout of its own");
     load_reads(f, node, NULL, node->input_count ? 2 * node->id : -1);
     if (node->kind != PRIM_STORED)
         return;
