@@ -2,7 +2,7 @@
 
 The model, its input and fusecl's output stay in the folder, to try the other commands on.
 
-    pip install torch timm onnx onnxruntime scikit-image
+    pip install torch timm onnx onnxscript onnxruntime scikit-image
     python examples/resnet18.py [PHOTO]
 """
 
@@ -24,7 +24,7 @@ def export(photo: Image.Image, model_path: pathlib.Path, input_path: pathlib.Pat
     prepare = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
     image = prepare(photo.convert("RGB"))[None]
     np.save(input_path, image.numpy())
-    torch.onnx.export(model, (image,), model_path, input_names=["image"], dynamo=False)
+    torch.onnx.export(model, (image,), model_path, input_names=["image"], verbose=False)
 
 
 def top_five(engine: str, scores: np.ndarray) -> list[int]:
