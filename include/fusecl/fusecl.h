@@ -211,6 +211,7 @@ typedef struct fusecl_step_value {
     const char *role;   /* "input", "output", "weight" or "activation" */
     const char *shape;  /* such as "float32[1,64,56,56]" */
     const char *reason; /* for a written activation: why it is stored, and not fused into its readers */
+    uint64_t bytes;     /* how much of it the step touches */
     bool written;
 } fusecl_step_value;
 

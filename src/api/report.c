@@ -46,6 +46,7 @@ static const fusecl_step_value *report_value(Reporter *r, const Argument *argume
         .role = ROLES[passed_on ? BUFFER_ACTIVATION : buffer->kind],
         .shape = shape_describe(r->arena, buffer->type, &buffer->shape),
         .reason = argument->written ? reason : NULL,
+        .bytes = (uint64_t)argument->bytes,
         .written = argument->written,
     };
     return value;

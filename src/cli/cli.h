@@ -81,8 +81,10 @@ fusecl_tensor *npy_decode(fusecl_device *device, const char *path, const uint8_t
 bool npy_has_type(fusecl_type type);
 void npy_write_header(FILE *file, const fusecl_tensor_info *info);
 
-/* ---- plan_json.c and plan_dot.c ---- */
+/* ---- plan.c, plan_json.c and plan_dot.c ---- */
 
+/* One more than the largest number that a buffer has. */
+size_t plan_count_buffers(const fusecl_plan *plan);
 cJSON *plan_json(const Job *job, const fusecl_plan *plan);
 void plan_print_dot(const fusecl_plan *plan);
 

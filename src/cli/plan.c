@@ -1,9 +1,11 @@
 /* The plan command, and the plan as a table. */
 #include "cli.h"
 
+#include <stdarg.h>
+#include <stdlib.h>
 #include <string.h>
 
-enum { INDENT = 18, LINE_WIDTH = 110 };
+enum { INDENT = 16, LABEL_WIDTH = 10, LINE_WIDTH = 110, MAX_ITEM_BYTES = 1200 };
 
 typedef struct Size {
     char text[24];
@@ -21,91 +23,147 @@ static Size describe_bytes(uint64_t bytes)
     return size;
 }
 
-static void print_label(const char *label)
+/* ---- Lists, which wrap between their items ---- */
+
+typedef struct List {
+    const char *label; /* NULL for one that goes on from a step's number and bytes */
+    size_t column;     /* 0 until it has an item */
+} List;
+
+__attribute__((format(printf, 2, 3))) static void list_add(List *list, const char *format, ...)
 {
-    printf("%*s%-7s", INDENT, "", label);
+    char item[MAX_ITEM_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(item, sizeof item, format, arguments);
+    va_end(arguments);
+
+    int indent = INDENT + (list->label ? LABEL_WIDTH : 0);
+    if (!list->column && list->label)
+        printf("%*s  %-*s", INDENT, "", LABEL_WIDTH - 2, list->label);
+    bool wraps = list->column && list->column + strlen(", ") + strlen(item) > LINE_WIDTH;
+    if (wraps)
+        printf(",\n%*s", indent, "");
+    list->column = wraps || !list->column ? (size_t)indent : list->column + (size_t)printf(", ");
+    list->column += strlen(item);
+    text_print(stdout, item);
 }
 
-/* Starts an item of a list, on a new line if it would not fit on this one. */
-static void start_item(size_t *column, size_t length)
+static void list_end(const List *list)
 {
-    if (*column && INDENT + 7 + *column + 2 + length > LINE_WIDTH) {
-        puts(",");
-        print_label("");
-        *column = 0;
+    if (list->column)
+        putchar('\n');
+}
+
+static void print_line(const char *label, const char *text)
+{
+    List list = {.label = label};
+    if (text)
+        list_add(&list, "%s", text);
+    list_end(&list);
+}
+
+/* ---- Steps ---- */
+
+/* Each operator once, in the order of their first uses. */
+static void print_operators(const fusecl_step *step)
+{
+    List list = {0};
+    bool *counted = allocate(step->node_count, sizeof *counted);
+    for (size_t i = 0; i < step->node_count; i++) {
+        if (counted[i])
+            continue;
+        size_t uses = 0;
+        for (size_t k = i; k < step->node_count; k++)
+            if (!strcmp(step->nodes[k]->op, step->nodes[i]->op)) {
+                counted[k] = true;
+                uses++;
+            }
+        if (uses > 1)
+            list_add(&list, "%s x%zu", step->nodes[i]->op, uses);
+        else
+            list_add(&list, "%s", step->nodes[i]->op);
     }
-    *column += length + (*column ? (size_t)printf(", ") : 0);
+    free(counted);
+    if (!step->node_count)
+        list_add(&list, "(a copy)");
+    if (step->backend)
+        list_add(&list, "by the %s %s", step->kind, step->backend);
+    list_end(&list);
 }
 
 static void print_nodes(const fusecl_step *step)
 {
-    if (!step->node_count)
-        return;
-    print_label("nodes");
-    size_t column = 0;
-    for (size_t i = 0; i < step->node_count; i++) {
-        const fusecl_step_node *node = step->nodes[i];
-        bool names_op = strstr(node->name, node->op);
-        start_item(&column, strlen(node->name) + (names_op ? 0 : strlen(node->op) + 3));
-        text_print(stdout, node->name);
-        if (!names_op) {
-            fputs(" (", stdout);
-            text_print(stdout, node->op);
-            putchar(')');
-        }
-    }
-    putchar('\n');
+    List list = {.label = "nodes"};
+    for (size_t i = 0; i < step->node_count; i++)
+        list_add(&list, "%s", step->nodes[i]->name);
+    list_end(&list);
 }
 
-static void print_values(const fusecl_step *step)
+/* `writers` has, for each buffer, one more than the latest step so far that writes it. */
+static void print_reads(const fusecl_step *step, const size_t *writers)
 {
-    size_t column = 0;
+    List list = {.label = "reads"};
+    uint64_t weight_bytes = 0;
     for (size_t i = 0; i < step->value_count; i++) {
         const fusecl_step_value *value = step->values[i];
         if (value->written)
             continue;
-        if (!column)
-            print_label("reads");
-        start_item(&column, strlen(value->role) + 1 + strlen(value->shape));
-        printf("%s %s", value->role, value->shape);
+        if (!strcmp(value->role, "weight"))
+            weight_bytes += value->bytes;
+        else if (writers[value->buffer])
+            list_add(&list, "%s from step %zu", value->shape, writers[value->buffer] - 1);
+        else
+            list_add(&list, "%s %s", value->role, value->shape);
     }
-    fputs(column ? "\n" : "", stdout);
+    if (weight_bytes)
+        list_add(&list, "%s of weights", describe_bytes(weight_bytes).text);
+    list_end(&list);
+}
 
+static void print_writes(const fusecl_step *step, size_t index, size_t *writers)
+{
     for (size_t i = 0; i < step->value_count; i++) {
         const fusecl_step_value *value = step->values[i];
         if (!value->written)
             continue;
-        print_label("writes");
-        printf("%s %s%s", value->role, value->shape, value->reason ? ", not fused: " : "");
-        text_print(stdout, value->reason ? value->reason : "");
-        putchar('\n');
+        writers[value->buffer] = index + 1;
+        List list = {.label = "writes"};
+        list_add(&list, "%s%s", strcmp(value->role, "output") ? "" : "output ", value->shape);
+        if (value->reason)
+            list_add(&list, "not fused: %s", value->reason);
+        list_end(&list);
     }
 }
 
-static void print_step(const fusecl_step *step, size_t index, bool with_source)
+size_t plan_count_buffers(const fusecl_plan *plan)
 {
-    printf("%4zu %11s  %s ", index, describe_bytes(step->bytes_moved).text, step->kind);
-    text_print(stdout, step->backend ? step->backend : step->name ? step->name : "");
-    putchar('\n');
-    print_nodes(step);
-    print_values(step);
-    if (step->note) {
-        print_label("note");
-        text_print(stdout, step->note);
-        putchar('\n');
-    }
-    if (with_source && step->source)
-        printf("\n%s\n", step->source);
+    size_t count = 0;
+    for (size_t i = 0; i < plan->step_count; i++)
+        for (size_t k = 0; k < plan->steps[i]->value_count; k++)
+            if (plan->steps[i]->values[k]->buffer >= count)
+                count = plan->steps[i]->values[k]->buffer + 1;
+    return count;
 }
 
 static void print_table(const Job *job, const fusecl_plan *plan)
 {
     uint64_t moved = 0;
-    printf("%4s %11s  %s\n", "step", "moves", "work");
+    size_t *writers = allocate(plan_count_buffers(plan), sizeof *writers);
+    puts("step     moves  operators");
     for (size_t i = 0; i < plan->step_count; i++) {
-        print_step(plan->steps[i], i, job->options->source);
-        moved += plan->steps[i]->bytes_moved;
+        const fusecl_step *step = plan->steps[i];
+        printf("%4zu %9s  ", i, describe_bytes(step->bytes_moved).text);
+        print_operators(step);
+        print_nodes(step);
+        print_reads(step, writers);
+        print_writes(step, i, writers);
+        print_line("note", step->note);
+        if (job->options->source && step->source)
+            printf("\n%s\n", step->source);
+        moved += step->bytes_moved;
     }
+    free(writers);
     printf("\n%zu step%s on %s\n", plan->step_count, plan->step_count == 1 ? "" : "s",
            fusecl_device_get_info(job->device)->name);
     printf("%s moved in a run, %s of weights, %s of activations\n", describe_bytes(moved).text,

@@ -13,6 +13,7 @@ static cJSON *value_json(const fusecl_step_value *value)
     cJSON_AddNumberToObject(json, "buffer", (double)value->buffer);
     add_text(json, "role", value->role);
     add_text(json, "shape", value->shape);
+    cJSON_AddNumberToObject(json, "bytes", (double)value->bytes);
     add_text(json, "reason", value->reason);
     return json;
 }

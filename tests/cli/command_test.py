@@ -96,8 +96,9 @@ def test_run_reports_the_plan_that_it_ran():
 
 def test_the_table_shows_steps_shapes_and_reasons():
     table = fusecl("plan sub.onnx --shape b=5x3 --no-fuse")
-    assert re.search(r"0 +180 B +kernel.*\n +nodes +Sub_0\n", table)
-    assert "activation float32[5,3], not fused: " in table
+    assert re.search(r"0 +180 B +Sub\n +nodes +Sub_0\n +reads +input float32\[5,3\], input", table)
+    assert "writes  float32[5,3], not fused: fusion is turned off" in table
+    assert "reads   float32[5,3] from step 0" in table
     assert "2 steps" in table
     assert "kernel void" not in table
     assert "void" in fusecl("plan sub.onnx --source")
@@ -107,6 +108,11 @@ def test_the_drawing_boxes_each_step():
     fused, unfused = fusecl("plan sub.onnx --dot"), fusecl("plan sub.onnx --dot --no-fuse")
     assert (fused.count("subgraph cluster"), unfused.count("subgraph cluster")) == (1, 2)
     assert fused.count("->") == unfused.count("->") == 1
+
+
+def test_the_drawing_follows_data_past_an_operator_that_costs_nothing():
+    save_model("flat.onnx", "(float[2,3] x) => (float[2,3] y) { a = Abs(x) b = Identity(a) y = Neg(b) }")
+    assert "s0_n0 -> s1_n2" in fusecl("plan flat.onnx --dot --no-fuse")
 
 
 def test_names_stay_text():
