@@ -49,6 +49,10 @@ if(TARGET fusecl_clblast)
     target_link_libraries(backends_clblast_test PRIVATE ${CLBLAST_LIBRARY})
 endif()
 
+add_executable(evaluate EXCLUDE_FROM_ALL conformance/evaluate.c)
+target_link_libraries(evaluate PRIVATE test_support)
+add_dependencies(tests evaluate)
+
 file(GLOB paths CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.py)
 foreach(path IN LISTS paths)
     register_test(${path} ${FUSECL_TEST_PYTHON} -B -m pytest -q -p no:cacheprovider tests/${path})

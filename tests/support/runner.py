@@ -1,0 +1,60 @@
+"""Runs ONNX models on the device or with the evaluator, and compares their outputs."""
+
+import os
+import pathlib
+import subprocess
+import tempfile
+from collections.abc import Sequence
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+FULL = "FUSECL_TEST_FULL" in os.environ
+
+
+class Refused(Exception):
+    """The model was turned down, with this message."""
+
+
+def read_tensor(path: pathlib.Path) -> np.ndarray:
+    return numpy_helper.to_array(onnx.load_tensor(path))
+
+
+def numbered(folder: pathlib.Path, stem: str) -> list[pathlib.Path]:
+    return sorted(folder.glob(f"{stem}_*.pb"), key=lambda path: int(path.stem.split("_")[1]))
+
+
+def run_files(model: pathlib.Path, inputs: Sequence[pathlib.Path], on_device: bool) -> list[np.ndarray]:
+    with tempfile.TemporaryDirectory() as out:
+        if on_device:
+            command = [os.environ["FUSECL"], "run", str(model), "-o", out, "--format", "pb"]
+            command += [word for path in inputs for word in ("-i", str(path))]
+        else:
+            command = [f"{os.environ['FUSECL_BUILD']}/tests/evaluate", str(model), out, *map(str, inputs)]
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=300)
+        if done.returncode == 1 and done.stderr.startswith("fusecl: ") and "Sanitizer" not in done.stderr:
+            raise Refused(done.stderr)
+        if done.returncode:
+            raise RuntimeError(f"status {done.returncode}: {done.stderr}")
+        return [read_tensor(path) for path in numbered(pathlib.Path(out), "output")]
+
+
+def run(model: onnx.ModelProto, inputs: Sequence[np.ndarray], on_device: bool) -> list[np.ndarray]:
+    with tempfile.TemporaryDirectory() as name:
+        folder = pathlib.Path(name)
+        onnx.save(model, folder / "model.onnx")
+        for k, array in enumerate(inputs):
+            onnx.save_tensor(numpy_helper.from_array(array), folder / f"input_{k}.pb")
+        return run_files(folder / "model.onnx", numbered(folder, "input"), on_device)
+
+
+def compare(got: Sequence[np.ndarray], want: Sequence[np.ndarray], rtol: float, atol: float) -> None:
+    """Types, shapes and integers must be equal."""
+    assert [(x.dtype, x.shape) for x in got] == [(x.dtype, x.shape) for x in want]
+    for a, b in zip(got, want, strict=True):
+        if "float" in b.dtype.name:
+            tolerance = max(rtol, 2**-6) if b.dtype.name == "bfloat16" else rtol
+            np.testing.assert_allclose(a.astype(np.float64), b.astype(np.float64), tolerance, atol)
+        else:
+            np.testing.assert_array_equal(a, b)
