@@ -75,6 +75,11 @@ Inst *emit_splat(Kernel *k, Inst *value, int lanes)
                       ARGS(value));
 }
 
+Inst *emit_half(Kernel *k, Inst *vector, bool upper)
+{
+    return emit_lanes(k, vector->type, vector->lanes / 2, upper ? "$0.hi" : "$0.lo", ARGS(vector));
+}
+
 Inst *emit_convert(Kernel *k, Type type, Inst *value)
 {
     return value->type == type ? value : emit(k, type, "convert_$T($0)", ARGS(value));
@@ -132,9 +137,22 @@ static Inst *choose(Kernel *k, Inst *condition, Inst *a, Inst *b)
                 ARGS(condition, emit_splat(k, a, lanes), emit_splat(k, b, lanes)));
 }
 
+/* PoCL 3.1's fmod and pow of double vectors can scale a large argument by 2^-32, so doubles go one at a time.
+ */
+static Inst *call_by_lanes(Kernel *k, const char *text, Inst *a, Inst *b)
+{
+    if (a->lanes == 1)
+        return emit(k, a->type, text, ARGS(a, b));
+    Inst *halves[2];
+    for (int upper = 0; upper < 2; upper++)
+        halves[upper] = call_by_lanes(k, text, emit_half(k, a, upper), b ? emit_half(k, b, upper) : NULL);
+    return emit_lanes(k, a->type, a->lanes, "($T)($0, $1)", ARGS(halves[0], halves[1]));
+}
+
 static Inst *float_function(Kernel *k, Op op, Inst *a, Inst *b)
 {
     Inst *one = number(k, a->type, 1);
+
     if (op == OP_SIGMOID)
         return emit(k, a->type, "$0 / ($0 + $1)",
                     ARGS(one, emit_op(k, OP_EXP, a->type, ARGS(emit_op(k, OP_NEG, a->type, ARGS(a))))));
@@ -144,8 +162,10 @@ static Inst *float_function(Kernel *k, Op op, Inst *a, Inst *b)
                                          : NULL;
     if (helper && a->type == FUSECL_FLOAT32)
         return call_helper(k, helper, arena_printf(k->arena, "%s_$T($0)", op_info(op)->name), a);
-    return emit(k, a->type, arena_printf(k->arena, b ? "%s($0, $1)" : "%s($0)", op_info(op)->name),
-                ARGS(a, b));
+    const char *text = arena_printf(k->arena, b ? "%s($0, $1)" : "%s($0)", op_info(op)->name);
+    return is_long(a->type) && op_info(op)->cost > op_info(OP_SQRT)->cost
+               ? call_by_lanes(k, text, a, b)
+               : emit(k, a->type, text, ARGS(a, b));
 }
 
 static Inst *float_op(Kernel *k, Op op, Inst *a, Inst *b, int lanes)

@@ -93,6 +93,7 @@ void kernel_print(Kernel *k, const char *title, const char *attributes, Arena *a
 Type register_type(Type type);
 Inst *emit_literal(Kernel *k, Type type, Scalar value);
 Inst *emit_splat(Kernel *k, Inst *value, int lanes);
+Inst *emit_half(Kernel *k, Inst *vector, bool upper);
 /* OpenCL's own conversion. */
 Inst *emit_convert(Kernel *k, Type type, Inst *value);
 Inst *emit_cast(Kernel *k, Type to, Type from, Inst *value);

@@ -25,9 +25,10 @@ static Inst *unrolled(Emitter *e, const Prim *node, Index index, int64_t length)
 
 static Inst *across_lanes(Emitter *e, const Prim *node, Inst *total)
 {
-    while (total->lanes > 1)
-        total = combine(e, node, emit_lanes(e->k, total->type, total->lanes / 2, "$0.lo", ARGS(total)),
-                        emit_lanes(e->k, total->type, total->lanes / 2, "$0.hi", ARGS(total)));
+    while (total->lanes > 1) {
+        Inst *low = emit_half(e->k, total, false);
+        total = combine(e, node, low, emit_half(e->k, total, true));
+    }
     return total;
 }
 

@@ -98,7 +98,7 @@ static Target target_of(const Probe *probe, const fusecl_device_info *info)
     cl_ulong max_allocation = query_ulong(probe, CL_DEVICE_MAX_MEM_ALLOC_SIZE);
     return (Target){
         .family = family_of(info),
-        .vector_width = (int)max64(1, query_uint(probe, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT)),
+        .vector_width = (int)max64(4, query_uint(probe, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT)),
         .compute_units = info->compute_units,
         .max_arguments =
             (int)min64((int64_t)(query_size(probe, CL_DEVICE_MAX_PARAMETER_SIZE) / 8), MAX_KERNEL_ARGUMENTS),

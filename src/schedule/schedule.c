@@ -30,7 +30,7 @@ Schedule schedule_for(const Target *target)
 {
     if (target->family != FAMILY_CPU)
         return (Schedule){.lanes = 4, .group_size = POLICIES[target->family].group_size, .min_items = 1};
-    int lanes = 4;
+    int lanes = 1;
     while (lanes < 16 && 2 * lanes <= target->vector_width)
         lanes *= 2;
     return (Schedule){.lanes = lanes,
