@@ -14,6 +14,7 @@ function(register_test path)
         FUSECL=${PROJECT_BINARY_DIR}/fusecl
         FUSECL_BUILD=${PROJECT_BINARY_DIR}
         POCL_CACHE_DIR=${FUSECL_TEST_CACHE}/pocl
+        LOCPATH=${CMAKE_CURRENT_BINARY_DIR}
         XDG_CACHE_HOME=${FUSECL_TEST_CACHE}
         LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/support/leaks.supp:print_suppressions=0
         UBSAN_OPTIONS=print_stacktrace=1
@@ -26,7 +27,9 @@ target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC PkgConfig::cmocka fusecl_dependencies)
 target_include_directories(test_support PUBLIC $<TARGET_PROPERTY:fusecl_objects,INTERFACE_INCLUDE_DIRECTORIES>)
 
-add_custom_target(tests)
+# A locale whose decimal point is a comma.
+add_custom_command(OUTPUT de_DE.UTF-8/LC_NUMERIC COMMAND localedef -i de_DE -f UTF-8 ./de_DE.UTF-8)
+add_custom_target(tests DEPENDS de_DE.UTF-8/LC_NUMERIC)
 
 file(GLOB paths CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.c)
 if(NOT TARGET fusecl_clblast)

@@ -163,3 +163,45 @@ void lab_check(Lab *lab, const Plan *plan, double tolerance)
         }
     }
 }
+
+const char *lab_groups(Lab *lab, const Plan *plan)
+{
+    Text text = {.arena = &lab->arena};
+    for (int s = 0, shown = 0; s < plan->steps.count; s++) {
+        const Step *step = plan->steps.at[s];
+        if (step->at_load)
+            continue;
+        text_printf(&text, "%s[", shown++ ? " " : "");
+        for (int i = 0; i < step->origins.count; i++)
+            text_printf(&text, "%s%s", i ? " " : "", step->origins.at[i]->op);
+        text_printf(&text, "]");
+    }
+    return text_string(&text);
+}
+
+int lab_launches(const Plan *plan)
+{
+    int count = 0;
+    for (int s = 0; s < plan->steps.count; s++)
+        count += !plan->steps.at[s]->at_load;
+    return count;
+}
+
+const Plan *lab_try(Lab *lab, TestGraph *g)
+{
+    lab_lower(lab, g, false);
+    const Plan *plan = lab_compile(lab);
+    lab_check(lab, plan, 1e-5);
+    return plan;
+}
+
+static void free_graph(void *resource)
+{
+    g_free(*(TestGraph **)resource);
+}
+
+TestGraph *lab_graph(Lab *lab)
+{
+    TestGraph **g = arena_resource(&lab->arena, sizeof(TestGraph *), free_graph);
+    return *g = g_new(23);
+}

@@ -26,6 +26,17 @@ typedef struct Lab {
     ON_FAILURE (&lab->trap, &lab->error) \
     fail_msg("%s%s", lab->label, lab->error.message)
 
+/* A test whose body is given a lab. */
+#define LAB_TEST(name)            \
+    static void name##_in(Lab *); \
+    TEST(name)                    \
+    {                             \
+        OPEN_LAB(lab);            \
+        name##_in(lab);           \
+        lab_close(lab);           \
+    }                             \
+    static void name##_in(Lab *lab)
+
 Lab *lab_open(void);
 void lab_close(Lab *lab);
 /* For cmocka_run_group_tests, around tests that compile or run. */
@@ -46,5 +57,13 @@ const void *const *lab_run(Lab *lab, const Plan *plan);
 /* Runs the plan, and requires each element to be the evaluator's, give or take `tolerance` * (1 + its size).
  */
 void lab_check(Lab *lab, const Plan *plan, double tolerance);
+
+/* An operator graph that is freed with the lab. */
+TestGraph *lab_graph(Lab *lab);
+/* Lowers, compiles and checks it. */
+const Plan *lab_try(Lab *lab, TestGraph *g);
+/* The operators in each step of a run, as in "[Conv Relu] [Softmax]". */
+const char *lab_groups(Lab *lab, const Plan *plan);
+int lab_launches(const Plan *plan);
 
 #endif

@@ -234,7 +234,7 @@ static Prim *contract(Maker *m, Prim *a)
 static void choose_target(Maker *m, Target *target)
 {
     target->family = below(m, 2) ? FAMILY_CPU : (Family)below(m, FAMILY_COUNT);
-    target->vector_width = PICK(m, int, 4, 8, 16, 16);
+    target->vector_width = PICK(m, int, 1, 4, 8, 16, 16);
     target->compute_units = PICK(m, int, 1, 2, 8);
     target->max_arguments = PICK(m, int, 12, 32, 128);
 }
