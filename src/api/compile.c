@@ -4,11 +4,11 @@
 #include "passes/passes.h"
 #include "schedule/schedule.h"
 
-Plan *compile_graph(Ir *ir, const Target *target)
+Plan *compile_graph(Ir *ir, const Target *target, const Tuner *tuner)
 {
     Plan *plan = NEW(ir->arena, Plan);
     ir = fold_graph(ir);
-    schedule_contractions(ir, target);
+    schedule_contractions(ir, target, tuner);
     ir = pack_operands(ir);
     Launches launches = fuse_graph(ir, choose_minor_axes(ir), target, plan);
 

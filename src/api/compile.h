@@ -3,9 +3,9 @@
 #define FUSECL_API_COMPILE_H
 
 #include "ir/plan.h"
-#include "ir/target.h"
+#include "schedule/schedule.h"
 
 /* The plan lives in the graph's arena. */
-Plan *compile_graph(Ir *ir, const Target *target);
+Plan *compile_graph(Ir *ir, const Target *target, const Tuner *tuner);
 
 #endif

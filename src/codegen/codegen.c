@@ -78,6 +78,7 @@ void generate_kernel(Arena *arena, const Launch *launch, const Schedule *schedul
     kernel_print(e.k, title_of(scratch, launch->groups.at[0]), attributes_of(scratch, schedule), arena, step);
     step->wide = e.index_type == FUSECL_INT64;
     step->items = e.items->value;
+    step->tile_key = e.group->contraction ? e.group->contraction->tile->key : 0;
     step->group_size = schedule->group_size;
     for (int g = 0; g < launch->groups.count; g++) {
         const Group *group = launch->groups.at[g];

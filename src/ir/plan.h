@@ -63,6 +63,7 @@ typedef struct Step {
     bool wide;          /* those are long, not int */
     int64_t items;      /* work-items; the kernel ignores any beyond them */
     int group_size;     /* the work-group size wanted */
+    uint64_t tile_key;  /* of the kernel's contraction, if it has one: see schedule.h */
 } Step;
 
 typedef struct Plan {

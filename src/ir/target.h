@@ -36,6 +36,7 @@ typedef struct Tile {
     int channel_axis;   /* the summed axis of the innermost loop, or -1 */
     bool lanes_outside; /* the loop over lane tiles is outside the loop over row tiles */
     bool packed;        /* the second operand has been rearranged for this tile */
+    uint64_t key;       /* names the choice, for tuning */
 } Tile;
 
 #endif

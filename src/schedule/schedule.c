@@ -4,6 +4,7 @@
 #include "ir/group.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 typedef struct Policy {
     const char *name;
@@ -129,7 +130,51 @@ static double source_elements(const Prim *operand)
     return shape_typical(&operand->shape);
 }
 
-static Tile choose_tile(const Prim *node, const Target *target)
+typedef struct Candidate {
+    Tile tile;
+    double cost;
+} Candidate;
+
+static uint32_t code_of(const Tile *tile)
+{
+    return (uint32_t)(tile->rows | tile->vectors << 8);
+}
+
+static int by_cost(const void *a, const void *b)
+{
+    const Candidate *p = a, *q = b;
+    return p->cost != q->cost ? (p->cost < q->cost ? -1 : 1) : (int)(code_of(&p->tile) - code_of(&q->tile));
+}
+
+static uint64_t key_of(const Prim *node, const Target *target, const Tile *tile)
+{
+    const Shape *space = &node->inputs[0]->shape;
+    const int64_t facts[] = {target->family,
+                             tile->lanes,
+                             node->type,
+                             node->shape.rank,
+                             node->inputs[0]->varies,
+                             node->inputs[1]->varies,
+                             (int64_t)source_elements(node->inputs[0])};
+    uint64_t key = hash_bytes(0, facts, sizeof facts);
+    for (int axis = 0; axis < space->rank; axis++)
+        key = hash_mix(key, (uint64_t)expr_typical(space->dims[axis]));
+    return key;
+}
+
+static Tile choose_among(Arena *arena, Candidate *candidates, int count, const Tuner *tuner)
+{
+    qsort(candidates, (size_t)count, sizeof *candidates, by_cost);
+    uint32_t *codes = NEW_ARRAY(arena, uint32_t, count);
+    for (int i = 0; i < count; i++)
+        codes[i] = code_of(&candidates[i].tile);
+    uint32_t chosen = tuner ? tuner->choose(tuner->user, candidates->tile.key, codes, count) : codes[0];
+    while (--count && codes[count] != chosen)
+        ;
+    return candidates[count].tile;
+}
+
+static Tile choose_tile(Arena *arena, const Prim *node, const Target *target, const Tuner *tuner)
 {
     const Policy *policy = &POLICIES[target->family];
     Schedule schedule = schedule_for(target);
@@ -142,25 +187,26 @@ static Tile choose_tile(const Prim *node, const Target *target)
 
     int registers =
         policy->registers * (schedule.wide_registers ? 2 : 1) / (fusecl_type_bits(node->type) > 32 ? 2 : 1);
-    double threads = (double)policy->threads * (double)max64(target->compute_units, 1), least = INFINITY;
-    Tile best = tile;
+    double threads = (double)policy->threads * (double)max64(target->compute_units, 1);
+    tile.key = key_of(node, target, &tile);
+    VEC(Candidate) candidates = {0};
     for (tile.vectors = 1; tile.vectors <= policy->max_vectors; tile.vectors++)
         for (tile.rows = 1; tile.rows <= policy->max_rows; tile.rows++) {
             double cost = tile_cost(node, &tile, registers, threads);
-            if (cost < least) {
-                least = cost;
-                best = tile;
-            }
+            if (isfinite(cost))
+                PUSH(arena, candidates, (Candidate){tile, cost});
         }
-    return best;
+    return choose_among(arena, candidates.at, candidates.count, tuner);
 }
 
-void schedule_contractions(Ir *ir, const Target *target)
+void schedule_contractions(Ir *ir, const Target *target, const Tuner *tuner)
 {
     for (int id = 0; id < ir->nodes.count; id++) {
         Prim *node = ir->nodes.at[id];
         if (node->kind == PRIM_CONTRACT) {
-            Tile tile = choose_tile(node, target);
+            Arena *scratch = arena_child(ir->arena);
+            Tile tile = choose_tile(scratch, node, target, tuner);
+            arena_free(scratch);
             node->tile = COPY_ARRAY(ir->arena, Tile, &tile, 1);
         }
     }

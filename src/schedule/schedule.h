@@ -5,9 +5,17 @@
 #include "ir/prim.h"
 #include "ir/target.h"
 
+/* Overrides the cost model. `choose` is shown the codes of a contraction's candidate tiles, best first, and
+ * returns one of them; anything else means the first. A key stands for the contraction's shapes and type and
+ * for the target, and is the `tile_key` of the step that runs it. Keys and codes may be stored. */
+typedef struct Tuner {
+    uint32_t (*choose)(void *user, uint64_t key, const uint32_t *codes, int count);
+    void *user;
+} Tuner;
+
 const char *family_name(Family family);
 Schedule schedule_for(const Target *target);
-/* Gives each contraction its tile. */
-void schedule_contractions(Ir *ir, const Target *target);
+/* Gives each contraction its tile. `tuner` may be NULL. */
+void schedule_contractions(Ir *ir, const Target *target, const Tuner *tuner);
 
 #endif

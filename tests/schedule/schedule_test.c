@@ -46,8 +46,8 @@ LAB_TEST(tiles_follow_the_vector_width_and_fit_the_registers)
     lab_lower(lab, g, false);
     const Prim *product = lab->ir->outputs.at[0];
     for (int width = 4; width <= 16; width *= 2) {
-        schedule_contractions(lab->ir,
-                              &(Target){.family = FAMILY_CPU, .vector_width = width, .compute_units = 2});
+        schedule_contractions(
+            lab->ir, &(Target){.family = FAMILY_CPU, .vector_width = width, .compute_units = 2}, NULL);
         assert_int_equal(product->tile->lanes, width);
         assert_in_range(product->tile->rows * product->tile->vectors, 8, width == 16 ? 30 : 14);
     }

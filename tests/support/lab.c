@@ -81,7 +81,7 @@ const Plan *lab_compile(Lab *lab)
     const char *broken = ir_verify(lab->ir);
     if (broken)
         fail_msg("%s%s", lab->label, broken);
-    return compile_graph(lab->ir, &lab->target);
+    return compile_graph(lab->ir, &lab->target, NULL);
 }
 
 static void destroy_tensor(void *resource)
