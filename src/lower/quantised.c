@@ -146,18 +146,31 @@ static Value linear_convolution(Lowering *l, const Node *node)
         l, node, has_input(node, 8) ? add(l, sum, along_axis(l, input(l, node, 8), sum, 1)) : sum, 1, 1);
 }
 
-/* The first `count` codes of each of the rows into which `bytes` divides. */
-static Value code_rows(Lowering *l, Value bytes, Type type, Expr rows, int64_t count, int64_t room)
+/* The codes in bytes of [..., n], as floats of [..., code in a byte, n]. */
+static Value codes_of(Lowering *l, Value bytes, int64_t bits)
 {
-    Shape shape = *SHAPE(rows, number(l, room)), stored = shape;
-    stored_type(l, type, &stored);
-    if (bytes->type != FUSECL_UINT8 || shape_count(&bytes->shape) != shape_count(&stored))
-        invalid(l, "%s does not hold %s", describe(l, bytes), shape_describe(l->arena, type, &shape));
-    return cast(l, slice(l, unpack(l, reshape(l, bytes, &stored), type, &shape), 1, 0, count),
-                FUSECL_FLOAT32);
+    int last = rank_of(bytes) - 1;
+    if (bytes->type != FUSECL_UINT8)
+        invalid(l, "the codes are %s, but must be bytes", describe(l, bytes));
+    Value shifts = times(l, positions(l, SHAPE(number(l, 8 / bits), number(l, 1)), 0), (double)bits);
+    Value codes =
+        ir_map(l->ir, OP_SHR, insert_axes(l, bytes, 1u << last), cast(l, shifts, FUSECL_UINT8), NULL);
+    return cast(l, both(l, codes, scalar_like(l, codes, (1 << bits) - 1)), FUSECL_FLOAT32);
 }
 
-/* A times the transpose of B, whose N rows of K codes are quantised in blocks. */
+static Value block_zero_points(Lowering *l, const Node *node, Expr rows, int64_t blocks, int64_t bits)
+{
+    Value zeros = input(l, node, 3);
+    if (type_is_float(zeros->type))
+        return zeros;
+    Expr bytes = number(l, ceil_div(blocks * bits, 8));
+    zeros = swap_axes(l, codes_of(l, reshape(l, zeros, SHAPE(rows, bytes)), bits), 1, 2);
+    return slice(l, reshape(l, zeros, SHAPE(rows, expr_scale(l->x, bytes, 8 / bits))), 1, 0, blocks);
+}
+
+/* A times the transpose of B, whose N rows of K codes are quantised in blocks. The sum runs over [block, code
+ * in a byte, byte], so that neither a byte nor a scale is repeated along an axis, and each is packed as it
+ * is. */
 static Value block_product(Lowering *l, const Node *node)
 {
     int64_t depth = attr_count(l, node, "K", 0), size = attr_count(l, node, "block_size", 0);
@@ -166,19 +179,26 @@ static Value block_product(Lowering *l, const Node *node)
         unsupported(l, "blocks of %" PRId64 " codes of %" PRId64 " bits are not supported", size, bits);
     if (has_input(node, 4))
         unsupported(l, "'g_idx' is not supported");
-    Type type = bits == 2 ? FUSECL_UINT2 : bits == 4 ? FUSECL_UINT4 : FUSECL_UINT8;
-    Expr rows = number(l, attr_count(l, node, "N", 0));
-    const Shape *each = SHAPE(rows, number(l, blocks));
-    Value a = input(l, node, 0), b = code_rows(l, input(l, node, 1), type, rows, depth, blocks * size);
-    Value zero = has_input(node, 3) ? input(l, node, 3)
-                                    : ir_broadcast(l->ir, scalar_like(l, b, 1 << (bits - 1)), each);
-    zero = type_is_float(zero->type)
-               ? reshape(l, zero, each)
-               : code_rows(l, zero, type, rows, blocks, ceil_div(blocks * bits, 8) * 8 / bits);
-    b = sub(l, b, per_block(l, zero, b, 1, size, "'zero_points'"));
-    b = mul(l, b, per_block(l, reshape(l, input(l, node, 2), each), b, 1, size, "'scales'"));
-    Value y = matmul(l, a, swap_axes(l, b, 0, 1));
-    return has_input(node, 5) ? add(l, y, along_axis(l, input(l, node, 5), y, rank_of(y) - 1)) : y;
+    Expr rows = number(l, attr_count(l, node, "N", 0)), bytes = number(l, size * bits / 8),
+         one = number(l, 1);
+    const Shape *each = SHAPE(rows, number(l, blocks), one, one);
+    Value b = codes_of(l, reshape(l, input(l, node, 1), SHAPE(rows, number(l, blocks), bytes)), bits);
+    b = sub(l, b,
+            has_input(node, 3) ? reshape(l, block_zero_points(l, node, rows, blocks, bits), each)
+                               : scalar_like(l, b, 1 << (bits - 1)));
+    b = mul(l, b, reshape(l, input(l, node, 2), each));
+
+    Value a = ranked_input(l, node, 0, 1, MAX_RANK);
+    int last = rank_of(a) - 1;
+    check_size(l, a, last, depth, "'A'");
+    Shape space = {0};
+    append_dims(l, &space, a, 0, last);
+    append_dims(l, &space, b, 0, 4);
+    Index own = ir_coordinates(l->x, &space), index = ir_coordinates(l->x, &a->shape);
+    index.at[last] = expr_flatten(l->x, 3, (Expr[]){space.dims[last + 1], bytes, space.dims[last + 2]},
+                                  (Expr[]){own.at[last + 1], own.at[last + 3], own.at[last + 2]});
+    Value y = ir_contract(l->ir, ir_padded_view(l->ir, a, &space, &index, (Scalar){0}), b, 3);
+    return has_input(node, 5) ? add(l, y, along_axis(l, input(l, node, 5), y, last)) : y;
 }
 
 static const Operator ROWS[] = {

@@ -395,13 +395,13 @@ static void visit(Fusion *f, const Prim *node)
     }
     if (!state->reads.count)
         return;
-    if (!is_free && node->kind != PRIM_CONCAT) {
+    if (!is_free && node->kind != PRIM_CONCAT && !each_reader_decodes(f, node)) {
         place_computed(f, node);
         return;
     }
-    const char *refusal = node->kind == PRIM_CONCAT ? refuse_pull(f, node)
-                          : is_generated(node)      ? NULL
-                                                    : refuse_view(f, node);
+    const char *refusal = node->kind == PRIM_CONCAT        ? refuse_pull(f, node)
+                          : is_generated(node) || !is_free ? NULL
+                                                           : refuse_view(f, node);
     if (refusal)
         (node->kind == PRIM_CONCAT ? place_concat : store_apart)(f, node, refusal);
     for (int i = 0; !refusal && i < state->reads.count; i++)

@@ -71,6 +71,8 @@ void find_tails(Fusion *f);
 const Prim *tail_of(const Fusion *f, const Prim *node, PrimKind kind);
 /* May `cluster` compute the node, at each index that it reads it? */
 const char *refuse_join(const Fusion *f, const Prim *node, const Cluster *cluster);
+/* Is it a narrow weight that every reader may widen for itself, so that it is never stored wide? */
+bool each_reader_decodes(const Fusion *f, const Prim *node);
 /* May every reader apply this view to its own indices? */
 const char *refuse_view(const Fusion *f, const Prim *view);
 /* May a concat be computed by its readers, or must its pieces be written into a buffer? */

@@ -106,7 +106,7 @@ const char *refuse_join(const Fusion *f, const Prim *node, const Cluster *cluste
     for (const Read *read = state->reads.at; read < state->reads.at + state->reads.count; read++) {
         if (read->cluster->at_load != node->fixed)
             return "it is computed once, at load";
-        if (read->cluster == cluster && read->in_product)
+        if (read->cluster == cluster && read->in_product && !is_decoded_weight(node))
             return "a product reads each of its elements many times";
         copies += read->cluster == cluster;
         last = read->cluster == cluster ? read : last;
@@ -127,6 +127,16 @@ const char *refuse_join(const Fusion *f, const Prim *node, const Cluster *cluste
     }
     return refuse_growth(f, cluster, contraction, node->kind == PRIM_CONTRACT ? 0 : copies,
                          copies * (node->input_count - 1));
+}
+
+bool each_reader_decodes(const Fusion *f, const Prim *node)
+{
+    enum { MAX_READS = 64 };
+    const NodeState *state = &f->nodes[node->id];
+    bool allowed = is_decoded_weight(node) && state->reads.count <= MAX_READS;
+    for (int i = 0; allowed && i < state->reads.count; i++)
+        allowed = !refuse_join(f, node, state->reads.at[i].cluster);
+    return allowed;
 }
 
 static int count_candidates(const Fusion *f, const Prim *concat, const Read *read)

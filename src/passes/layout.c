@@ -39,7 +39,8 @@ static Prim *pack(Ir *ir, const Prim *node, Prim *const *inputs, const int *read
     if (node->kind != PRIM_CONTRACT || node->tile->lane_axis < 0 || inputs[1]->shape.rank == MAX_RANK)
         return NULL;
     Prim *operand = ir_narrow(ir, inputs[1], inputs[1]->varies);
-    if (!operand->fixed && !worth_packing(x, node, operand))
+    bool decoded = is_decoded_weight(operand) && !shape_volume(x, &operand->shape)->symbolic;
+    if (!operand->fixed && !decoded && !worth_packing(x, node, operand))
         return NULL;
 
     Tile *tile = COPY_ARRAY(ir->arena, Tile, node->tile, 1);
@@ -54,8 +55,11 @@ static Prim *pack(Ir *ir, const Prim *node, Prim *const *inputs, const int *read
         tile_lane_position(x, extent, tile->lanes, expr_div(x, slot, lanes), expr_mod(x, slot, lanes));
     from.at[last] = NULL;
     const Origin *origin = ir->origin;
-    Prim *packed = ir_stored(ir, ir_view(ir, operand, &shape, &(View){.index = from}));
+    Prim *packed =
+        (decoded ? store_codes : ir_stored)(ir, ir_view(ir, operand, &shape, &(View){.index = from}));
     ir->origin = origin;
+    if (prim_is_view(packed))
+        return NULL;
 
     /* The operand as a view of its packed form. The last vector was moved back, so its elements lie later. */
     Index own = ir_coordinates(x, &inputs[1]->shape);

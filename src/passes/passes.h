@@ -17,6 +17,10 @@ Ir *rewrite_graph(const Ir *ir, Rule *rule);
 Ir *fold_graph(const Ir *ir);
 /* Rearranges the second operand of each contraction into the order in which its tile reads it. */
 Ir *pack_operands(const Ir *ir);
+/* Whether this is, or is a view of, a constant that maps make from narrower ones. */
+bool is_decoded_weight(const Prim *node);
+/* The same values, from narrow constants that are stored in the order of this view. */
+Prim *store_codes(Ir *ir, Prim *weight);
 /* For each node, the axis that should be innermost if it is stored, or -1 for plain row-major order. */
 const int *choose_minor_axes(const Ir *ir);
 /* Groups the nodes into launches, in running order. Adds the buffers, and steps without source, to `plan`. */

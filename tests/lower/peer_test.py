@@ -1,6 +1,5 @@
 """Random nodes give ONNX Runtime's results: many with the evaluator, and a few on the device."""
 
-import onnxruntime
 import pytest
 from lower.random_nodes import FAMILIES, Dice
 from support import runner
@@ -9,10 +8,7 @@ from support import runner
 def check(make, seed, on_device):
     dice = Dice(f"{make.__name__} {seed}")
     model, feeds = dice.model(make(dice))
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 4
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    want = onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
+    want = runner.run_peer(model, feeds)
     runner.compare(runner.run(model, list(feeds.values()), on_device), want, rtol=1e-4, atol=5e-5)
 
 

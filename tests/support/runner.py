@@ -1,13 +1,16 @@
 """Runs ONNX models on the device or with the evaluator, and compares their outputs."""
 
+import json
 import os
 import pathlib
 import subprocess
 import tempfile
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import onnx
+import onnxruntime
 from onnx import numpy_helper
 
 FULL = "FUSECL_TEST_FULL" in os.environ
@@ -47,6 +50,22 @@ def run(model: onnx.ModelProto, inputs: Sequence[np.ndarray], on_device: bool) -
         for k, array in enumerate(inputs):
             onnx.save_tensor(numpy_helper.from_array(array), folder / f"input_{k}.pb")
         return run_files(folder / "model.onnx", numbered(folder, "input"), on_device)
+
+
+def run_peer(model: onnx.ModelProto, feeds: dict[str, np.ndarray]) -> list[np.ndarray]:
+    """With ONNX Runtime, node by node as the model is written."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
+
+
+def plan(model: onnx.ModelProto, *options: str) -> dict[str, Any]:
+    with tempfile.NamedTemporaryFile() as file:
+        onnx.save(model, file.name)
+        return json.loads(
+            subprocess.check_output([os.environ["FUSECL"], "plan", file.name, "--json", *options])
+        )
 
 
 def compare(got: Sequence[np.ndarray], want: Sequence[np.ndarray], rtol: float, atol: float) -> None:
