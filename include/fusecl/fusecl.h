@@ -117,6 +117,10 @@ typedef struct fusecl_device_options {
     /* A position in fusecl_device_list, in decimal, or part of a device's name, in any case. The default is
      * the best GPU, else a CPU device. */
     const char *name;
+    /* Where compiled kernels are kept for later processes. It is created if need be, and holds code that will
+     * be run, so only the application may be able to write there. By default nothing is written anywhere. */
+    const char *cache_folder;
+    uint64_t cache_bytes; /* the most that it may hold; the default is 256 MiB */
 } fusecl_device_options;
 
 /* Calls `visit` for each usable device; `info` lasts for that call. With none, gives FUSECL_NO_DEVICE. */

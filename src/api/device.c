@@ -5,6 +5,8 @@
 
 #include <fusecl/opencl.h>
 
+enum { DEFAULT_CACHE_BYTES = 256 << 20 };
+
 static fusecl_status read_options(fusecl_device_options *options, const fusecl_device_options *given,
                                   fusecl_host *host, fusecl_error *error)
 {
@@ -41,11 +43,18 @@ fusecl_status fusecl_device_list(const fusecl_device_options *given,
     return status;
 }
 
-static fusecl_status try_open(Arena *arena, const char *name, Device **result, fusecl_error *error)
+static fusecl_status try_open(Arena *arena, const fusecl_device_options *options, Device **result,
+                              fusecl_error *error)
 {
     ON_FAILURE (arena->trap, error)
         return arena->trap->status;
-    Device *device = *result = device_open(arena, name);
+    Cache cache = {.limit = options->cache_bytes ? options->cache_bytes : DEFAULT_CACHE_BYTES};
+    if (options->cache_folder && !*options->cache_folder)
+        fail(arena->trap, FUSECL_INVALID_ARGUMENT, "the name of the cache's folder is empty");
+    if (options->cache_folder)
+        cache.folder = arena_printf(arena, "%s", options->cache_folder);
+    Device *device = *result = device_open(arena, options->name);
+    device->cache = cache;
     device->hardware.info.schedule = family_name(device->hardware.target.family);
     return FUSECL_OK;
 }
@@ -61,7 +70,7 @@ fusecl_status fusecl_device_open(const fusecl_device_options *given, fusecl_devi
     Arena arena = {.trap = &trap};
     fusecl_status status = read_options(&options, given, &arena.host, error);
     if (!status)
-        status = try_open(&arena, options.name, device, error);
+        status = try_open(&arena, &options, device, error);
     arena_free(&arena);
     return status;
 }

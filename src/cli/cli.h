@@ -24,12 +24,12 @@ typedef enum Matmul { MATMUL_AUTO, MATMUL_CLBLAST, MATMUL_GENERATED } Matmul;
 
 typedef struct Options {
     void (*command)(const struct Options *options);
-    const char *model, *device, *output_folder;
+    const char *model, *device, *output_folder, *cache;
     Strings inputs, shapes;
     fusecl_session_options session;
     Matmul matmul;
     int runs;
-    bool protobuf, json, source, dot;
+    bool protobuf, json, source, dot, no_cache;
 } Options;
 
 Options options_parse(int argc, char **argv);

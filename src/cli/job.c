@@ -2,6 +2,7 @@
 
 #include <fusecl/clblast.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 static void print_warning(void *user, fusecl_log_level level, const char *message)
@@ -28,6 +29,24 @@ static const fusecl_backend *choose_backend(Matmul matmul)
     return NULL;
 }
 
+/* For the caller to free; NULL for none. XDG_CACHE_HOME counts only if it is an absolute path. */
+static char *choose_cache(const Options *options)
+{
+    const char *base = options->cache, *rest = "", *xdg = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
+    if (!base && xdg && *xdg == '/') {
+        base = xdg;
+        rest = "/fusecl";
+    } else if (!base && home && *home) {
+        base = home;
+        rest = "/.cache/fusecl";
+    }
+    if (!base || options->no_cache)
+        return NULL;
+    char *folder = allocate(strlen(base) + strlen(rest) + 1, 1);
+    sprintf(folder, "%s%s", base, rest);
+    return folder;
+}
+
 Job job_open(const Options *options)
 {
     Job job = {.options = options};
@@ -45,9 +64,12 @@ Job job_open(const Options *options)
           NULL, &error);
     job.load_ms = now_ms() - start;
 
-    check(fusecl_device_open(FUSECL_OPTIONS(fusecl_device_options, .host = host, .name = options->device),
+    char *cache = choose_cache(options);
+    check(fusecl_device_open(FUSECL_OPTIONS(fusecl_device_options, .host = host, .name = options->device,
+                                            .cache_folder = cache),
                              &job.device, &error),
           NULL, &error);
+    free(cache);
 
     start = now_ms();
     check(fusecl_session_create(job.device, job.model, &session, &job.session, &error), options->model,
@@ -105,6 +127,7 @@ const fusecl_plan *job_plan(Job *job)
 
 void job_close(Job *job)
 {
+    fflush(stdout); /* closing the device may take a while, to fill the cache */
     for (size_t i = 0; i < job->input_count; i++)
         fusecl_tensor_release(job->inputs[i]);
     for (size_t i = 0; i < job->output_count; i++)

@@ -27,7 +27,7 @@ static const Command COMMANDS[] = {
 };
 
 /* A flag with a short form has that letter as its key. */
-enum { FORMAT = 256, RUNS, SOURCE, DOT, JSON, DEVICE, SHAPE, SCHEDULE, MATMUL, NO_FUSE };
+enum { FORMAT = 256, RUNS, SOURCE, DOT, JSON, DEVICE, SHAPE, SCHEDULE, MATMUL, NO_FUSE, CACHE, NO_CACHE };
 
 typedef struct Flag {
     int key;
@@ -49,6 +49,8 @@ static const Flag FLAGS[] = {
     {SCHEDULE, MODEL_COMMANDS, "schedule", "NAME", "auto, cpu, mali, adreno, intel or amd"},
     {MATMUL, MODEL_COMMANDS, "matmul", "NAME", "who runs matrix products: auto, clblast or generated"},
     {NO_FUSE, MODEL_COMMANDS, "no-fuse", NULL, "one kernel for each operator"},
+    {CACHE, MODEL_COMMANDS, "cache", "DIR", "keep compiled kernels there (default ~/.cache/fusecl)"},
+    {NO_CACHE, MODEL_COMMANDS, "no-cache", NULL, "neither read nor keep compiled kernels"},
     {'h', DEVICES | MODEL_COMMANDS, "help", NULL, "show this help"},
 };
 
@@ -140,6 +142,8 @@ static void apply(const Command *command, Options *options, int key, const char 
     case SCHEDULE: options->session.schedule = argument; break;
     case MATMUL: options->matmul = parse_matmul(command, argument); break;
     case NO_FUSE: options->session.no_fuse = true; break;
+    case CACHE: options->cache = argument; break;
+    case NO_CACHE: options->no_cache = true; break;
     case FORMAT:
         options->protobuf = !strcmp(argument, "pb");
         if (!options->protobuf && strcmp(argument, "npy") != 0)
@@ -189,6 +193,8 @@ static void parse_flags(const Command *command, Options *options, int argc, char
     }
     if (optind < argc)
         misuse(command, "'%s' is one argument too many", argv[optind]);
+    if (options->cache && options->no_cache)
+        misuse(command, "--cache cannot go with --no-cache");
     if (options->dot && (options->json || options->source))
         misuse(command, "--dot cannot go with --json or --source");
 }

@@ -1,5 +1,7 @@
 #include "runtime/device.h"
 
+#include "runtime/program.h"
+
 #include <inttypes.h>
 
 static void destroy_mutex(void *mutex)
@@ -44,8 +46,10 @@ Device *device_retain(Device *device)
 
 void device_release(Device *device)
 {
-    if (device && atomic_fetch_sub(&device->references, 1) == 1)
-        arena_free(&device->arena);
+    if (!device || atomic_fetch_sub(&device->references, 1) != 1)
+        return;
+    program_save_all(device);
+    arena_free(&device->arena);
 }
 
 static void unlock(void *resource)

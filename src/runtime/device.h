@@ -3,6 +3,7 @@
 #define FUSECL_RUNTIME_DEVICE_H
 
 #include "base/table.h"
+#include "runtime/cache.h"
 #include "runtime/probe.h"
 
 #include <pthread.h>
@@ -16,9 +17,11 @@ typedef struct fusecl_device {
     cl_context context;
     cl_command_queue queue;    /* maps tensors; each session has a queue of its own */
     atomic_ullong allocations; /* numbers the memory of tensors */
+    Cache cache;
     pthread_mutex_t *mutex;
-    Table programs;  /* by the hash of a kernel's name */
-    Table farewells; /* by their callbacks */
+    struct Unsaved *unsaved; /* programs that the cache is still to get */
+    Table programs;          /* by the hash of a kernel's name */
+    Table farewells;         /* by their callbacks */
 } Device;
 
 /* The device lives in `arena`, which it takes over, leaving it empty. */

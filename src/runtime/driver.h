@@ -20,6 +20,8 @@
     X(RetainMemObject)         \
     X(ReleaseMemObject)        \
     X(CreateProgramWithSource) \
+    X(CreateProgramWithBinary) \
+    X(GetProgramInfo)          \
     X(BuildProgram)            \
     X(GetProgramBuildInfo)     \
     X(RetainProgram)           \

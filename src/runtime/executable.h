@@ -15,11 +15,12 @@ typedef struct Port {
 
 typedef struct Executable {
     const Plan *plan;
-    const Driver *cl;
+    Device *device;
     cl_command_queue queue;
     VEC(Launch *) launches;
     VEC(Port) ports;
     Table weights; /* the cl_mem of each weight that runs read, by its key */
+    bool has_run;
 } Executable;
 
 typedef struct LoadOptions {

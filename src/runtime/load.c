@@ -150,7 +150,7 @@ static void keep_weights(Loader *loader, const Plan *plan)
 Executable *executable_load(Arena *arena, Arena *scratch, const Plan *plan, const LoadOptions *options)
 {
     Executable *executable = NEW(arena, Executable);
-    *executable = (Executable){.plan = plan, .cl = options->device->cl, .queue = options->queue};
+    *executable = (Executable){.plan = plan, .device = options->device, .queue = options->queue};
     Loader loader = {.arena = arena, .scratch = scratch, .device = options->device, .executable = executable};
     create_slots(&loader, plan, options);
     const bool *chosen = choose_steps(&loader, plan);

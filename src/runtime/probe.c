@@ -47,12 +47,12 @@ static const char *query_string(const Probe *probe, cl_device_info what)
     return string;
 }
 
-static const char *platform_name(const Probe *probe)
+static const char *query_platform(const Probe *probe, cl_platform_info what)
 {
     size_t size = 0;
-    probe->cl->GetPlatformInfo(probe->platform, CL_PLATFORM_NAME, 0, NULL, &size);
+    probe->cl->GetPlatformInfo(probe->platform, what, 0, NULL, &size);
     char *string = NEW_ARRAY(probe->arena, char, size + 1);
-    probe->cl->GetPlatformInfo(probe->platform, CL_PLATFORM_NAME, size, string, NULL);
+    probe->cl->GetPlatformInfo(probe->platform, what, size, string, NULL);
     return string;
 }
 
@@ -122,7 +122,7 @@ static Hardware describe(const Probe *probe)
     fusecl_device_info info = {
         .name = query_string(probe, CL_DEVICE_NAME),
         .vendor = query_string(probe, CL_DEVICE_VENDOR),
-        .platform = platform_name(probe),
+        .platform = query_platform(probe, CL_PLATFORM_NAME),
         .driver = query_string(probe, CL_DRIVER_VERSION),
         .is_gpu = query_ulong(probe, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU,
         .compute_units = (int)max64(1, query_uint(probe, CL_DEVICE_MAX_COMPUTE_UNITS)),
@@ -131,8 +131,11 @@ static Hardware describe(const Probe *probe)
     return (Hardware){.platform = probe->platform,
                       .id = probe->id,
                       .info = info,
+                      .versions = arena_printf(probe->arena, "%s, %s", query_string(probe, CL_DEVICE_VERSION),
+                                               query_platform(probe, CL_PLATFORM_VERSION)),
                       .target = target_of(probe, &info),
                       .max_group_size = query_size(probe, CL_DEVICE_MAX_WORK_ITEM_SIZES),
+                      .has_slow_binaries = mentions(info.platform, "Portable Computing Language"),
                       .merit = merit_of(probe, &info)};
 }
 

@@ -9,9 +9,11 @@ typedef struct Hardware {
     cl_platform_id platform;
     cl_device_id id;
     fusecl_device_info info; /* but for the schedule's name */
+    const char *versions; /* of the device and its platform, which may change while the driver's does not */
     Target target;
     size_t max_group_size;
-    uint64_t merit; /* the default device has the most */
+    bool has_slow_binaries; /* PoCL compiles every kernel again when it is asked for a program's binary */
+    uint64_t merit;         /* the default device has the most */
 } Hardware;
 
 typedef VEC(Hardware) HardwareList;

@@ -13,10 +13,9 @@ static const char *build_log(const Device *device, Arena *scratch, cl_program pr
     return log;
 }
 
-static cl_program build(Device *device, Arena *scratch, const char *source)
+static void build_from_source(const Device *device, Arena *scratch, const char *source, Owned *attempt)
 {
     const Driver *cl = device->cl;
-    Owned *attempt = driver_own(scratch, cl);
     cl_int code;
     attempt->program = cl->CreateProgramWithSource(device->context, 1, &source, NULL, &code);
     driver_check(scratch->trap, code, "create a program");
@@ -29,10 +28,55 @@ static cl_program build(Device *device, Arena *scratch, const char *source)
              log);
     }
     driver_check(scratch->trap, code, "build a program");
+}
 
-    Owned *kept = driver_own(&device->arena, cl);
-    cl->RetainProgram(attempt->program);
-    return kept->program = attempt->program;
+static bool build_from_binary(const Device *device, const unsigned char *binary, size_t size, Owned *attempt)
+{
+    const Driver *cl = device->cl;
+    cl_int code;
+    attempt->program =
+        cl->CreateProgramWithBinary(device->context, 1, &device->hardware.id, &size, &binary, NULL, &code);
+    if (!code)
+        code = cl->BuildProgram(attempt->program, 1, &device->hardware.id, BUILD_OPTIONS, NULL, NULL);
+    if (code)
+        driver_release(attempt);
+    return !code;
+}
+
+/* Some drivers crash on a binary that is not their own, so the key has all that could tell two apart. */
+static CacheKey key_of(const Hardware *hardware, const char *source)
+{
+    const fusecl_device_info *info = &hardware->info;
+    const char *parts[] = {info->platform,     info->vendor,  info->name, info->driver,
+                           hardware->versions, BUILD_OPTIONS, source};
+    CacheKey key = {{sizeof(void *)}};
+    for (int i = 0; i < COUNT_OF(parts); i++)
+        key = cache_key(key, parts[i]);
+    return key;
+}
+
+typedef struct Unsaved {
+    cl_program program;
+    CacheKey key;
+    struct Unsaved *next;
+} Unsaved;
+
+static cl_program build(Device *device, Arena *scratch, const char *source)
+{
+    CacheKey key = key_of(&device->hardware, source);
+    size_t size;
+    const void *binary = cache_read(&device->cache, scratch, key, &size);
+    Owned *attempt = driver_own(scratch, device->cl);
+    bool was_cached = binary && build_from_binary(device, binary, size, attempt);
+    if (!was_cached)
+        build_from_source(device, scratch, source, attempt);
+
+    Owned *kept = driver_own(&device->arena, device->cl);
+    device->cl->RetainProgram(kept->program = attempt->program);
+    if (!was_cached && device->cache.folder)
+        device->unsaved =
+            COPY_ARRAY(&device->arena, Unsaved, (&(Unsaved){kept->program, key, device->unsaved}), 1);
+    return kept->program;
 }
 
 void program_build(Device *device, Arena *scratch, const Step *const *steps, int count, cl_program *programs)
@@ -55,4 +99,33 @@ void program_build(Device *device, Arena *scratch, const Step *const *steps, int
         if (!programs[i])
             table_add(&device->arena, &device->programs, key, programs[i] = fresh);
     }
+}
+
+static void save(const Device *device, Arena *scratch, const Unsaved *unsaved)
+{
+    const Driver *cl = device->cl;
+    size_t size = 0;
+    if (cl->GetProgramInfo(unsaved->program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL) || !size)
+        return;
+    unsigned char *binary = arena_alloc(scratch, size, 1);
+    if (!cl->GetProgramInfo(unsaved->program, CL_PROGRAM_BINARIES, sizeof binary, &binary, NULL))
+        cache_write(&device->cache, scratch, unsaved->key, binary, size);
+}
+
+static void try_save_all(Device *device, Arena *scratch)
+{
+    ON_FAILURE (scratch->trap, NULL)
+        return;
+    device_lock(device, scratch);
+    for (; device->unsaved; device->unsaved = device->unsaved->next)
+        save(device, scratch, device->unsaved);
+}
+
+void program_save_all(Device *device)
+{
+    Trap trap;
+    Arena scratch = {.host = device->arena.host, .trap = &trap};
+    if (device->cache.folder)
+        try_save_all(device, &scratch);
+    arena_free(&scratch);
 }

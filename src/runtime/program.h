@@ -9,5 +9,8 @@
  * are new to the device are built together, since a compiler takes long to start. The device stays locked
  * until `scratch` is freed. */
 void program_build(Device *device, Arena *scratch, const Step *const *steps, int count, cl_program *programs);
+/* Puts those that were built from source into the cache. Call it once they have run, since some drivers make
+ * their best code only at a kernel's first launch. */
+void program_save_all(Device *device);
 
 #endif

@@ -1,4 +1,5 @@
 #include "runtime/executable.h"
+#include "runtime/program.h"
 
 static void prepare_output(const Executable *executable, Trap *trap, Tensor *tensor, const Buffer *buffer)
 {
@@ -39,5 +40,9 @@ void executable_run(Executable *executable, Trap *trap, Tensor *const *inputs, T
             tensor_map(outputs[k], trap, executable->queue, ACCESS_READ, false);
         outputs[k]->host_reads = false;
     }
-    driver_check(trap, executable->cl->Finish(executable->queue), "run the model");
+    driver_check(trap, executable->device->cl->Finish(executable->queue), "run the model");
+    /* An application may be killed before it closes the device, so only a slow driver waits until then. */
+    if (!executable->has_run && !executable->device->hardware.has_slow_binaries)
+        program_save_all(executable->device);
+    executable->has_run = true;
 }

@@ -30,8 +30,10 @@ def save_model(path, graph):
     onnx.save(onnx.parser.parse_model('<ir_version: 10, opset_import: ["": 21]> graph ' + graph), path)
 
 
-def fusecl(line, status=0, **options):
+def fusecl(line, status=0, cache=False, **options):
     """Returns standard output, or standard error where a failure is expected."""
+    if not cache and status != 2 and line.startswith(("run ", "bench ")):
+        line += " --no-cache"  # On PoCL, filling it doubles the time to compile.
     done = subprocess.run([os.environ["FUSECL"], *line.split()], capture_output=True, **options)
     assert done.returncode == status, done.stderr
     assert not (status and done.stdout)
@@ -155,6 +157,30 @@ def test_without_a_driver_the_message_says_what_to_install(line, monkeypatch):
     assert "apt install" in fusecl(line, 1)
 
 
+def test_the_cache_is_where_it_is_asked_to_be(monkeypatch):
+    def folders_after(options=""):
+        fusecl(f"run sub.onnx -i a.npy -i b.npy {options}", cache=True)
+        return sorted(str(path.parent) for path in pathlib.Path().rglob("fusecl-*"))
+
+    monkeypatch.setenv("HOME", os.path.abspath("home"))
+    monkeypatch.setenv("XDG_CACHE_HOME", os.path.abspath("xdg"))
+    assert folders_after("--no-cache") == []
+    assert folders_after("--cache a/b") == ["a/b"]
+    assert folders_after() == ["a/b", "xdg/fusecl"]
+    monkeypatch.delenv("XDG_CACHE_HOME")
+    assert folders_after() == ["a/b", "home/.cache/fusecl", "xdg/fusecl"]
+
+
+def test_processes_share_a_cache():
+    command = [os.environ["FUSECL"], *"run sub.onnx -i a.npy -i b.npy --cache shared -o".split()]
+    for _ in range(2):
+        processes = [subprocess.Popen([*command, f"out{i}"]) for i in range(4)]
+        assert [process.wait() for process in processes] == [0] * 4
+        assert len(os.listdir("shared")) == 1
+        for i in range(4):
+            np.testing.assert_array_equal(np.load(f"out{i}/output_0.npy"), abs(A - B))
+
+
 def test_bad_models_are_named():
     pathlib.Path("cut.onnx").write_bytes(DIGITS.read_bytes()[:5000])
     assert "cut.onnx: the model is truncated" in fusecl("plan cut.onnx", 1)
@@ -221,7 +247,7 @@ def test_a_full_disk_is_reported():
         "plan a --shape 2x3",
         "plan a --shape x=2x",
         "plan a --dot --json",
-        "plan a --matmul blas",
+        "plan a --matmul blas", "run a --cache b --no-cache",
         "devices extra",
     ],
 )
