@@ -130,6 +130,10 @@ FUSECL_API fusecl_status fusecl_device_list(const fusecl_device_options *options
 FUSECL_API fusecl_status fusecl_device_open(const fusecl_device_options *options, fusecl_device **device,
                                             fusecl_error *error);
 FUSECL_API const fusecl_device_info *fusecl_device_get_info(const fusecl_device *device);
+/* Times two kernels, for a fraction of a second each: the most float32 arithmetic that the device can do, and
+ * the most bytes that it can read and write beyond its caches. */
+FUSECL_API fusecl_status fusecl_device_measure(fusecl_device *device, double *flops_per_second,
+                                               double *bytes_per_second, fusecl_error *error);
 FUSECL_API void fusecl_device_release(fusecl_device *device);
 
 /* ---- Models ---- */
@@ -236,7 +240,9 @@ typedef struct fusecl_step {
     size_t node_count;
     const fusecl_step_value *const *values;
     size_t value_count;
-    uint64_t bytes_moved; /* if each value crosses the memory bus once */
+    uint64_t bytes_moved;     /* if each value crosses the memory bus once */
+    uint64_t flops;           /* a kernel's operations on elements, with a multiply-add as two */
+    double start_ms, time_ms; /* on the device, in the latest fusecl_session_profile */
 } fusecl_step;
 
 typedef struct fusecl_plan {
@@ -249,6 +255,11 @@ typedef struct fusecl_plan {
 FUSECL_API fusecl_status fusecl_session_plan(fusecl_session *session, fusecl_tensor *const *inputs,
                                              size_t input_count, const fusecl_plan **plan,
                                              fusecl_error *error);
+/* Runs the model as fusecl_session_run does, and gives the plan with the time that each step took. */
+FUSECL_API fusecl_status fusecl_session_profile(fusecl_session *session, fusecl_tensor *const *inputs,
+                                                size_t input_count, fusecl_tensor **outputs,
+                                                size_t output_count, const fusecl_plan **plan,
+                                                fusecl_error *error);
 
 #ifdef __cplusplus
 }

@@ -1,8 +1,24 @@
 #include "api/compile.h"
 
+#include "base/arith.h"
 #include "codegen/codegen.h"
 #include "passes/passes.h"
 #include "schedule/schedule.h"
+
+/* The work that a kernel stands for: what it computes twice, or for lanes that it throws away, is not
+ * counted. */
+static int64_t count_flops(const Launch *launch)
+{
+    int64_t flops = 0;
+    for (int g = 0; g < launch->groups.count; g++)
+        for (int i = 0; i < launch->groups.at[g]->members.count; i++) {
+            const Prim *node = launch->groups.at[g]->members.at[i];
+            int each = node->kind == PRIM_CONTRACT ? 2 : node->kind == PRIM_MAP || node->kind == PRIM_REDUCE;
+            if (each)
+                flops = saturating_add(flops, saturating_mul(each, shape_count(&node->inputs[0]->shape)));
+        }
+    return flops;
+}
 
 Plan *compile_graph(Ir *ir, const Target *target, const Tuner *tuner)
 {
@@ -13,9 +29,11 @@ Plan *compile_graph(Ir *ir, const Target *target, const Tuner *tuner)
     Launches launches = fuse_graph(ir, choose_minor_axes(ir), target, plan);
 
     Schedule schedule = schedule_for(target);
-    for (int i = 0; i < launches.count; i++)
+    for (int i = 0; i < launches.count; i++) {
         if (launches.at[i].groups.count)
             generate_kernel(ir->arena, &launches.at[i], &schedule, target, ir->exprs);
+        launches.at[i].step->flops = count_flops(&launches.at[i]);
+    }
     plan_memory(ir->arena, plan, target);
     return plan;
 }

@@ -29,7 +29,7 @@ static fusecl_status try_allocate(Device *device, Model *model, Session **result
     Session *session = *result = NEW(&arena, Session);
     arena.trap = &session->trap;
     session->arena = arena;
-    session->scratch = arena_like(&arena);
+    session->scratch = session->events = arena_like(&arena);
     session->device = device_retain(device);
     session->model = model;
     atomic_fetch_add(&model->references, 1);
@@ -51,14 +51,16 @@ static fusecl_status try_set_up(Session *session, const fusecl_session_options *
     ON_FAILURE (&session->trap, error)
         return session->trap.status;
     Arena *arena = &session->arena;
-    const Device *device = session->device;
+    Device *device = session->device;
     session->target = choose_target(&session->scratch, device, options->schedule);
     session->no_fuse = options->no_fuse;
     session->inputs = NEW_ARRAY(arena, InputType, session->model->graph.inputs.count);
     session->values.arena = arena;
     for (int i = 0; i < session->model->graph.inputs.count; i++)
         PUSH(arena, session->slots, NULL);
-    session->opencl = (fusecl_opencl){device->context, device->hardware.id, device_queue(device, arena)};
+    session->plain_queue = device_queue(device, arena, 0);
+    session->opencl = (fusecl_opencl){device->context, device->hardware.id, session->plain_queue};
+    session->stream = (Stream){.device = device, .queue = session->plain_queue};
     add_backends(session, options);
     lower_check_operators(&session->scratch, session->model, &session->backends);
     arena_free(&session->scratch);
@@ -106,6 +108,7 @@ static fusecl_status recover(Session *session)
 {
     session->device->cl->Finish(session->opencl.queue);
     arena_free(&session->scratch);
+    session_stop_timeline(session);
     for (int i = 0; i < MAX_VARIANTS; i++)
         variant_recover(session, &session->variants[i]);
     return session->trap.status;
@@ -162,6 +165,27 @@ static void read_outputs(Session *session, Tensor **outputs, size_t count, Tenso
     }
 }
 
+Variant *session_run(Session *session, Tensor *const *outputs)
+{
+    Variant *variant = variant_find(session);
+    variant_finish(session, variant, outputs);
+    /* What the host read last time it will probably read again. Mapping that now saves it a second wait. */
+    for (int k = 0; k < session->model->graph.outputs.count; k++) {
+        if (outputs[k]->host_reads)
+            tensor_map(outputs[k], &session->trap, session->stream.queue, ACCESS_READ, false);
+        outputs[k]->host_reads = false;
+    }
+    stream_finish(&session->stream, &session->trap);
+    return variant;
+}
+
+const fusecl_plan *session_report(Session *session, Variant *variant)
+{
+    if (!variant->report)
+        variant->report = report_plan(variant, session->model->graph.inputs.count);
+    return variant->report;
+}
+
 fusecl_status fusecl_session_run(fusecl_session *session, fusecl_tensor *const *inputs, size_t input_count,
                                  fusecl_tensor **outputs, size_t output_count, fusecl_error *error)
 {
@@ -171,7 +195,7 @@ fusecl_status fusecl_session_run(fusecl_session *session, fusecl_tensor *const *
         return recover(session);
     read_inputs(session, inputs, input_count);
     read_outputs(session, outputs, output_count, inputs, input_count);
-    variant_finish(session, variant_find(session), outputs);
+    session_run(session, outputs);
     return FUSECL_OK;
 }
 
@@ -185,10 +209,25 @@ fusecl_status fusecl_session_plan(fusecl_session *session, fusecl_tensor *const 
     ON_FAILURE (&session->trap, error)
         return recover(session);
     read_inputs(session, inputs, input_count);
-    Variant *variant = variant_find(session);
-    if (!variant->report)
-        variant->report = report_plan(variant, session->model->graph.inputs.count);
+    *plan = session_report(session, variant_find(session));
+    stream_finish(&session->stream, &session->trap);
     arena_free(&session->scratch);
-    *plan = variant->report;
+    return FUSECL_OK;
+}
+
+fusecl_status fusecl_session_profile(fusecl_session *session, fusecl_tensor *const *inputs,
+                                     size_t input_count, fusecl_tensor **outputs, size_t output_count,
+                                     const fusecl_plan **plan, fusecl_error *error)
+{
+    if (plan)
+        *plan = NULL;
+    if (!session || !plan)
+        return error_set(error, FUSECL_INVALID_ARGUMENT,
+                         "fusecl_session_profile needs a session and a result");
+    ON_FAILURE (&session->trap, error)
+        return recover(session);
+    read_inputs(session, inputs, input_count);
+    read_outputs(session, outputs, output_count, inputs, input_count);
+    *plan = session_profile(session, outputs);
     return FUSECL_OK;
 }

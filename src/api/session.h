@@ -44,6 +44,10 @@ typedef struct fusecl_session {
     Device *device;
     Model *model;
     fusecl_opencl opencl;
+    Stream stream;
+    cl_command_queue plain_queue, timed_queue; /* the stream's, and the one that takes its place to profile */
+    Timeline timeline;
+    Arena events; /* the timeline's */
     Backends backends;
     Target target;
     bool no_fuse;
@@ -55,10 +59,19 @@ typedef struct fusecl_session {
     uint64_t clock;
 } Session;
 
+/* Runs the present call, and waits. */
+Variant *session_run(Session *session, Tensor *const *outputs);
+const fusecl_plan *session_report(Session *session, Variant *variant);
+
+/* Between these two, the stream records when each step runs. */
+void session_start_timeline(Session *session);
+void session_stop_timeline(Session *session);
+const fusecl_plan *session_profile(Session *session, Tensor *const *outputs);
+
 /* The variant for the present call, with its stages run. If it is new, it is compiled in place of the least
  * recently used. */
 Variant *variant_find(Session *session);
-/* Runs the rest. */
+/* Enqueues the rest. */
 void variant_finish(Session *session, Variant *variant, Tensor *const *outputs);
 /* Frees whatever a failure has left half made. */
 void variant_recover(Session *session, Variant *variant);

@@ -40,16 +40,7 @@ static Executable *part_load(Session *session, Part *part)
     if (part->executable)
         return part->executable;
     Arena *scratch = arena_child(&session->scratch);
-    VEC(const Executable *) siblings = {0};
-    for (const Variant *variant = session->variants; variant < session->variants + MAX_VARIANTS; variant++)
-        for (int i = 0; i < variant->parts.count; i++)
-            if (variant->parts.at[i]->executable)
-                PUSH(scratch, siblings, variant->parts.at[i]->executable);
-    LoadOptions options = {.device = session->device,
-                           .queue = session->opencl.queue,
-                           .siblings = siblings.at,
-                           .sibling_count = siblings.count};
-    part->executable = executable_load(part->loaded, scratch, part->plan, &options);
+    part->executable = executable_load(part->loaded, scratch, part->plan, &session->stream);
     arena_free(scratch);
     return part->executable;
 }

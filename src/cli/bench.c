@@ -35,11 +35,6 @@ static void rewrite(fusecl_tensor *tensor)
     free(copy);
 }
 
-static int compare_times(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 void command_bench(const Options *options)
 {
     Job job = job_open(options);
@@ -57,8 +52,10 @@ void command_bench(const Options *options)
             rewrite(job.inputs[i]);
         times[run] = time_run(&job);
     }
-    qsort(times, (size_t)runs, sizeof *times, compare_times);
-    double median = (times[(runs - 1) / 2] + times[runs / 2]) / 2;
+    double median = sort_for_median(times, (size_t)runs);
+    Profile profile = options->profile || options->trace ? profile_take(&job) : (Profile){0};
+    if (options->trace)
+        profile_write_trace(&profile, options->trace);
 
     if (options->json) {
         cJSON *json = cJSON_CreateObject();
@@ -68,11 +65,16 @@ void command_bench(const Options *options)
         cJSON_AddNumberToObject(json, "min_ms", times[0]);
         cJSON_AddNumberToObject(json, "max_ms", times[runs - 1]);
         cJSON_AddNumberToObject(json, "first_result_ms", first_result);
+        if (options->profile)
+            profile_add_json(&profile, json);
         json_print(json);
     } else {
         printf("device        %s\nfirst result  %.1f ms\n", device->name, first_result);
         printf("median        %.3f ms (%.3f to %.3f, in %d runs)\n", median, times[0], times[runs - 1], runs);
+        if (options->profile)
+            profile_print(&profile);
     }
+    free(profile.step_ms);
     free(times);
     job_close(&job);
 }

@@ -24,12 +24,12 @@ typedef enum Matmul { MATMUL_AUTO, MATMUL_CLBLAST, MATMUL_GENERATED } Matmul;
 
 typedef struct Options {
     void (*command)(const struct Options *options);
-    const char *model, *device, *output_folder, *cache;
+    const char *model, *device, *output_folder, *cache, *trace;
     Strings inputs, shapes;
     fusecl_session_options session;
     Matmul matmul;
     int runs;
-    bool protobuf, json, source, dot, no_cache;
+    bool protobuf, json, source, dot, no_cache, profile;
 } Options;
 
 Options options_parse(int argc, char **argv);
@@ -85,8 +85,22 @@ void npy_write_header(FILE *file, const fusecl_tensor_info *info);
 
 /* One more than the largest number that a buffer has. */
 size_t plan_count_buffers(const fusecl_plan *plan);
+cJSON *step_json(const fusecl_step *step);
 cJSON *plan_json(const Job *job, const fusecl_plan *plan);
 void plan_print_dot(const fusecl_plan *plan);
+
+/* ---- profile.c ---- */
+
+typedef struct Profile {
+    const fusecl_plan *plan; /* with the times of the last run */
+    double *step_ms;         /* medians, for the caller to free */
+    double flops_per_second, bytes_per_second;
+} Profile;
+
+Profile profile_take(Job *job);
+void profile_print(const Profile *profile);
+void profile_add_json(const Profile *profile, cJSON *json);
+void profile_write_trace(const Profile *profile, const char *path);
 
 /* ---- util.c ---- */
 
@@ -96,13 +110,15 @@ void check(fusecl_status status, const char *subject, const fusecl_error *error)
 /* Zeroed, and never NULL. */
 void *allocate(size_t count, size_t size) __attribute__((returns_nonnull));
 double now_ms(void);
+double sort_for_median(double *values, size_t count);
 
 /* A copy that is valid UTF-8, for the caller to free. Unless it is for JSON, it has no control characters. */
 char *text_clean(const char *text, bool for_json);
 /* Prints text that came from a file, so that it cannot steer the terminal. */
 void text_print(FILE *file, const char *text);
 cJSON *json_string(const char *text);
-/* Prints the object, and frees it. */
+/* These print the object, and free it. */
+void json_write(FILE *file, cJSON *json);
 void json_print(cJSON *json);
 
 #endif

@@ -27,7 +27,22 @@ static const Command COMMANDS[] = {
 };
 
 /* A flag with a short form has that letter as its key. */
-enum { FORMAT = 256, RUNS, SOURCE, DOT, JSON, DEVICE, SHAPE, SCHEDULE, MATMUL, NO_FUSE, CACHE, NO_CACHE };
+enum {
+    FORMAT = 256,
+    RUNS,
+    PROFILE,
+    TRACE,
+    SOURCE,
+    DOT,
+    JSON,
+    DEVICE,
+    SHAPE,
+    SCHEDULE,
+    MATMUL,
+    NO_FUSE,
+    CACHE,
+    NO_CACHE
+};
 
 typedef struct Flag {
     int key;
@@ -41,6 +56,8 @@ static const Flag FLAGS[] = {
     {'o', RUN, "output", "DIR", "write output_0.npy, output_1.npy, ... there"},
     {FORMAT, RUN, "format", "npy|pb", "the format of those files"},
     {RUNS, BENCH, "runs", "N", "how many runs to time (default 20)"},
+    {PROFILE, BENCH, "profile", NULL, "time each step, against the device's ceilings"},
+    {TRACE, BENCH, "trace", "FILE", "write a run's steps there, for ui.perfetto.dev"},
     {SOURCE, PLAN, "source", NULL, "print the kernels too"},
     {DOT, PLAN, "dot", NULL, "draw the fused groups, for Graphviz"},
     {JSON, MODEL_COMMANDS, "json", NULL, "print one JSON object"},
@@ -135,6 +152,8 @@ static void apply(const Command *command, Options *options, int key, const char 
     case 'h': print_flags(command); exit(EXIT_SUCCESS);
     case 'i': options->inputs.at[options->inputs.count++] = argument; break;
     case 'o': options->output_folder = argument; break;
+    case PROFILE: options->profile = true; break;
+    case TRACE: options->trace = argument; break;
     case SOURCE: options->source = true; break;
     case DOT: options->dot = true; break;
     case JSON: options->json = true; break;

@@ -18,7 +18,7 @@ static cJSON *value_json(const fusecl_step_value *value)
     return json;
 }
 
-static cJSON *step_json(const fusecl_step *step)
+cJSON *step_json(const fusecl_step *step)
 {
     cJSON *json = cJSON_CreateObject();
     add_text(json, "kind", step->kind);
@@ -36,6 +36,7 @@ static cJSON *step_json(const fusecl_step *step)
         cJSON_AddItemToArray(step->values[i]->written ? writes : reads, value_json(step->values[i]));
 
     cJSON_AddNumberToObject(json, "bytes_moved", (double)step->bytes_moved);
+    cJSON_AddNumberToObject(json, "flops", (double)step->flops);
     add_text(json, "source", step->source);
     return json;
 }

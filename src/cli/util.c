@@ -44,6 +44,17 @@ double now_ms(void)
     return 1e3 * (double)time.tv_sec + 1e-6 * (double)time.tv_nsec;
 }
 
+static int compare_doubles(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+double sort_for_median(double *values, size_t count)
+{
+    qsort(values, count, sizeof *values, compare_doubles);
+    return (values[(count - 1) / 2] + values[count / 2]) / 2;
+}
+
 /* Returns the length of the UTF-8 character at `text`, or 0 if there is none. */
 static int decode_character(const unsigned char *text, uint32_t *character)
 {
@@ -95,12 +106,17 @@ cJSON *json_string(const char *text)
     return string;
 }
 
-void json_print(cJSON *json)
+void json_write(FILE *file, cJSON *json)
 {
     char *text = cJSON_PrintUnformatted(json);
     if (!text)
         die("the report is too large for JSON");
-    puts(text);
+    fprintf(file, "%s\n", text);
     free(text);
     cJSON_Delete(json);
+}
+
+void json_print(cJSON *json)
+{
+    json_write(stdout, json);
 }

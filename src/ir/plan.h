@@ -57,6 +57,7 @@ typedef struct Step {
     VEC(Argument) arguments;
     VEC(const Origin *) origins;
     bool at_load;
+    int64_t flops;
     const Call *call; /* NULL for a kernel, which the rest describes */
     const char *name, *source;
     VEC(int64_t) sizes; /* the arguments after the buffers: free dimensions */

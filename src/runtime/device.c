@@ -26,7 +26,7 @@ Device *device_open(Arena *arena, const char *name)
     device->cl = driver_open(arena);
     device->hardware = *probe_choose(arena, probe_devices(arena, device->cl), name);
     device->context = create_context(device, arena);
-    device->queue = device_queue(device, arena);
+    device->queue = device_queue(device, arena, 0);
     device->mutex = arena_resource(arena, sizeof(pthread_mutex_t), destroy_mutex);
     *device->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     atomic_init(&device->references, 1);
@@ -89,11 +89,11 @@ void device_on_closing(Device *device, Arena *scratch, void (*callback)(cl_conte
     arena_free(locked);
 }
 
-cl_command_queue device_queue(const Device *device, Arena *arena)
+cl_command_queue device_queue(const Device *device, Arena *arena, cl_command_queue_properties properties)
 {
     Owned *owned = driver_own(arena, device->cl);
     cl_int code;
-    owned->queue = device->cl->CreateCommandQueue(device->context, device->hardware.id, 0, &code);
+    owned->queue = device->cl->CreateCommandQueue(device->context, device->hardware.id, properties, &code);
     driver_check(arena->trap, code, "create a command queue");
     return owned->queue;
 }

@@ -19,9 +19,10 @@ typedef struct fusecl_device {
     atomic_ullong allocations; /* numbers the memory of tensors */
     Cache cache;
     pthread_mutex_t *mutex;
-    struct Unsaved *unsaved; /* programs that the cache is still to get */
-    Table programs;          /* by the hash of a kernel's name */
-    Table farewells;         /* by their callbacks */
+    struct Unsaved *unsaved;        /* programs that the cache is still to get */
+    struct Executable *executables; /* all that are loaded, which share their weights */
+    Table programs;                 /* by the hash of a kernel's name */
+    Table farewells;                /* by their callbacks */
 } Device;
 
 /* The device lives in `arena`, which it takes over, leaving it empty. */
@@ -36,7 +37,7 @@ void device_lock(Device *device, Arena *scratch);
 void device_on_closing(Device *device, Arena *scratch, void (*callback)(cl_context context));
 
 /* An in-order queue that lasts as long as the arena. */
-cl_command_queue device_queue(const Device *device, Arena *arena);
+cl_command_queue device_queue(const Device *device, Arena *arena, cl_command_queue_properties properties);
 /* Memory for the caller to release, with a copy of `data` unless that is NULL. For no bytes, NULL. */
 cl_mem device_allocate(const Device *device, Trap *trap, cl_mem_flags flags, int64_t bytes, const void *data);
 

@@ -53,6 +53,8 @@ void driver_check(Trap *trap, cl_int code, const char *action)
 void driver_release(Owned *owned)
 {
     const Driver *cl = owned->cl;
+    if (owned->event)
+        cl->ReleaseEvent(owned->event);
     if (owned->kernel)
         cl->ReleaseKernel(owned->kernel);
     if (owned->program)

@@ -6,33 +6,36 @@
 
 #include <CL/cl.h>
 
-#define DRIVER_FUNCTIONS(X)    \
-    X(GetPlatformIDs)          \
-    X(GetPlatformInfo)         \
-    X(GetDeviceIDs)            \
-    X(GetDeviceInfo)           \
-    X(CreateContext)           \
-    X(ReleaseContext)          \
-    X(CreateCommandQueue)      \
-    X(ReleaseCommandQueue)     \
-    X(CreateBuffer)            \
-    X(CreateSubBuffer)         \
-    X(RetainMemObject)         \
-    X(ReleaseMemObject)        \
-    X(CreateProgramWithSource) \
-    X(CreateProgramWithBinary) \
-    X(GetProgramInfo)          \
-    X(BuildProgram)            \
-    X(GetProgramBuildInfo)     \
-    X(RetainProgram)           \
-    X(ReleaseProgram)          \
-    X(CreateKernel)            \
-    X(GetKernelWorkGroupInfo)  \
-    X(SetKernelArg)            \
-    X(ReleaseKernel)           \
-    X(EnqueueNDRangeKernel)    \
-    X(EnqueueMapBuffer)        \
-    X(EnqueueUnmapMemObject)   \
+#define DRIVER_FUNCTIONS(X)      \
+    X(GetPlatformIDs)            \
+    X(GetPlatformInfo)           \
+    X(GetDeviceIDs)              \
+    X(GetDeviceInfo)             \
+    X(CreateContext)             \
+    X(ReleaseContext)            \
+    X(CreateCommandQueue)        \
+    X(ReleaseCommandQueue)       \
+    X(CreateBuffer)              \
+    X(CreateSubBuffer)           \
+    X(RetainMemObject)           \
+    X(ReleaseMemObject)          \
+    X(CreateProgramWithSource)   \
+    X(CreateProgramWithBinary)   \
+    X(GetProgramInfo)            \
+    X(BuildProgram)              \
+    X(GetProgramBuildInfo)       \
+    X(RetainProgram)             \
+    X(ReleaseProgram)            \
+    X(CreateKernel)              \
+    X(GetKernelWorkGroupInfo)    \
+    X(SetKernelArg)              \
+    X(ReleaseKernel)             \
+    X(EnqueueNDRangeKernel)      \
+    X(EnqueueMapBuffer)          \
+    X(EnqueueUnmapMemObject)     \
+    X(EnqueueMarkerWithWaitList) \
+    X(GetEventProfilingInfo)     \
+    X(ReleaseEvent)              \
     X(Finish)
 
 typedef struct Driver {
@@ -55,6 +58,7 @@ void driver_check(Trap *trap, cl_int code, const char *action);
 /* OpenCL objects that are released with an arena. Each may be NULL. */
 typedef struct Owned {
     const Driver *cl;
+    cl_event event;
     cl_kernel kernel;
     cl_program program;
     cl_mem memory;

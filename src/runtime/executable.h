@@ -2,7 +2,7 @@
 #ifndef FUSECL_RUNTIME_EXECUTABLE_H
 #define FUSECL_RUNTIME_EXECUTABLE_H
 
-#include "runtime/launch.h"
+#include "runtime/stream.h"
 #include "runtime/tensor.h"
 
 /* An argument that is one of the caller's tensors. */
@@ -15,25 +15,20 @@ typedef struct Port {
 
 typedef struct Executable {
     const Plan *plan;
-    Device *device;
-    cl_command_queue queue;
+    Stream *stream;
     VEC(Launch *) launches;
     VEC(Port) ports;
     Table weights; /* the cl_mem of each weight that runs read, by its key */
     bool has_run;
+    struct Executable *next; /* on the device */
 } Executable;
 
-typedef struct LoadOptions {
-    Device *device;
-    cl_command_queue queue;
-    const Executable *const *siblings; /* of the same model: their weights are shared, not made again */
-    int sibling_count;
-} LoadOptions;
+/* The result lasts as long as `arena`. The caller frees `scratch` afterwards, also on failure, and before it
+ * frees `arena`: until then the device is locked. */
+Executable *executable_load(Arena *arena, Arena *scratch, const Plan *plan, Stream *stream);
 
-/* The result lasts as long as `arena`. The caller frees `scratch` afterwards, also on failure. */
-Executable *executable_load(Arena *arena, Arena *scratch, const Plan *plan, const LoadOptions *options);
-
-/* Gives the outputs their types and shapes, runs, and waits. An input that no step reads may be NULL. */
+/* Gives the outputs their types and shapes, and enqueues the steps. An input that no step reads may be NULL.
+ */
 void executable_run(Executable *executable, Trap *trap, Tensor *const *inputs, Tensor *const *outputs);
 
 #endif

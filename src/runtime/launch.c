@@ -59,7 +59,7 @@ void launch_bind(Launch *launch, Trap *trap, int argument, cl_mem memory)
         set_argument(launch, trap, argument, sizeof memory, &memory);
 }
 
-void launch_enqueue(const Launch *launch, Trap *trap, cl_command_queue queue)
+void launch_enqueue(const Launch *launch, Trap *trap, cl_command_queue queue, cl_event *event)
 {
     const Call *call = launch->step->call;
     if (call)
@@ -67,6 +67,6 @@ void launch_enqueue(const Launch *launch, Trap *trap, cl_command_queue queue)
     else if (launch->global_size)
         driver_check(trap,
                      launch->cl->EnqueueNDRangeKernel(queue, launch->kernel, 1, NULL, &launch->global_size,
-                                                      &launch->local_size, 0, NULL, NULL),
+                                                      &launch->local_size, 0, NULL, event),
                      "launch a kernel");
 }

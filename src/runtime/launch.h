@@ -16,6 +16,7 @@ typedef struct Launch {
 /* `program` has the step's kernel, and is NULL for a call. The buffers are still to be bound. */
 Launch *launch_create(Arena *arena, const Device *device, const Step *step, cl_program program);
 void launch_bind(Launch *launch, Trap *trap, int argument, cl_mem memory);
-void launch_enqueue(const Launch *launch, Trap *trap, cl_command_queue queue);
+/* `event` may be NULL, and is set only by a kernel that has work-items. */
+void launch_enqueue(const Launch *launch, Trap *trap, cl_command_queue queue, cl_event *event);
 
 #endif

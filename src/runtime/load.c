@@ -22,16 +22,17 @@ static Slot *slot_of(const Loader *loader, const Step *step, int argument)
     return &loader->slots[step->arguments.at[argument].buffer->id];
 }
 
-static void share_weight(Loader *loader, const Buffer *buffer, const LoadOptions *options)
+/* A key names data by its address, but no two executables that are alive can mean different data by one. */
+static void share_weight(Loader *loader, const Buffer *buffer)
 {
     Owned *owned = loader->slots[buffer->id].owned;
-    for (int i = 0; i < options->sibling_count && !owned->memory; i++)
-        owned->memory = table_find(&options->siblings[i]->weights, buffer->key, NULL, NULL);
+    for (const Executable *other = loader->device->executables; other && !owned->memory; other = other->next)
+        owned->memory = table_find(&other->weights, buffer->key, NULL, NULL);
     if (owned->memory)
         loader->device->cl->RetainMemObject(owned->memory);
 }
 
-static void create_slots(Loader *loader, const Plan *plan, const LoadOptions *options)
+static void create_slots(Loader *loader, const Plan *plan)
 {
     loader->pools = NEW_ARRAY(loader->scratch, cl_mem, plan->pools.count);
     for (int i = 0; i < plan->pools.count; i++) {
@@ -43,7 +44,7 @@ static void create_slots(Loader *loader, const Plan *plan, const LoadOptions *op
     for (int i = 0; i < plan->buffers.count; i++) {
         loader->slots[i].owned = driver_own(loader->arena, loader->device->cl);
         if (plan->buffers.at[i]->kind == BUFFER_WEIGHT)
-            share_weight(loader, plan->buffers.at[i], options);
+            share_weight(loader, plan->buffers.at[i]);
     }
 }
 
@@ -83,9 +84,9 @@ static const cl_program *build_kernels(Loader *loader, const Plan *plan, const b
         if (chosen[s] && !plan->steps.at[s]->call)
             PUSH(loader->scratch, kernels, plan->steps.at[s]);
     cl_program *programs = NEW_ARRAY(loader->scratch, cl_program, kernels.count);
-    Arena *locked = arena_child(loader->scratch);
-    program_build(loader->device, locked, kernels.at, kernels.count, programs);
-    arena_free(locked);
+    Arena *sources = arena_child(loader->scratch);
+    program_build(loader->device, sources, kernels.at, kernels.count, programs);
+    arena_free(sources);
     return programs;
 }
 
@@ -123,9 +124,9 @@ static Launch *prepare(Loader *loader, Arena *arena, const Step *step, cl_progra
 static void run_at_load(Loader *loader, const Step *step, cl_program program)
 {
     Trap *trap = loader->arena->trap;
-    cl_command_queue queue = loader->executable->queue;
+    cl_command_queue queue = loader->executable->stream->queue;
     Arena *once = arena_child(loader->scratch);
-    launch_enqueue(prepare(loader, once, step, program), trap, queue);
+    launch_enqueue(prepare(loader, once, step, program), trap, queue, NULL);
     driver_check(trap, loader->device->cl->Finish(queue), "prepare the weights");
     arena_free(once);
     for (int i = 0; i < step->arguments.count; i++) {
@@ -147,12 +148,35 @@ static void keep_weights(Loader *loader, const Plan *plan)
     }
 }
 
-Executable *executable_load(Arena *arena, Arena *scratch, const Plan *plan, const LoadOptions *options)
+static void withdraw_weights(void *resource)
+{
+    const Executable *executable = *(Executable **)resource;
+    Device *device = executable->stream->device;
+    pthread_mutex_lock(device->mutex);
+    Executable **link = &device->executables;
+    while (*link != executable)
+        link = &(*link)->next;
+    *link = executable->next;
+    pthread_mutex_unlock(device->mutex);
+}
+
+/* This comes last, so that the weights are withdrawn before they are released. */
+static void offer_weights(Loader *loader)
+{
+    *(Executable **)arena_resource(loader->arena, sizeof(Executable *), withdraw_weights) =
+        loader->executable;
+    loader->executable->next = loader->device->executables;
+    loader->device->executables = loader->executable;
+}
+
+Executable *executable_load(Arena *arena, Arena *scratch, const Plan *plan, Stream *stream)
 {
     Executable *executable = NEW(arena, Executable);
-    *executable = (Executable){.plan = plan, .device = options->device, .queue = options->queue};
-    Loader loader = {.arena = arena, .scratch = scratch, .device = options->device, .executable = executable};
-    create_slots(&loader, plan, options);
+    *executable = (Executable){.plan = plan, .stream = stream};
+    Loader loader = {.arena = arena, .scratch = scratch, .device = stream->device, .executable = executable};
+    Arena *locked = arena_child(scratch);
+    device_lock(stream->device, locked);
+    create_slots(&loader, plan);
     const bool *chosen = choose_steps(&loader, plan);
     const cl_program *next_program = build_kernels(&loader, plan, chosen);
 
@@ -167,5 +191,7 @@ Executable *executable_load(Arena *arena, Arena *scratch, const Plan *plan, cons
             PUSH(arena, executable->launches, prepare(&loader, arena, step, program));
     }
     keep_weights(&loader, plan);
+    offer_weights(&loader);
+    arena_free(locked);
     return executable;
 }

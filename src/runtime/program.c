@@ -81,7 +81,6 @@ static cl_program build(Device *device, Arena *scratch, const char *source)
 
 void program_build(Device *device, Arena *scratch, const Step *const *steps, int count, cl_program *programs)
 {
-    device_lock(device, scratch);
     Text source = {.arena = scratch};
     Table added = {0};
     for (int i = 0; i < count; i++) {

@@ -6,8 +6,8 @@
 #include "runtime/device.h"
 
 /* Gives programs[i] the program that has the kernel of steps[i]; it lasts as long as the device. Kernels that
- * are new to the device are built together, since a compiler takes long to start. The device stays locked
- * until `scratch` is freed. */
+ * are new to the device are built together, since a compiler takes long to start. The device must be locked.
+ */
 void program_build(Device *device, Arena *scratch, const Step *const *steps, int count, cl_program *programs);
 /* Puts those that were built from source into the cache. Call it once they have run, since some drivers make
  * their best code only at a kernel's first launch. */

@@ -133,6 +133,35 @@ def test_bench_reports_its_times():
     assert report["first_result_ms"] > 0
 
 
+def test_a_profile_has_each_step_with_its_work():
+    save_model(
+        "two.onnx", "(float[8,16] a, float[16,32] b) => (float[8,32] y) { p = MatMul(a, b) y = Softmax(p) }"
+    )
+    report = json.loads(fusecl("bench two.onnx --runs 3 --profile --json --matmul generated"))
+    assert [step["ops"] for step in report["steps"]] == [["MatMul"], ["Softmax"]]
+    product = report["steps"][0]
+    assert product["flops"] == 2 * 8 * 16 * 32
+    assert product["gflop_per_s"] == pytest.approx(product["flops"] / product["median_ms"] / 1e6)
+    assert product["gb_per_s"] == pytest.approx(product["bytes_moved"] / product["median_ms"] / 1e6)
+    assert min(report["ceilings"].values()) > 0
+    assert re.search(r"\n +1 .*%  Softmax -> float32\[8,32\]\n", fusecl("bench two.onnx --runs 1 --profile"))
+
+
+def test_a_trace_has_the_steps_in_order_and_keeps_names_as_text():
+    model = onnx.load(DIGITS)
+    name = 'a"}],\\\n'
+    for node in model.graph.node:
+        node.name = name
+    onnx.save(model, "named.onnx")
+    fusecl("bench named.onnx --runs 1 --trace trace.json")
+    events = json.loads(pathlib.Path("trace.json").read_text())["traceEvents"]
+    steps = json.loads(fusecl("plan named.onnx --json"))["steps"]
+    assert [event["args"]["nodes"] for event in events] == [step["nodes"] for step in steps]
+    assert events[0]["name"] == name and {event["ph"] for event in events} == {"X"}
+    assert all(a["ts"] + a["dur"] <= b["ts"] + 1e-6 for a, b in zip(events, events[1:], strict=False))
+    assert "cannot write the trace" in fusecl("bench sub.onnx --trace no/such/folder", 1)
+
+
 @pytest.mark.parametrize(
     "options, kind",
     [
@@ -247,7 +276,8 @@ def test_a_full_disk_is_reported():
         "plan a --shape 2x3",
         "plan a --shape x=2x",
         "plan a --dot --json",
-        "plan a --matmul blas", "run a --cache b --no-cache",
+        "plan a --matmul blas",
+        "run a --cache b --no-cache",
         "devices extra",
     ],
 )

@@ -114,8 +114,8 @@ const void *const *lab_run(Lab *lab, const Plan *plan)
             outputs[buffer->number] = tensor_for(
                 arena, buffer, memset(NEW_ARRAY(arena, char, buffer->bytes), 0x5a, (size_t)buffer->bytes));
     }
-    LoadOptions options = {.device = device, .queue = device->queue};
-    executable_run(executable_load(arena, arena_child(arena), plan, &options), &lab->trap, inputs, outputs);
+    Stream stream = {.device = device, .queue = device->queue};
+    executable_run(executable_load(arena, arena_child(arena), plan, &stream), &lab->trap, inputs, outputs);
 
     const void **results = NEW_ARRAY(&lab->arena, const void *, plan->outputs.count);
     for (int k = 0; k < plan->outputs.count; k++) {

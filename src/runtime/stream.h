@@ -1,0 +1,30 @@
+/* Where a session's work goes: an in-order queue, and the ways in which the session follows that work. */
+#ifndef FUSECL_RUNTIME_STREAM_H
+#define FUSECL_RUNTIME_STREAM_H
+
+#include "runtime/launch.h"
+
+/* A kernel has one event. Any other step lies between two markers. */
+typedef struct Span {
+    Owned *before, *after;
+} Span;
+
+/* The steps that have been enqueued, in order. */
+typedef struct Timeline {
+    Arena *arena;
+    VEC(Span) spans;
+} Timeline;
+
+typedef struct Stream {
+    Device *device;
+    cl_command_queue queue;
+    Timeline *timeline; /* NULL, unless the queue is one that profiles */
+} Stream;
+
+void stream_launch(Stream *stream, Trap *trap, const Launch *launch);
+void stream_finish(const Stream *stream, Trap *trap);
+
+/* When a span of a finished stream began and ended, in nanoseconds on the device's clock. */
+void stream_read_span(const Stream *stream, Trap *trap, int span, uint64_t *start, uint64_t *end);
+
+#endif
