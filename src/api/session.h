@@ -54,6 +54,7 @@ typedef struct fusecl_session {
     InputType *inputs;   /* those of the present call */
     Text values;         /* that it has read */
     VEC(Tensor *) slots; /* its inputs, and then the session's own tensors, which pass between segments */
+    Table tile_widths;   /* see Tuner */
     Variant *compiling;
     Variant variants[MAX_VARIANTS];
     uint64_t clock;

@@ -123,11 +123,16 @@ static double tile_cost(const Prim *node, const Tile *tile, int registers, doubl
     return step * ceil(tiles / threads);
 }
 
-static double source_elements(const Prim *operand)
+static const Prim *source_of(const Prim *operand)
 {
     while (prim_is_view(operand))
         operand = operand->inputs[0];
-    return shape_typical(&operand->shape);
+    return operand;
+}
+
+static double source_elements(const Prim *operand)
+{
+    return shape_typical(&source_of(operand)->shape);
 }
 
 typedef struct Candidate {
@@ -168,7 +173,8 @@ static Tile choose_among(Arena *arena, Candidate *candidates, int count, const T
     uint32_t *codes = NEW_ARRAY(arena, uint32_t, count);
     for (int i = 0; i < count; i++)
         codes[i] = code_of(&candidates[i].tile);
-    uint32_t chosen = tuner ? tuner->choose(tuner->user, candidates->tile.key, codes, count) : codes[0];
+    uint32_t chosen =
+        tuner && tuner->choose ? tuner->choose(tuner->user, candidates->tile.key, codes, count) : codes[0];
     while (--count && codes[count] != chosen)
         ;
     return candidates[count].tile;
@@ -189,14 +195,22 @@ static Tile choose_tile(Arena *arena, const Prim *node, const Target *target, co
         policy->registers * (schedule.wide_registers ? 2 : 1) / (fusecl_type_bits(node->type) > 32 ? 2 : 1);
     double threads = (double)policy->threads * (double)max64(target->compute_units, 1);
     tile.key = key_of(node, target, &tile);
-    VEC(Candidate) candidates = {0};
+    const Prim *weight = source_of(node->inputs[1]);
+    Table *widths = tuner && weight->known ? tuner->widths : NULL;
+    const int *packed = widths ? table_find(widths, weight->hash, NULL, NULL) : NULL;
+    Candidate *candidates = NEW_ARRAY(arena, Candidate, policy->max_vectors * policy->max_rows);
+    int count = 0;
     for (tile.vectors = 1; tile.vectors <= policy->max_vectors; tile.vectors++)
         for (tile.rows = 1; tile.rows <= policy->max_rows; tile.rows++) {
             double cost = tile_cost(node, &tile, registers, threads);
             if (isfinite(cost))
-                PUSH(arena, candidates, (Candidate){tile, cost});
+                candidates[count++] =
+                    (Candidate){tile, packed && *packed != tile.vectors ? 1e3 * cost : cost};
         }
-    return choose_among(arena, candidates.at, candidates.count, tuner);
+    tile = choose_among(arena, candidates, count, tuner);
+    if (widths && !packed)
+        table_add(tuner->arena, widths, weight->hash, COPY_ARRAY(tuner->arena, int, &tile.vectors, 1));
+    return tile;
 }
 
 void schedule_contractions(Ir *ir, const Target *target, const Tuner *tuner)

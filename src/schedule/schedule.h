@@ -11,11 +11,15 @@
 typedef struct Tuner {
     uint32_t (*choose)(void *user, uint64_t key, const uint32_t *codes, int count);
     void *user;
+    /* If there is a table, it remembers in `arena` how wide each weight's tile is. Later tiles on that weight
+     * prefer the same width, so that a session's plans for other sizes share the packed weight. */
+    Table *widths;
+    Arena *arena;
 } Tuner;
 
 const char *family_name(Family family);
 Schedule schedule_for(const Target *target);
-/* Gives each contraction its tile. `tuner` may be NULL. */
+/* Gives each contraction its tile. `tuner`, or its `choose`, may be NULL. */
 void schedule_contractions(Ir *ir, const Target *target, const Tuner *tuner);
 
 #endif

@@ -1,0 +1,110 @@
+/* A transformer's layer with a key-value cache, in one session, at many lengths. */
+#include "api/session.h"
+#include "support/session.h"
+
+static const char *project(TestGraph *g, const char *x, const char *weight)
+{
+    return g_op(g, "MatMul", "", x, g_weight(g, weight));
+}
+
+static const char *heads(TestGraph *g, const char *x)
+{
+    x = g_op(g, "Reshape", "", project(g, x, "float32[96,96]"), g_ints(g, 0, 0, 3, 32));
+    return g_op(g, "Transpose", "perm=[0,2,1,3]", x);
+}
+
+/* Its inputs are new tokens, past keys and past values. Its outputs are the same for the next step. */
+static TestGraph *layer(void)
+{
+    TestGraph *g = g_new(21);
+    const char *x = g_input(g, "float32[1,new=5,96]"), *cache[2];
+    const char *normal = g_op(g, "LayerNormalization", "", x, g_weight(g, "float32[96] in -0.2..0.2"));
+    for (int i = 0; i < 2; i++)
+        cache[i] = g_op(g, "Concat", "axis=2", g_input(g, "float32[1,3,past=0,32]"), heads(g, normal));
+    const char *scores =
+        g_op(g, "MatMul", "", heads(g, normal), g_op(g, "Transpose", "perm=[0,1,3,2]", cache[0]));
+    const char *y = g_op(g, "MatMul", "", g_op(g, "Softmax", "", scores), cache[1]);
+    y = g_op(g, "Reshape", "", g_op(g, "Transpose", "perm=[0,2,1,3]", y), g_op(g, "Shape", "", x));
+    y = project(g, g_op(g, "Gelu", "", project(g, y, "float32[96,160]")), "float32[160,96]");
+    g_output(g, g_op(g, "Add", "", x, y));
+    g_output(g, cache[0]);
+    g_output(g, cache[1]);
+    return g;
+}
+
+static void feed_tokens(TestSession *s, int count)
+{
+    fusecl_tensor_release(s->inputs[0]);
+    s->inputs[0] =
+        tensor_from(s->device, g_tensor(s->graph, arena_printf(&s->graph->arena, "float32[1,%d,96]", count)));
+}
+
+static void add_once(TestSession *s, Table *set, uint64_t key)
+{
+    if (!table_find(set, key, NULL, NULL))
+        table_add(&s->graph->arena, set, key, set);
+}
+
+/* The distinct buffers of weights in all the plans that the session keeps. */
+static size_t count_weights(TestSession *s)
+{
+    Table buffers = {0};
+    for (int v = 0; v < MAX_VARIANTS; v++) {
+        const Part *part = s->session->variants[v].last;
+        for (int i = 0; part && i < part->plan->buffers.count; i++) {
+            void *memory = table_find(&part->executable->weights, part->plan->buffers.at[i]->key, NULL, NULL);
+            if (memory)
+                add_once(s, &buffers, (uintptr_t)memory);
+        }
+    }
+    return buffers.count;
+}
+
+TEST(twenty_lengths_need_at_most_twice_the_kernels_of_one)
+{
+    static const char *const SCHEDULES[] = {"cpu", "mali", "adreno", "intel", "amd"};
+    for (int k = 0; k < COUNT_OF(SCHEDULES); k++) {
+        TestSession *s = s_new(layer(), FUSECL_OPTIONS(fusecl_session_options, .schedule = SCHEDULES[k]));
+        Table sources = {0};
+        size_t for_one = 0;
+        for (int i = 0; i < 20; i++) {
+            feed_tokens(s, 9 + (150 - 9) * i / 19);
+            const fusecl_plan *plan = s_plan(s);
+            for (size_t step = 0; step < plan->step_count; step++)
+                add_once(s, &sources, hash_string(plan->steps[step]->source));
+            for_one = i ? for_one : sources.count;
+        }
+        assert_in_range(sources.count, 4, 2 * for_one);
+        s_free(s);
+    }
+}
+
+TEST(a_cache_grows_on_the_device_and_the_weights_are_held_once)
+{
+    TestSession *s = s_new(layer(), NULL);
+    feed_tokens(s, 17);
+    s_check(s);
+    size_t weights = count_weights(s);
+    assert_true(weights >= 6);
+    for (int step = 1; step <= MAX_VARIANTS + 4; step++) {
+        for (int i = 1; i < 3; i++) {
+            fusecl_tensor *grown = s->outputs[i];
+            s->outputs[i] = s->inputs[i];
+            s->inputs[i] = grown;
+        }
+        feed_tokens(s, 1);
+        s_check(s);
+        assert_int_equal(fusecl_tensor_get_info(s->outputs[1])->dims[2], 17 + step);
+        assert_int_equal(count_weights(s), weights);
+    }
+    s_free(s);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(twenty_lengths_need_at_most_twice_the_kernels_of_one),
+        cmocka_unit_test(a_cache_grows_on_the_device_and_the_weights_are_held_once),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
