@@ -55,6 +55,8 @@ typedef struct fusecl_session {
     Text values;         /* that it has read */
     VEC(Tensor *) slots; /* its inputs, and then the session's own tensors, which pass between segments */
     Table tile_widths;   /* see Tuner */
+    bool draws;          /* the model has random numbers, which follow from */
+    uint32_t runs;       /* the number of runs so far */
     Variant *compiling;
     Variant variants[MAX_VARIANTS];
     uint64_t clock;

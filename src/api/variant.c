@@ -55,6 +55,16 @@ static Tensor *slot_tensor(Session *session, int slot)
     return session->slots.at[slot];
 }
 
+static void write_run_number(Session *session)
+{
+    if (!session->draws)
+        return;
+    Tensor *tensor = slot_tensor(session, lower_run_slot(session->model));
+    tensor_reshape(tensor, &session->trap, FUSECL_UINT32, 0, NULL, NULL);
+    tensor_map(tensor, &session->trap, session->opencl.queue, ACCESS_WRITE, true);
+    memcpy(tensor->mapped, &session->runs, sizeof session->runs);
+}
+
 /* Runs it, and adds the value that it reads to the call's. */
 static void stage_run(Session *session, const Stage *stage)
 {
@@ -64,6 +74,7 @@ static void stage_run(Session *session, const Stage *stage)
         inputs[i] = slot_tensor(session, segment->inputs.at[i]);
     for (int k = 0; k < segment->outputs.count; k++)
         outputs[k] = slot_tensor(session, segment->outputs.at[k]);
+    write_run_number(session);
     if (stage->part)
         executable_run(part_load(session, stage->part), &session->trap, inputs, outputs);
     Tensor *tensor = slot_tensor(session, segment->slot);
@@ -102,6 +113,7 @@ static void compile(Session *session, Variant *variant)
                             .outputs = variant->outputs,
                             .no_fuse = session->no_fuse,
                             .partition = variant->partition,
+                            .draws = &session->draws,
                             .read = read_for_lowering,
                             .user = session};
     Ir *ir = lower_model(arena, session->model, &options);
@@ -171,7 +183,9 @@ void variant_finish(Session *session, Variant *variant, Tensor *const *outputs)
 {
     Executable *executable = part_load(session, variant->last);
     arena_free(&session->scratch);
+    write_run_number(session);
     executable_run(executable, &session->trap, session->slots.at, outputs);
+    session->runs++;
     for (int k = 0; k < session->model->graph.outputs.count; k++) {
         const InputType *type = &variant->outputs[k];
         if (type->type != outputs[k]->info.type) /* the same bytes, under a narrow type */

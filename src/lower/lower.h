@@ -12,6 +12,12 @@ typedef struct InputType {
     int64_t dims[MAX_TENSOR_RANK];
 } InputType;
 
+/* The slot after the model's inputs has the run's number, a uint32, if the model draws random numbers. */
+static inline int lower_run_slot(const Model *model)
+{
+    return model->graph.inputs.count;
+}
+
 /* The work that must run before lowering can read a value, and go on. Tensors pass between segments in slots,
  * the first of which are the model's inputs. */
 typedef struct Segment {
@@ -27,6 +33,7 @@ typedef struct LowerOptions {
     InputType *outputs;   /* if not NULL, receives what each output is: a narrow type is lowered to bytes */
     bool no_fuse;         /* store each operator's results */
     Partition *partition; /* NULL without backends */
+    bool *draws;          /* is set as soon as the graph needs the run's number */
     /* Runs the segment, which lasts as long as the graph, and copies out the value. */
     void (*read)(void *user, const Segment *segment, void *value);
     void *user;

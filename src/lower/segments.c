@@ -25,7 +25,7 @@ typedef struct Mark {
 
 typedef struct Cuts {
     VEC(Mark) marks;  /* by node */
-    Values occupants; /* of each slot past the model's inputs; NULL for a free one */
+    Values occupants; /* of each slot past the run's number; NULL for a free one */
     int *last_read;   /* by edge: the turn of the last node that reads it */
     int *turns;       /* by node: a node's turn comes after those of its subgraphs */
     int turn_count, walks, reads;
@@ -151,7 +151,7 @@ static int take_slot(Lowering *l, Value node)
     if (place == occupants->count)
         PUSH(l->arena, *occupants, NULL);
     occupants->at[place] = node;
-    return mark_of(l, node)->slot = l->model->graph.inputs.count + place;
+    return mark_of(l, node)->slot = lower_run_slot(l->model) + 1 + place;
 }
 
 static void free_dead_slots(Lowering *l)

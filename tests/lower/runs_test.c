@@ -1,4 +1,4 @@
-/* A transformer's layer with a key-value cache, in one session, at many lengths. */
+/* What changes from run to run in one session: lengths, a key-value cache, random numbers. */
 #include "api/session.h"
 #include "support/session.h"
 
@@ -100,11 +100,28 @@ TEST(a_cache_grows_on_the_device_and_the_weights_are_held_once)
     s_free(s);
 }
 
+TEST(each_run_draws_new_random_numbers)
+{
+    TestGraph *g = g_new(21);
+    g_output(g, g_op(g, "RandomUniformLike", "", g_input(g, "float32[n=8]")));
+    TestSession *s = s_new(g, NULL);
+    s_check(s);
+    const void *drawn;
+    assert_ok(fusecl_tensor_read(s->outputs[0], &drawn, &error));
+    const float *first = COPY_ARRAY(&g->arena, float, drawn, 8);
+    assert_ok(s_try_run(s, &error));
+    assert_ok(fusecl_tensor_read(s->outputs[0], &drawn, &error));
+    for (int i = 0; i < 8; i++)
+        assert_true(((const float *)drawn)[i] != first[i]);
+    s_free(s);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(twenty_lengths_need_at_most_twice_the_kernels_of_one),
         cmocka_unit_test(a_cache_grows_on_the_device_and_the_weights_are_held_once),
+        cmocka_unit_test(each_run_draws_new_random_numbers),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
