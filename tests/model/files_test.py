@@ -1,0 +1,95 @@
+"""One model, in each of the forms that ONNX's own library and exporters write."""
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper, numpy_helper
+from support import runner
+from support.graph import Graph, noise
+
+X, W = noise(3, 40), noise(40, 8)
+
+
+def network():
+    g = Graph()
+    return g.model(g.Relu(g.Reshape(g.MatMul(g.input(X), W), [-1])))
+
+
+def check(path, folder):
+    onnx.save_tensor(numpy_helper.from_array(X), folder / "x.pb")
+    got = runner.run_files(path, [folder / "x.pb"], on_device=False)
+    runner.compare(got, [np.maximum(X @ W, 0).ravel()], rtol=1e-5, atol=1e-6)
+
+
+def typed_fields(graph):
+    for tensor in graph.initializer:
+        tensor.CopyFrom(
+            helper.make_tensor(tensor.name, tensor.data_type, tensor.dims, numpy_helper.to_array(tensor))
+        )
+
+
+def initializers_as_the_first_inputs(graph):
+    for tensor in graph.initializer:
+        graph.input.insert(0, helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims))
+
+
+def unsorted_nodes(graph):
+    graph.node.reverse()
+
+
+def no_shapes(graph):
+    graph.input[0].type.tensor_type.ClearField("shape")
+
+
+def minus_one_for_a_free_dimension(graph):
+    graph.input[0].type.tensor_type.shape.dim[0].dim_value = -1
+
+
+def stale_shapes(graph):
+    graph.value_info.append(helper.make_tensor_value_info(graph.node[0].output[0], 1, [1, 8]))
+    graph.output[0].CopyFrom(helper.make_tensor_value_info(graph.output[0].name, 1, [8]))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        typed_fields,
+        initializers_as_the_first_inputs,
+        unsorted_nodes,
+        no_shapes,
+        minus_one_for_a_free_dimension,
+        stale_shapes,
+    ],
+)
+def test_forms(change, tmp_path):
+    model = network()
+    change(model.graph)
+    onnx.save(model, tmp_path / "model.onnx")
+    check(tmp_path / "model.onnx", tmp_path)
+
+
+@pytest.mark.parametrize("one_file", [True, False])
+def test_external_data_in_a_hugging_face_cache(one_file, tmp_path):
+    snapshot, blobs = tmp_path / "snapshots/main", tmp_path / "blobs"
+    snapshot.mkdir(parents=True)
+    blobs.mkdir()
+    options = {"all_tensors_to_one_file": one_file, "location": "model.onnx_data", "size_threshold": 0}
+    onnx.save(network(), snapshot / "model.onnx", save_as_external_data=True, **options)
+    for k, path in enumerate(sorted(snapshot.iterdir())):
+        path.rename(blobs / str(k))
+        path.symlink_to(f"../../blobs/{k}")
+    check(snapshot / "model.onnx", tmp_path)
+
+
+@pytest.mark.parametrize("location", ["../weights", "inner/../../weights", "{folder}/weights"])
+def test_external_data_outside_the_folder_is_refused(location, tmp_path):
+    (tmp_path / "weights").write_bytes(W.tobytes())
+    (tmp_path / "model/inner").mkdir(parents=True)
+    model = network()
+    weights = model.graph.initializer[0]
+    weights.ClearField("raw_data")
+    weights.data_location = weights.EXTERNAL
+    weights.external_data.add(key="location", value=location.format(folder=tmp_path))
+    (tmp_path / "model/model.onnx").write_bytes(model.SerializeToString())
+    with pytest.raises(runner.Refused, match="must be inside the model's folder"):
+        check(tmp_path / "model/model.onnx", tmp_path)
