@@ -26,10 +26,12 @@ Plan *compile_graph(Ir *ir, const Target *target, const Tuner *tuner)
     ir = fold_graph(ir);
     schedule_contractions(ir, target, tuner);
     ir = pack_operands(ir);
-    Launches launches = fuse_graph(ir, choose_minor_axes(ir), target, plan);
-
     Schedule schedule = schedule_for(target);
+    Launches launches = fuse_graph(ir, choose_layouts(ir), target, &schedule, plan);
     for (int i = 0; i < launches.count; i++) {
+        for (int g = 0; launches.at[i].blocks && g < launches.at[i].groups.count; g++)
+            if (launches.at[i].groups.at[g]->contraction)
+                schedule_block(ir->arena, launches.at[i].groups.at[g], target);
         if (launches.at[i].groups.count)
             generate_kernel(ir->arena, &launches.at[i], &schedule, target, ir->exprs);
         launches.at[i].step->flops = count_flops(&launches.at[i]);

@@ -55,6 +55,7 @@ static Inst *compose(Kernel *k, const Element *elements, int count)
     Inst *sources[MAX_LANES + 1] = {0};
     Text text = {.arena = k->arena};
     bool whole = elements[0].value->lanes == count;
+    Type type = elements[0].value->type;
     int distinct = 0;
     for (int i = 0; i < count; i++) {
         int source = 0;
@@ -68,9 +69,9 @@ static Inst *compose(Kernel *k, const Element *elements, int count)
             text_printf(&text, ".s%x", elements[i].lane);
     }
     if (whole)
-        return sources[0];
+        return elements[0].value;
     text_printf(&text, "%s", count > 1 ? ")" : "");
-    Inst *vector = emit_lanes(k, sources[0]->type, count, text_string(&text), sources);
+    Inst *vector = emit_lanes(k, type, count, text_string(&text), sources);
     vector->cost = distinct;
     return vector;
 }
@@ -108,10 +109,11 @@ static int widest_within(int64_t count)
 static Inst *load_run(Emitter *e, Buffer *buffer, Inst *start, int lanes)
 {
     bool half = buffer->type == FUSECL_FLOAT16, direct = is_direct(e, buffer, lanes);
-    const char *text = direct      ? "VECTOR($T, $0[$1])"
-                       : half      ? "vload_half$N(0, &$0[$1])"
-                       : lanes > 1 ? "vload$N(0, &$0[$1])"
-                                   : "$0[$1]";
+    const char *text =
+        direct ? (buffer->kind == BUFFER_LOCAL ? "VECTOR(local, $T, $0[$1])" : "VECTOR(global, $T, $0[$1])")
+        : half ? "vload_half$N(0, &$0[$1])"
+        : lanes > 1 ? "vload$N(0, &$0[$1])"
+                    : "$0[$1]";
     Inst *value = emit_lanes(e->k, half ? FUSECL_FLOAT32 : storage_type(buffer), lanes, text,
                              ARGS(parameter_of(e, buffer)->name, start));
     value->helper = direct ? kernel_source_vector : NULL;
@@ -149,13 +151,20 @@ Inst *emit_load(Emitter *e, Buffer *buffer, Expr address)
     return buffer->type == FUSECL_BOOL ? emit_cast(e->k, FUSECL_BOOL, FUSECL_UINT8, value) : value;
 }
 
+void emit_prefetch(Emitter *e, Buffer *buffer, Expr address)
+{
+    emit_statement(e->k, "PREFETCH($0 + $1)", ARGS(parameter_of(e, buffer)->name, emit_index(e, address)))
+        ->helper = kernel_source_prefetch;
+}
+
 /* ---- Stores ---- */
 
 static void store_run(Emitter *e, Buffer *buffer, Inst *start, Inst *value)
 {
     Parameter *parameter = parameter_of(e, buffer);
     bool half = buffer->type == FUSECL_FLOAT16, direct = is_direct(e, buffer, value->lanes);
-    const char *text = direct             ? "VECTOR($T, $0[$1]) = $2"
+    const char *text = direct             ? (buffer->kind == BUFFER_LOCAL ? "VECTOR(local, $T, $0[$1]) = $2"
+                                                                          : "VECTOR(global, $T, $0[$1]) = $2")
                        : half             ? "vstore_half$N($2, 0, &$0[$1])"
                        : value->lanes > 1 ? "vstore$N($2, 0, &$0[$1])"
                                           : "$0[$1] = $2";

@@ -51,6 +51,8 @@ static Emitter emit_groups(Emitter e, Arena *scratch, const Launch *launch, Type
 {
     e.k = kernel_create(scratch);
     e.index_type = index_type;
+    if (launch->blocks)
+        open_blocks(&e, launch->blocks);
     for (int i = 0; i < launch->groups.count; i++) {
         begin_group(&e, launch->groups.at[i]);
         (e.group->contraction ? emit_contraction : emit_pointwise)(&e);
@@ -67,7 +69,7 @@ void generate_kernel(Arena *arena, const Launch *launch, const Schedule *schedul
                      .schedule = schedule,
                      .target = target,
                      .items = expr_int(x, 0),
-                     .shared = launch->groups.count > 1 || schedule->group_size > 1};
+                     .shared = (launch->groups.count > 1 && !launch->blocks) || schedule->group_size > 1};
     Emitter e = emit_groups(blank, scratch, launch, FUSECL_INT32);
     if (e.overflowed && !target->has_int64)
         fail(arena->trap, FUSECL_UNSUPPORTED, "a tensor needs 64-bit indices, which this device lacks");
@@ -78,7 +80,7 @@ void generate_kernel(Arena *arena, const Launch *launch, const Schedule *schedul
     kernel_print(e.k, title_of(scratch, launch->groups.at[0]), attributes_of(scratch, schedule), arena, step);
     step->wide = e.index_type == FUSECL_INT64;
     step->items = e.items->value;
-    step->tile_key = e.group->contraction ? e.group->contraction->tile->key : 0;
+    step->tile_key = e.group->tile && !launch->blocks ? e.group->tile->key : 0;
     step->group_size = schedule->group_size;
     for (int g = 0; g < launch->groups.count; g++) {
         const Group *group = launch->groups.at[g];

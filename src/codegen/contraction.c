@@ -8,14 +8,17 @@
  *             store the epilogue of sum[row][vector]
  *
  * The operands are ordinary values, so equal loads within the tile are made once. */
+#include "base/arith.h"
 #include "codegen/emitter.h"
 
 typedef struct Tiling {
     const Prim *node;
     const Tile *tile;
-    const Shape *space; /* the result's axes, then the summed ones */
-    Index at;           /* but for the axes of rows and lanes */
+    const Shape *space; /* the axes of the group's block, then the summed ones */
+    const Index *origin;
+    Index at; /* but for the axes of rows and lanes */
     Expr row_tile, lane_tile;
+    Expr turn, turns; /* among the tiles that use the same second operand, one after another */
 } Tiling;
 
 static Shape row_shape(const Tiling *t)
@@ -42,7 +45,7 @@ static void set_row(Emitter *e, const Tiling *t, int row, Index *index)
     expr_unflatten(x, rows.rank, rows.dims, position, coordinates);
     for (int axis = 0, next = 0; axis < t->node->shape.rank; axis++)
         if (t->tile->row_axes >> axis & 1)
-            index->at[axis] = coordinates[next++];
+            index->at[axis] = expr_add(x, t->origin->at[axis], coordinates[next++]);
 }
 
 static Expr vector_number(Emitter *e, const Tiling *t, int vector)
@@ -56,9 +59,20 @@ static Index position_of(Emitter *e, const Tiling *t, int row, int vector)
     Index index = t->at;
     set_row(e, t, row, &index);
     if (tile->lane_axis >= 0)
-        index.at[tile->lane_axis] = tile_lane_position(e->x, t->space->dims[tile->lane_axis], tile->lanes,
-                                                       vector_number(e, t, vector), lane_var(e, tile->lanes));
+        index.at[tile->lane_axis] =
+            expr_add(e->x, t->origin->at[tile->lane_axis],
+                     tile_lane_position(e->x, t->space->dims[tile->lane_axis], tile->lanes,
+                                        vector_number(e, t, vector), lane_var(e, tile->lanes)));
     return index;
+}
+
+static Index packed_index(Emitter *e, const Tiling *t, Index index, int vector, Expr lane)
+{
+    const Tile *tile = t->tile;
+    Expr first = expr_add(e->x, t->origin->at[tile->lane_axis],
+                          expr_scale(e->x, vector_number(e, t, vector), tile->lanes));
+    index.at[tile->lane_axis] = expr_add(e->x, first, lane);
+    return tile_packed_index(e->x, tile, &t->node->inputs[1]->inputs[0]->shape, &index);
 }
 
 static Inst *second_operand(Emitter *e, const Tiling *t, Index index, int vector)
@@ -70,9 +84,7 @@ static Inst *second_operand(Emitter *e, const Tiling *t, Index index, int vector
             index.at[axis] = b->varies >> axis & 1 ? index.at[axis] : expr_int(e->x, 0);
         return value_at(e, b, &index);
     }
-    index.at[tile->lane_axis] =
-        expr_add(e->x, expr_scale(e->x, vector_number(e, t, vector), tile->lanes), lane_var(e, tile->lanes));
-    index = tile_packed_index(e->x, tile, &b->inputs[0]->shape, &index);
+    index = packed_index(e, t, index, vector, lane_var(e, tile->lanes));
     return value_at(e, b->inputs[0], &index);
 }
 
@@ -103,10 +115,18 @@ static void open_tiles(Emitter *e, Tiling *t)
             owners[count++] = &t->lane_tile;
         }
     }
-    double depth = shape_typical(t->space) / shape_typical(&t->node->shape);
+    double depth = shape_typical(t->space) / shape_typical(&e->group->block);
     open_nest(e, count, extents, tile->rows * tile->vectors * (depth + e->group->size), counters);
-    for (int i = 0; i < count; i++)
-        *owners[i] = counters[i];
+    for (int axis = 0; axis < t->node->shape.rank; axis++)
+        t->at.at[axis] = t->origin->at[axis];
+    t->row_tile = t->lane_tile = t->turn = expr_int(x, 0);
+    t->turns = expr_int(x, 1);
+    for (int i = 0; i < count; i++) {
+        *owners[i] = expr_add(x, *owners[i], counters[i]);
+        bool fresh = owners[i] == &t->lane_tile;
+        t->turn = fresh ? expr_int(x, 0) : expr_add(x, expr_mul(x, t->turn, extents[i]), counters[i]);
+        t->turns = fresh ? expr_int(x, 1) : expr_mul(x, t->turns, extents[i]);
+    }
 }
 
 /* Skips what lies wholly in the first operand's padding. `known` has the axes that are the same for the whole
@@ -166,12 +186,49 @@ static void accumulate(Emitter *e, const Tiling *t, Inst *const *sums)
             }
 }
 
+/* The first tile to use some weights would wait for memory, and the rest find them in the cache. So each of
+ * those fetches a share of the next weights. */
+static void prefetch_weights(Emitter *e, const Tiling *t)
+{
+    enum { LINE = 64 };
+    Exprs *x = e->x;
+    const Shape *packed = &t->node->inputs[1]->inputs[0]->shape;
+    Buffer *weights = NULL;
+    for (const Load *load = e->group->loads.at; load < e->group->loads.at + e->group->loads.count; load++)
+        if (load->in_product && load->place.buffer->kind == BUFFER_WEIGHT &&
+            shape_identical(&load->node->shape, packed))
+            weights = load->place.buffer;
+    Expr step = expr_int(x, 0), steps = expr_int(x, 1);
+    Index start = position_of(e, t, 0, 0);
+    for (int axis = t->node->shape.rank; axis < t->space->rank; axis++) {
+        if (axis != t->tile->unrolled_axis) {
+            step = expr_add(x, expr_mul(x, step, t->space->dims[axis]), t->at.at[axis]);
+            steps = expr_mul(x, steps, t->space->dims[axis]);
+        }
+        start.at[axis] = expr_int(x, 0);
+    }
+    if (!weights || steps->symbolic || t->tile->channel_axis < 0)
+        return;
+    int64_t panel = 1;
+    for (int axis = t->node->shape.rank; axis < packed->rank; axis++)
+        panel *= packed->dims[axis]->value;
+    int64_t share = ceil_div(panel, steps->value * expr_typical(t->turns));
+    start = packed_index(e, t, start, 0, expr_int(x, 0));
+    Expr next = expr_offset(x, expr_flatten(x, packed->rank, packed->dims, start.at), panel);
+    next = expr_add(x, next, expr_scale(x, expr_add(x, expr_mul(x, t->turn, steps), step), share));
+    for (int64_t offset = 0; offset < share; offset += LINE / type_bytes(weights->type, 1))
+        emit_prefetch(e, weights, expr_offset(x, next, offset));
+}
+
 void emit_contraction(Emitter *e)
 {
     Kernel *k = e->k;
     const Prim *node = e->group->contraction;
-    const Tile *tile = node->tile;
-    Tiling t = {.node = node, .tile = tile, .space = &node->inputs[0]->shape};
+    const Tile *tile = e->group->tile;
+    Shape space = node->inputs[0]->shape;
+    for (int axis = 0; axis < node->shape.rank; axis++)
+        space.dims[axis] = e->group->block.dims[axis];
+    Tiling t = {.node = node, .tile = tile, .space = &space, .origin = &e->group->origin};
     open_tiles(e, &t);
 
     int count = tile->rows * tile->vectors;
@@ -181,6 +238,8 @@ void emit_contraction(Emitter *e)
             emit_variable(k, "sum", emit_splat(k, emit_literal(k, node->type, (Scalar){0}), tile->lanes));
     const Block *block = k->block;
     open_sums(e, &t);
+    if (e->schedule->prefetch && tile->packed && tile->lanes_outside)
+        prefetch_weights(e, &t);
     accumulate(e, &t, sums);
     close_blocks(k, block);
     e->assumed.count = 0;

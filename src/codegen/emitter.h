@@ -7,8 +7,6 @@
 #include "codegen/kernel.h"
 #include "ir/group.h"
 
-enum { LANE_VAR = VIEW_VARS }; /* the variables of loops and gathers come after it */
-
 typedef struct Emitter {
     Kernel *k;
     Exprs *x;
@@ -17,6 +15,7 @@ typedef struct Emitter {
     Type index_type;
     bool overflowed; /* an index needs more than 32 bits */
     bool shared;     /* work-items must check that they are in the group's range */
+    Expr blocks;     /* of a chain, or NULL */
     Expr items;      /* the work-items that the groups so far have taken */
     VEC(Inst *) vars;
     Table indices;
@@ -39,6 +38,8 @@ Expr lane_var(Emitter *e, int lanes);
 Expr bind_var(Emitter *e, Inst *value, Expr extent);
 /* Opens a loop, unless it would run only once, and returns its counter. */
 Expr open_counter(Emitter *e, Expr extent);
+/* Starts a chain's kernel, in which a work-item is a block. */
+void open_blocks(Emitter *e, Expr blocks);
 /* Spreads a nest of independent loops, outermost first, over a new range of work-items. The inner ones stay
  * loops, as far as the schedule wants. `work` is the cost of the body. */
 void open_nest(Emitter *e, int count, const Expr *extents, double work, Expr *counters);
@@ -54,6 +55,8 @@ typedef struct Write {
 typedef VEC(Write) Writes;
 
 Inst *emit_load(Emitter *e, Buffer *buffer, Expr address);
+/* A hint, so the address may lie past the buffer. */
+void emit_prefetch(Emitter *e, Buffer *buffer, Expr address);
 void emit_writes(Emitter *e, const Writes *writes);
 
 /* ---- value.c ---- */

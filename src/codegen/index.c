@@ -158,6 +158,12 @@ static Expr open_range(Emitter *e, Expr count)
     return bind_var(e, item, count);
 }
 
+void open_blocks(Emitter *e, Expr blocks)
+{
+    e->blocks = blocks;
+    open_range(e, blocks); /* the first variable to be bound, and so BLOCK_VAR */
+}
+
 /* How many turns of one loop a work-item should take, if the loops within it cost `work`. */
 static int64_t chunk_size(const Schedule *schedule, double turns, double work, double items)
 {
@@ -168,6 +174,10 @@ static int64_t chunk_size(const Schedule *schedule, double turns, double work, d
 void open_nest(Emitter *e, int count, const Expr *extents, double work, Expr *counters)
 {
     Exprs *x = e->x;
+    for (int i = 0; e->blocks && i < count; i++)
+        counters[i] = open_counter(e, extents[i]);
+    if (e->blocks)
+        return;
     double items = 1;
     for (int i = 0; i < count; i++)
         items *= (double)expr_typical(extents[i]);

@@ -58,7 +58,7 @@ Inst *emit_lanes(Kernel *k, Type type, int lanes, const char *text, Inst *const 
     Block *block = k->root;
     uint64_t hash = hash_string(text);
     inst.constant = true;
-    for (int i = 0; i < inst.operand_count; i++) {
+    for (int i = 0; operands && operands[i]; i++) {
         block = operands[i]->block->depth > block->depth ? operands[i]->block : block;
         hash = hash_mix(hash, (uint64_t)operands[i]->serial);
         inst.constant &= operands[i]->constant;

@@ -26,7 +26,7 @@ static Order choose_order(Exprs *x, const Group *group)
     Order order = {0};
     int64_t keys[MAX_RANK];
     for (int axis = 0; axis < group->space.rank; axis++) {
-        if (expr_is(group->space.dims[axis], 1))
+        if (expr_is(group->block.dims[axis], 1))
             continue;
         bool parallel = !group->has_rows || group->row_axes >> axis & 1;
         keys[axis] = llabs(expr_stride(x, address, axis)) + (parallel ? 2 * MAX_TENSOR_ELEMENTS : 0);
@@ -46,7 +46,7 @@ static double emit_loops(Emitter *e, const Order *order, Run run, double work)
     Expr dims[MAX_RANK], turns[MAX_RANK], counters[MAX_RANK], length = expr_int(x, 1);
     for (int i = 0; i < order->count; i++) {
         bool in_run = i >= run.first && i < run.first + run.count;
-        dims[i] = e->group->space.dims[order->axes[i]];
+        dims[i] = e->group->block.dims[order->axes[i]];
         turns[i] = in_run ? expr_int(x, 1) : dims[i];
         length = in_run ? expr_mul(x, length, dims[i]) : length;
     }
@@ -62,9 +62,9 @@ static double emit_loops(Emitter *e, const Order *order, Run run, double work)
         expr_unflatten(x, run.count, dims + run.first, position, counters + run.first);
     }
 
-    Index position = ir_coordinates(x, &e->group->space);
+    Index position = e->group->origin;
     for (int i = 0; i < order->count; i++)
-        position.at[order->axes[i]] = counters[i];
+        position.at[order->axes[i]] = expr_add(x, position.at[order->axes[i]], counters[i]);
     Writes writes = {0};
     collect_writes(e, &position, &writes);
     emit_writes(e, &writes);
@@ -85,6 +85,8 @@ static void try_run(const Emitter *e, const Order *order, Run run, Choice *best)
                      .target = e->target,
                      .index_type = e->index_type,
                      .items = e->items};
+    if (e->blocks)
+        open_blocks(&trial, e->blocks);
     begin_group(&trial, e->group);
     double times = emit_loops(&trial, order, run, INFINITY);
     if (trial.k->cost < 0.9 * best->cost) /* a later choice has worse locality, which the cost does not see */

@@ -147,6 +147,28 @@ static void print_block(Printer *p, const Block *block)
     }
 }
 
+static bool is_local(const Parameter *parameter)
+{
+    return parameter->buffer && parameter->buffer->kind == BUFFER_LOCAL;
+}
+
+/* An array of halves is declared as bits, since few devices have the type for more than pointers. */
+static void print_arrays(Printer *p, const Kernel *k)
+{
+    for (int i = 0; i < k->parameters.count; i++) {
+        Inst *name = k->parameters.at[i]->name;
+        if (!name->uses || !is_local(k->parameters.at[i]))
+            continue;
+        bool half = name->type == FUSECL_FLOAT16;
+        name->stem = "tile";
+        text_printf(&p->body, "    local %s %s[%" PRId64 "] __attribute__((aligned(64)));\n",
+                    type_name(p, half ? FUSECL_UINT16 : name->type, 1), name_of(p, name),
+                    k->parameters.at[i]->buffer->bytes / type_bytes(name->type, 1));
+        if (half)
+            name->printed = arena_printf(p->arena, "(local half *)%s", name->printed);
+    }
+}
+
 /* Buffers come first, then sizes. */
 static void print_parameters(Printer *p, const Kernel *k, Arena *arena, Step *step)
 {
@@ -155,7 +177,7 @@ static void print_parameters(Printer *p, const Kernel *k, Arena *arena, Step *st
         for (int i = 0; i < k->parameters.count; i++) {
             const Parameter *parameter = k->parameters.at[i];
             Inst *name = parameter->name;
-            if (!name->uses || sizes != !parameter->buffer)
+            if (!name->uses || sizes != !parameter->buffer || is_local(parameter))
                 continue;
             const char *type = type_name(p, name->type, 1);
             if (sizes) {
@@ -179,6 +201,7 @@ void kernel_print(Kernel *k, const char *title, const char *attributes, Arena *a
     Printer p = {.arena = k->arena, .helpers.arena = k->arena, .body.arena = k->arena};
     print_parameters(&p, k, arena, step);
     text_printf(&p.body, "{\n");
+    print_arrays(&p, k);
     print_block(&p, k->root);
     text_printf(&p.body, "}\n");
 

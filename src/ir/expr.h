@@ -51,7 +51,7 @@ typedef struct Exprs {
 
 static inline uint64_t var_bit(int id)
 {
-    return (uint64_t)1 << (id < 63 ? id : 63);
+    return (uint64_t)1 << ((unsigned)id < 63 ? id : 63);
 }
 
 static inline bool expr_is_constant(Expr e)

@@ -25,3 +25,25 @@ int schedule_lanes(const Schedule *schedule, Expr extent)
         lanes /= 2;
     return lanes;
 }
+
+unsigned group_free_axes(const Group *group)
+{
+    unsigned axes = 0;
+    for (int axis = 0; axis < group_frame(group)->rank; axis++)
+        axes |= (unsigned)!expr_is(group_frame(group)->dims[axis], 1) << axis;
+    return group->has_rows ? axes & (unsigned)group->row_axes : axes;
+}
+
+Expr layout_address(Exprs *x, const Shape *shape, const Index *index, Layout layout)
+{
+    Shape outer = *shape;
+    Index at = *index;
+    if (layout.axis < 0)
+        return expr_flatten(x, outer.rank, outer.dims, at.at);
+    Expr inner = layout.lanes ? expr_int(x, layout.lanes) : shape->dims[layout.axis],
+         within = at.at[layout.axis];
+    outer.dims[layout.axis] = layout.lanes ? expr_div(x, shape->dims[layout.axis], inner) : expr_int(x, 1);
+    at.at[layout.axis] = layout.lanes ? expr_div(x, within, inner) : expr_int(x, 0);
+    return expr_add(x, expr_mul(x, expr_flatten(x, outer.rank, outer.dims, at.at), inner),
+                    layout.lanes ? expr_mod(x, within, inner) : within);
+}

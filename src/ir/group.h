@@ -15,7 +15,10 @@ typedef struct Place {
 
 typedef struct Load {
     const Prim *node;
+    Index index; /* where it is read: over the group's coordinates, and variables past them for what is summed
+                  */
     Place place;
+    bool in_product; /* the index is over the contraction's coordinates instead */
 } Load;
 
 typedef struct Store {
@@ -36,11 +39,38 @@ typedef struct Group {
     const Index *inverse;    /* and these are the group's coordinates, over that node's */
     bool has_rows;           /* it has reductions, */
     uint64_t row_axes;       /* which yield one value for each position on these axes */
+
+    /* The part of its frame that one pass covers: all of it, unless the group is in a chain. */
+    Shape block;
+    Index origin;
+    const Tile *tile; /* the contraction's, for that block */
 } Group;
+
+/* The axes that its loops run over. */
+static inline const Shape *group_frame(const Group *group)
+{
+    return group->contraction ? &group->contraction->shape : &group->space;
+}
+
+/* Those of them that work-items may divide among themselves. */
+unsigned group_free_axes(const Group *group);
+
+/* In generated code: the lane of a vector, and the number of a chain's block. Loops' variables follow. */
+enum { LANE_VAR = VIEW_VARS, BLOCK_VAR };
+
+/* The order of a tensor's elements in memory: row-major, but for `axis`, which is innermost. If `lanes` is
+ * not 0, only that many of its elements are, and the rest of the axis keeps its place. */
+typedef struct Layout {
+    int axis; /* or -1 */
+    int lanes;
+} Layout;
+
+Expr layout_address(Exprs *x, const Shape *shape, const Index *index, Layout layout);
 
 /* A call, or one kernel, in which each group has its own range of work-items. */
 typedef struct Launch {
     VEC(Group *) groups;
+    Expr blocks; /* unless they are a chain: then each of this many work-items runs a block of each in turn */
     Step *step;
 } Launch;
 

@@ -9,6 +9,7 @@ typedef enum BufferKind {
     BUFFER_OUTPUT,     /* likewise */
     BUFFER_ACTIVATION, /* at `offset` in pool `number` */
     BUFFER_WEIGHT,     /* a copy of `data`, or, without that, written by steps that run at load */
+    BUFFER_LOCAL,      /* an array within one kernel, and so never an argument */
 } BufferKind;
 
 typedef struct Buffer {

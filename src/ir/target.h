@@ -13,16 +13,19 @@ typedef struct Target {
     int vector_width; /* the floats in a native vector */
     int compute_units;
     int max_arguments;
-    int64_t max_allocation, alignment; /* in bytes */
+    int64_t max_allocation, alignment, local_bytes; /* in bytes */
     bool has_float64, has_int64;
 } Target;
 
 /* How every kernel is laid over the device. */
 typedef struct Schedule {
-    int lanes;           /* the widest vector */
-    int group_size;      /* work-items in a work-group */
-    int64_t item_work;   /* a work-item loops until it has about this many instructions to run */
-    int64_t min_items;   /* unless that would leave fewer work-items than this */
+    int lanes;         /* the widest vector */
+    int group_size;    /* work-items in a work-group */
+    int64_t item_work; /* a work-item loops until it has about this many instructions to run */
+    int64_t min_items; /* unless that would leave fewer work-items than this */
+    int cores;
+    int64_t cache_bytes; /* the local memory that a chain may use; with none, there are no chains */
+    bool prefetch;       /* fetch the next tile's weights while working on this one's */
     bool direct_access;  /* move vectors through pointers, not by vloadN and vstoreN */
     bool wide_registers; /* ask the compiler not to split vectors */
 } Schedule;

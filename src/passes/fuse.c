@@ -166,24 +166,19 @@ static void load_reads(Fusion *f, const Prim *node, const Cluster *except, int t
         cluster->open_reads--;
         cluster->needs = cluster->needs > turn ? cluster->needs : turn;
         cluster_use(f, cluster, state->place.buffer);
-        PUSH(f->arena, cluster->group.loads, (Load){node, state->place});
+        PUSH(f->arena, cluster->group.loads,
+             (Load){node, state->reads.at[i].index, state->place, state->reads.at[i].in_product});
     }
 }
 
 /* ---- Stores ---- */
 
-static Place dense_place(Fusion *f, Buffer *buffer, const Prim *node, int minor_axis)
+static const Layout ROW_MAJOR = {.axis = -1};
+
+static Place dense_place(Fusion *f, Buffer *buffer, const Prim *node, Layout layout)
 {
     Index own = ir_coordinates(f->x, &node->shape);
-    Shape shape = node->shape;
-    for (int axis = minor_axis; axis >= 0 && axis + 1 < shape.rank; axis++) {
-        shape.dims[axis] = node->shape.dims[axis + 1];
-        shape.dims[axis + 1] = node->shape.dims[minor_axis];
-        Expr moved = own.at[axis];
-        own.at[axis] = own.at[axis + 1];
-        own.at[axis + 1] = moved;
-    }
-    return (Place){buffer, expr_flatten(f->x, shape.rank, shape.dims, own.at)};
+    return (Place){buffer, layout_address(f->x, &node->shape, &own, layout)};
 }
 
 /* Chooses where readers will find the node: a destination with the right layout if there is one, and else a
@@ -191,17 +186,17 @@ static Place dense_place(Fusion *f, Buffer *buffer, const Prim *node, int minor_
 static bool choose_place(Fusion *f, const Prim *node, const char *reason)
 {
     NodeState *state = state_of(f, node);
-    int minor = is_leaf(node) ? -1 : f->minor_axes[node->id];
+    Layout layout = is_leaf(node) ? ROW_MAJOR : f->layouts[node->id];
     for (int i = 0; i < state->destinations.count; i++) {
         state->place = state->destinations.at[i].place;
-        if (minor < 0 || expr_stride(f->x, state->place.address, minor) == 1)
+        if (layout.axis < 0 || expr_stride(f->x, state->place.address, layout.axis) == 1)
             return false;
     }
     BufferKind kind = node->kind == PRIM_INPUT                     ? BUFFER_INPUT
                       : node->fixed || node->kind == PRIM_CONSTANT ? BUFFER_WEIGHT
                                                                    : BUFFER_ACTIVATION;
     Buffer *buffer = add_buffer(f, kind, node);
-    state->place = dense_place(f, buffer, node, minor);
+    state->place = dense_place(f, buffer, node, layout);
     buffer->number = kind == BUFFER_INPUT ? node->number : 0;
     buffer->data = node->data;
     buffer->key = hash_mix(node->hash, state->place.address->hash);
@@ -420,13 +415,15 @@ static int count_free_dimensions(const Ir *ir)
     return count;
 }
 
-Launches fuse_graph(const Ir *ir, const int *minor_axes, const Target *target, Plan *plan)
+Launches fuse_graph(const Ir *ir, const Layout *layouts, const Target *target, const Schedule *schedule,
+                    Plan *plan)
 {
     Fusion f = {.ir = ir,
                 .arena = ir->arena,
                 .x = ir->exprs,
                 .plan = plan,
-                .minor_axes = minor_axes,
+                .layouts = layouts,
+                .schedule = schedule,
                 .next_var = VIEW_VARS};
     int reserved = count_free_dimensions(ir);
     f.max_buffers =
@@ -440,7 +437,7 @@ Launches fuse_graph(const Ir *ir, const int *minor_axes, const Target *target, P
         PUSH(f.arena, plan->outputs, buffer);
         if (buffer->bytes)
             PUSH(f.arena, state_of(&f, node)->destinations,
-                 (Destination){.place = dense_place(&f, buffer, node, -1)});
+                 (Destination){.place = dense_place(&f, buffer, node, ROW_MAJOR)});
     }
     const bool *live = ir_live_nodes(ir);
     for (int id = ir->nodes.count - 1; id >= 0; id--)

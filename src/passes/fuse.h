@@ -18,7 +18,7 @@ typedef struct Destination {
 
 /* A group while it grows, or a call. */
 typedef struct Cluster {
-    Group group;
+    Group group;            /* first, for cluster_of */
     struct Cluster *merged; /* the cluster that this one has become part of */
     int turn;               /* clusters run in this order; those with equal turns are independent */
     int serial;             /* settles the order of those */
@@ -31,6 +31,11 @@ typedef struct Cluster {
     VEC(Buffer *) buffers; /* beside these */
     VEC(const Trail *) trails;
 } Cluster;
+
+static inline Cluster *cluster_of(Group *group)
+{
+    return (Cluster *)group;
+}
 
 /* One index at which one cluster wants a node's value. */
 typedef struct Read {
@@ -55,7 +60,8 @@ typedef struct Fusion {
     Arena *arena;
     Exprs *x;
     Plan *plan;
-    const int *minor_axes;
+    const Layout *layouts;
+    const Schedule *schedule;
     int max_buffers; /* in one kernel */
     NodeState *nodes;
     VEC(Cluster *) clusters;
@@ -86,5 +92,9 @@ Buffer *add_buffer(Fusion *f, BufferKind kind, const Prim *node);
 void cluster_use(Fusion *f, Cluster *cluster, Buffer *buffer);
 void cluster_absorb(Fusion *f, Cluster *cluster, Cluster *other);
 Launches order_launches(Fusion *f);
+
+/* ---- chain.c ---- */
+
+Launches chain_launches(Fusion *f, Launches launches);
 
 #endif

@@ -136,12 +136,13 @@ static int by_index(const void *a, const void *b)
     return (i > j) - (i < j);
 }
 
-static void describe_kernel(Fusion *f, const Batch *batch, Launch *launch)
+static void describe_kernel(Fusion *f, Launch *launch)
 {
     Table seen = {0};
-    for (int c = 0; c < batch->clusters.count; c++) {
-        Cluster *cluster = batch->clusters.at[c];
-        PUSH(f->arena, launch->groups, &cluster->group);
+    launch->step = NEW(f->arena, Step);
+    launch->step->at_load = cluster_of(launch->groups.at[0])->at_load;
+    for (int g = 0; g < launch->groups.count; g++) {
+        const Cluster *cluster = cluster_of(launch->groups.at[g]);
         for (int i = 0; i < cluster->group.members.count; i++)
             if (!prim_is_literal(cluster->group.members.at[i], NULL))
                 add_origins(f, launch->step, &seen, cluster->group.members.at[i]);
@@ -200,6 +201,28 @@ static void describe_call(Fusion *f, const Prim *node, Step *step)
     PUSH(f->arena, step->arguments, (Argument){add_bytes(f, call->scratch_bytes), true, call->scratch_bytes});
 }
 
+/* A kernel gets its step later, since it may yet join a chain. */
+static Launch launch_of(Fusion *f, const Batch *batch)
+{
+    Launch launch = {0};
+    const Cluster *first = batch->clusters.at[0];
+    if (first->call) {
+        launch.step = NEW(f->arena, Step);
+        launch.step->at_load = first->at_load;
+        describe_call(f, first->call, launch.step);
+        return launch;
+    }
+    for (int c = 0; c < batch->clusters.count; c++) {
+        Group *group = &batch->clusters.at[c]->group;
+        group->block = *group_frame(group);
+        for (int axis = 0; axis < group->block.rank; axis++)
+            group->origin.at[axis] = expr_int(f->x, 0);
+        group->tile = group->contraction ? group->contraction->tile : NULL;
+        PUSH(f->arena, launch.groups, group);
+    }
+    return launch;
+}
+
 static int by_turn(const void *a, const void *b)
 {
     const Cluster *p = *(const Cluster *const *)a, *q = *(const Cluster *const *)b;
@@ -228,17 +251,15 @@ Launches order_launches(Fusion *f)
         batches[i] = join_batch(f, clusters[i], i, usage);
 
     Launches launches = {0};
-    for (int i = 0; i < count; i++) {
-        if (batches[i]->position != i)
-            continue;
-        Launch launch = {.step = NEW(f->arena, Step)};
-        launch.step->at_load = clusters[i]->at_load;
-        if (clusters[i]->call)
-            describe_call(f, clusters[i]->call, launch.step);
-        else
-            describe_kernel(f, batches[i], &launch);
-        PUSH(f->arena, f->plan->steps, launch.step);
-        PUSH(f->arena, launches, launch);
+    for (int i = 0; i < count; i++)
+        if (batches[i]->position == i)
+            PUSH(f->arena, launches, launch_of(f, batches[i]));
+    if (f->schedule->cache_bytes && !f->ir->unfused)
+        launches = chain_launches(f, launches);
+    for (int i = 0; i < launches.count; i++) {
+        if (launches.at[i].groups.count)
+            describe_kernel(f, &launches.at[i]);
+        PUSH(f->arena, f->plan->steps, launches.at[i].step);
     }
     return launches;
 }

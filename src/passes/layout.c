@@ -98,7 +98,7 @@ static int inherited_axis(Exprs *x, const Prim *node, const int *minor)
     }
 }
 
-const int *choose_minor_axes(const Ir *ir)
+const Layout *choose_layouts(const Ir *ir)
 {
     int *minor = NEW_ARRAY(ir->arena, int, ir->nodes.count);
     for (int id = 0; id < ir->nodes.count; id++)
@@ -113,5 +113,8 @@ const int *choose_minor_axes(const Ir *ir)
                 minor[source->id] = axis;
         }
     }
-    return minor;
+    Layout *layouts = NEW_ARRAY(ir->arena, Layout, ir->nodes.count);
+    for (int id = 0; id < ir->nodes.count; id++)
+        layouts[id].axis = minor[id];
+    return layouts;
 }

@@ -21,10 +21,11 @@ Ir *pack_operands(const Ir *ir);
 bool is_decoded_weight(const Prim *node);
 /* The same values, from narrow constants that are stored in the order of this view. */
 Prim *store_codes(Ir *ir, Prim *weight);
-/* For each node, the axis that should be innermost if it is stored, or -1 for plain row-major order. */
-const int *choose_minor_axes(const Ir *ir);
+/* For each node, the layout that it should have if it is stored. */
+const Layout *choose_layouts(const Ir *ir);
 /* Groups the nodes into launches, in running order. Adds the buffers, and steps without source, to `plan`. */
-Launches fuse_graph(const Ir *ir, const int *minor_axes, const Target *target, Plan *plan);
+Launches fuse_graph(const Ir *ir, const Layout *layouts, const Target *target, const Schedule *schedule,
+                    Plan *plan);
 /* Gives the activations their places in the pools. */
 void plan_memory(Arena *arena, Plan *plan, const Target *target);
 

@@ -104,6 +104,7 @@ static Target target_of(const Probe *probe, const fusecl_device_info *info)
             (int)min64((int64_t)(query_size(probe, CL_DEVICE_MAX_PARAMETER_SIZE) / 8), MAX_KERNEL_ARGUMENTS),
         .max_allocation = (int64_t)(max_allocation < SIZE_MAX / 2 ? max_allocation : SIZE_MAX / 2),
         .alignment = max64(1, query_uint(probe, CL_DEVICE_MEM_BASE_ADDR_ALIGN) / 8),
+        .local_bytes = (int64_t)query_ulong(probe, CL_DEVICE_LOCAL_MEM_SIZE),
         .has_float64 = mentions(extensions, "cl_khr_fp64"),
         .has_int64 = mentions(query_string(probe, CL_DEVICE_PROFILE), "FULL_PROFILE") ||
                      mentions(extensions, "cles_khr_int64"),

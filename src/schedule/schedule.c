@@ -38,6 +38,9 @@ Schedule schedule_for(const Target *target)
                       .group_size = 1,
                       .item_work = 20000,
                       .min_items = 16 * (int64_t)target->compute_units,
+                      .cores = (int)max64(target->compute_units, 1),
+                      .cache_bytes = min64(target->local_bytes * 3 / 4, 1 << 20),
+                      .prefetch = true,
                       .direct_access = true,
                       .wide_registers = lanes == 16};
 }
@@ -102,7 +105,7 @@ static double typical_extent(const Shape *shape, unsigned axes)
 }
 
 /* The time that the device takes over one step of the sum, in multiply-adds; infinite if the tile spills. */
-static double tile_cost(const Prim *node, const Tile *tile, int registers, double threads)
+static double tile_cost(const Prim *node, const Shape *shape, const Tile *tile, int registers, double threads)
 {
     enum { IN_FLIGHT = 8 }; /* independent multiply-adds that it takes to hide their latency */
     const Prim *a = node->inputs[0];
@@ -117,9 +120,9 @@ static double tile_cost(const Prim *node, const Tile *tile, int registers, doubl
      */
     double loads = (tile->rows + taps - 1) * per_pixel + 2 * weights;
     double step = fmax(taps * fmax(sums, IN_FLIGHT), loads) + loads / 3 + 1;
-    double tiles = ceil(typical_extent(&node->shape, tile->row_axes) / tile->rows) *
-                   ceil(typical_extent(&node->shape, lane_axis) / (tile->lanes * tile->vectors)) *
-                   typical_extent(&node->shape, ~(tile->row_axes | lane_axis));
+    double tiles = ceil(typical_extent(shape, tile->row_axes) / tile->rows) *
+                   ceil(typical_extent(shape, lane_axis) / (tile->lanes * tile->vectors)) *
+                   typical_extent(shape, ~(tile->row_axes | lane_axis));
     return step * ceil(tiles / threads);
 }
 
@@ -180,6 +183,12 @@ static Tile choose_among(Arena *arena, Candidate *candidates, int count, const T
     return candidates[count].tile;
 }
 
+static int count_registers(const Prim *node, const Target *target)
+{
+    return POLICIES[target->family].registers * (schedule_for(target).wide_registers ? 2 : 1) /
+           (fusecl_type_bits(node->type) > 32 ? 2 : 1);
+}
+
 static Tile choose_tile(Arena *arena, const Prim *node, const Target *target, const Tuner *tuner)
 {
     const Policy *policy = &POLICIES[target->family];
@@ -191,8 +200,7 @@ static Tile choose_tile(Arena *arena, const Prim *node, const Target *target, co
     tile.lanes_outside =
         target->family == FAMILY_CPU && source_elements(node->inputs[1]) > source_elements(node->inputs[0]);
 
-    int registers =
-        policy->registers * (schedule.wide_registers ? 2 : 1) / (fusecl_type_bits(node->type) > 32 ? 2 : 1);
+    int registers = count_registers(node, target);
     double threads = (double)policy->threads * (double)max64(target->compute_units, 1);
     tile.key = key_of(node, target, &tile);
     const Prim *weight = source_of(node->inputs[1]);
@@ -202,7 +210,7 @@ static Tile choose_tile(Arena *arena, const Prim *node, const Target *target, co
     int count = 0;
     for (tile.vectors = 1; tile.vectors <= policy->max_vectors; tile.vectors++)
         for (tile.rows = 1; tile.rows <= policy->max_rows; tile.rows++) {
-            double cost = tile_cost(node, &tile, registers, threads);
+            double cost = tile_cost(node, &node->shape, &tile, registers, threads);
             if (isfinite(cost))
                 candidates[count++] =
                     (Candidate){tile, packed && *packed != tile.vectors ? 1e3 * cost : cost};
@@ -224,4 +232,27 @@ void schedule_contractions(Ir *ir, const Target *target, const Tuner *tuner)
             node->tile = COPY_ARRAY(ir->arena, Tile, &tile, 1);
         }
     }
+}
+
+/* The part of an operand's elements that the block reads. */
+static double part_read(const Prim *operand, const Group *group)
+{
+    return source_elements(operand) * typical_extent(&group->block, operand->varies) /
+           typical_extent(group_frame(group), operand->varies);
+}
+
+void schedule_block(Arena *arena, Group *group, const Target *target)
+{
+    const Prim *node = group->contraction;
+    Tile tile = *group->tile, *best = COPY_ARRAY(arena, Tile, &tile, 1);
+    tile.lanes_outside = part_read(node->inputs[1], group) > part_read(node->inputs[0], group);
+    double least = INFINITY;
+    for (tile.rows = 1; tile.rows <= POLICIES[target->family].max_rows; tile.rows++) {
+        double cost = tile_cost(node, &group->block, &tile, count_registers(node, target), 1);
+        if (cost < least) {
+            least = cost;
+            *best = tile;
+        }
+    }
+    group->tile = best;
 }

@@ -5,6 +5,8 @@
 #include "ir/prim.h"
 #include "ir/target.h"
 
+struct Group;
+
 /* Overrides the cost model. `choose` is shown the codes of a contraction's candidate tiles, best first, and
  * returns one of them; anything else means the first. A key stands for the contraction's shapes and type and
  * for the target, and is the `tile_key` of the step that runs it. Keys and codes may be stored. */
@@ -21,5 +23,7 @@ const char *family_name(Family family);
 Schedule schedule_for(const Target *target);
 /* Gives each contraction its tile. `tuner`, or its `choose`, may be NULL. */
 void schedule_contractions(Ir *ir, const Target *target, const Tuner *tuner);
+/* Fits the rows of a chained contraction's tile to its block. */
+void schedule_block(Arena *arena, struct Group *group, const Target *target);
 
 #endif

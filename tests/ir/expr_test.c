@@ -78,6 +78,8 @@ static int64_t evaluate(const Space *s, Expr e, int p)
     int64_t a = e->a ? evaluate(s, e->a, p) : e->constant, b = e->b ? evaluate(s, e->b, p) : 1;
     for (int i = 0; i < e->term_count; i++)
         a += e->terms[i].scale * evaluate(s, e->terms[i].atom, p);
+    if (b <= 0 && (e->kind == EXPR_DIV || e->kind == EXPR_MOD))
+        fail_msg("a divisor is not positive");
     switch (e->kind) {
     case EXPR_MUL: return a * b;
     case EXPR_DIV: return floor_div(a, b);

@@ -1,6 +1,13 @@
 /* Which operators share a kernel, and that the values are right when they do. */
 #include "support/lab.h"
 
+/* Without local memory there are no chains, and so a step is a group. */
+static TestGraph *unchained_graph(Lab *lab)
+{
+    lab->target.local_bytes = 0;
+    return lab_graph(lab);
+}
+
 #define assert_groups(expected) assert_string_equal(lab_groups(lab, lab_try(lab, g)), expected)
 #define OP(name, ...) g_op(g, name, "", __VA_ARGS__)
 
@@ -21,14 +28,14 @@ static bool has_reason(const Plan *plan, const char *part)
 
 LAB_TEST(maps_join_an_injective_reader)
 {
-    TestGraph *g = lab_graph(lab);
+    TestGraph *g = unchained_graph(lab);
     g_output(g, OP("Squeeze", OP("Log", g_input(g, "float32[1,9,7,3] in 1..5")), g_ints(g, 0)));
     assert_groups("[Log Squeeze]");
 }
 
 LAB_TEST(injective_branches_meet_again)
 {
-    TestGraph *g = lab_graph(lab);
+    TestGraph *g = unchained_graph(lab);
     const char *x = OP("Add", g_input(g, "float32[10,1,20]"), g_weight(g, "float32[20]"));
     const char *left = OP("Squeeze", x, g_ints(g, 1));
     const char *right = OP("Reshape", g_op(g, "Transpose", "perm=[2,1,0]", x), g_ints(g, 10, 20));
@@ -38,7 +45,7 @@ LAB_TEST(injective_branches_meet_again)
 
 LAB_TEST(groups_pass_through_concat_and_split)
 {
-    TestGraph *g = lab_graph(lab);
+    TestGraph *g = unchained_graph(lab);
     const char *joined = g_op(g, "Concat", "axis=1", OP("Neg", g_input(g, "float32[5,7]")),
                               OP("Abs", g_input(g, "float32[5,13]")));
     const char **halves = g_op_n(g, 2, "Split", "axis=1 num_outputs=2", OP("Relu", joined));
@@ -48,7 +55,7 @@ LAB_TEST(groups_pass_through_concat_and_split)
 
 LAB_TEST(an_operator_that_fuses_with_nothing_is_a_kernel)
 {
-    TestGraph *g = lab_graph(lab);
+    TestGraph *g = unchained_graph(lab);
     g_output(g, OP("Exp", g_input(g, "float32[3,5]")));
     g_output(g, OP("Transpose", g_input(g, "float32[4,6]")));
     assert_groups("[Exp] [Transpose]");
@@ -56,7 +63,7 @@ LAB_TEST(an_operator_that_fuses_with_nothing_is_a_kernel)
 
 LAB_TEST(siblings_share_a_pass)
 {
-    TestGraph *g = lab_graph(lab);
+    TestGraph *g = unchained_graph(lab);
     const char *x = g_input(g, "float32[33,20]");
     g_output(g, OP("Relu", x));
     g_output(g, OP("Sigmoid", x));
@@ -65,7 +72,7 @@ LAB_TEST(siblings_share_a_pass)
 
 LAB_TEST(costly_work_is_not_repeated_under_a_broadcast)
 {
-    TestGraph *g = lab_graph(lab);
+    TestGraph *g = unchained_graph(lab);
     g_output(g, OP("Mul", OP("Tanh", g_input(g, "float32[40,1]")), OP("Neg", g_input(g, "float32[1,50]"))));
     const Plan *plan = lab_try(lab, g);
     assert_string_equal(lab_groups(lab, plan), "[Tanh] [Neg Mul]");
@@ -74,7 +81,7 @@ LAB_TEST(costly_work_is_not_repeated_under_a_broadcast)
 
 LAB_TEST(without_fusion_each_operator_is_a_kernel)
 {
-    TestGraph *g = lab_graph(lab);
+    TestGraph *g = unchained_graph(lab);
     g_output(g, OP("Transpose", OP("Relu", OP("Add", g_input(g, "float32[4,5]"), g_scalar(g, 2)))));
     lab_lower(lab, g, true);
     const Plan *plan = lab_compile(lab);
@@ -94,7 +101,7 @@ static int count_of(const char *text, const char *part)
 
 LAB_TEST(a_value_returned_twice_is_computed_once)
 {
-    TestGraph *g = lab_graph(lab);
+    TestGraph *g = unchained_graph(lab);
     const char *y = OP("Sin", g_input(g, "float32[6,16]"));
     g_output(g, y);
     g_output(g, y);
@@ -105,7 +112,7 @@ LAB_TEST(a_value_returned_twice_is_computed_once)
 
 LAB_TEST(inputs_constants_and_values_that_are_read_may_be_outputs)
 {
-    TestGraph *g = lab_graph(lab);
+    TestGraph *g = unchained_graph(lab);
     const char *x = g_input(g, "float32[3,4]"), *y = OP("Neg", x);
     g_output(g, x);
     g_output(g, g_weight(g, "int32[5]"));
@@ -117,7 +124,7 @@ LAB_TEST(inputs_constants_and_values_that_are_read_may_be_outputs)
 
 LAB_TEST(an_intermediate_that_another_group_reads_is_stored)
 {
-    TestGraph *g = lab_graph(lab);
+    TestGraph *g = unchained_graph(lab);
     const char *y = OP("Exp", g_input(g, "float32[8,8]"));
     g_output(g, OP("Neg", y));
     g_output(g, OP("MatMul", y, g_weight(g, "float32[8,4]")));
@@ -128,7 +135,7 @@ LAB_TEST(an_intermediate_that_another_group_reads_is_stored)
 
 LAB_TEST(a_scalar_is_a_literal_only_where_it_is_read)
 {
-    TestGraph *g = lab_graph(lab);
+    TestGraph *g = unchained_graph(lab);
     const char *shape = OP("Shape", OP("Mul", g_input(g, "float32[4,6]"), g_scalar(g, 7.25f)));
     g_output(g,
              OP("Mul", OP("Slice", g_input(g, "float32[9,9]"), g_ints(g, 0, 0), shape), g_scalar(g, 2.5f)));
@@ -146,7 +153,7 @@ LAB_TEST(a_scalar_is_a_literal_only_where_it_is_read)
  * table. */
 LAB_TEST(a_box_decoder_takes_three_launches)
 {
-    TestGraph *g = lab_graph(lab);
+    TestGraph *g = unchained_graph(lab);
     enum { HEADS = 3, CLASSES = 10, ANCHORS = 2 * (16 + 4 + 1) };
     const char *offsets[HEADS], *anchors[HEADS], *rows[CLASSES], *corners[4];
     for (int i = 0, side = 4; i < HEADS; i++, side /= 2) {
@@ -181,7 +188,7 @@ LAB_TEST(a_box_decoder_takes_three_launches)
 
 LAB_TEST(products_store_straight_into_a_concat)
 {
-    TestGraph *g = lab_graph(lab);
+    TestGraph *g = unchained_graph(lab);
     const char *x = g_input(g, "float32[1,4,6,6]");
     const char *left = OP("Relu", OP("Conv", x, g_weight(g, "float32[8,4,1,1]")));
     const char *right = OP("Conv", x, g_weight(g, "float32[5,4,1,1]"));
@@ -195,7 +202,7 @@ LAB_TEST(products_store_straight_into_a_concat)
 
 LAB_TEST(a_product_takes_its_tail_and_stores_through_a_view)
 {
-    TestGraph *g = lab_graph(lab);
+    TestGraph *g = unchained_graph(lab);
     const char *y = OP("Add", OP("MatMul", g_input(g, "float32[2,9,8]"), g_weight(g, "float32[8,24]")),
                        g_weight(g, "float32[24]"));
     g_output(g, g_op(g, "Transpose", "perm=[0,2,1,3]",
@@ -205,7 +212,7 @@ LAB_TEST(a_product_takes_its_tail_and_stores_through_a_view)
 
 LAB_TEST(a_batch_norm_is_folded_into_the_weights)
 {
-    TestGraph *g = lab_graph(lab);
+    TestGraph *g = unchained_graph(lab);
     const char *y = OP("Conv", g_input(g, "float32[1,3,6,6]"), g_weight(g, "float32[8,3,3,3]"));
     const char *mean = g_weight(g, "float32[8]"), *variance = g_weight(g, "float32[8] in 1..2");
     g_output(
@@ -220,7 +227,7 @@ LAB_TEST(a_batch_norm_is_folded_into_the_weights)
 
 LAB_TEST(a_softmax_is_one_kernel_with_the_maps_around_it)
 {
-    TestGraph *g = lab_graph(lab);
+    TestGraph *g = unchained_graph(lab);
     const char *x =
         OP("Where", g_input(g, "bool[7,37] = 1 1 0 1 0 1 1"),
            OP("Mul", g_input(g, "float32[3,7,37]"), g_scalar(g, 9)), g_weight(g, "float32[] = -inf"));
@@ -231,7 +238,7 @@ LAB_TEST(a_softmax_is_one_kernel_with_the_maps_around_it)
 
 LAB_TEST(a_spelled_out_softmax_is_one_kernel)
 {
-    TestGraph *g = lab_graph(lab);
+    TestGraph *g = unchained_graph(lab);
     const char *x = g_input(g, "float32[5,40]"), *last = g_ints(g, -1);
     const char *power = OP("Exp", OP("Sub", x, OP("ReduceMax", x, last)));
     g_output(g, OP("Div", power, OP("ReduceSum", power, last)));
@@ -240,7 +247,7 @@ LAB_TEST(a_spelled_out_softmax_is_one_kernel)
 
 LAB_TEST(a_layer_norm_is_one_kernel_and_exact_far_from_zero)
 {
-    TestGraph *g = lab_graph(lab);
+    TestGraph *g = unchained_graph(lab);
     const char *x = OP("Add", g_input(g, "float32[3,4] = 0 1 2 3"), g_scalar(g, 80000));
     g_output(g, OP("Relu", OP("LayerNormalization", x, g_weight(g, "float32[4] = 1"))));
     const Plan *plan = lab_try(lab, g);
@@ -250,7 +257,7 @@ LAB_TEST(a_layer_norm_is_one_kernel_and_exact_far_from_zero)
 
 LAB_TEST(spelled_out_norms_are_one_kernel_each)
 {
-    TestGraph *g = lab_graph(lab);
+    TestGraph *g = unchained_graph(lab);
     const char *x = OP("Add", g_input(g, "float32[6,50]"), g_input(g, "float32[6,50]")),
                *last = g_ints(g, -1);
     const char *centred = OP("Sub", x, OP("ReduceMean", x, last));
@@ -263,7 +270,7 @@ LAB_TEST(spelled_out_norms_are_one_kernel_each)
 
 LAB_TEST(an_rms_norm_is_one_kernel)
 {
-    TestGraph *g = lab_graph(lab);
+    TestGraph *g = unchained_graph(lab);
     g_output(g, OP("Tanh", OP("RMSNormalization", OP("Neg", g_input(g, "float32[4,33]")),
                               g_weight(g, "float32[33]"))));
     assert_groups("[Neg RMSNormalization Tanh]");
@@ -271,7 +278,7 @@ LAB_TEST(an_rms_norm_is_one_kernel)
 
 LAB_TEST(a_long_sum_is_shared_among_work_items)
 {
-    TestGraph *g = lab_graph(lab);
+    TestGraph *g = unchained_graph(lab);
     g_output(g, OP("ReduceSum", g_input(g, "float32[70001] = 0.1")));
     const Plan *plan = lab_try(lab, g);
     assert_int_equal(lab_launches(plan), 2);
@@ -282,7 +289,7 @@ LAB_TEST(a_long_sum_is_shared_among_work_items)
 
 LAB_TEST(kernels_keep_within_the_argument_limit)
 {
-    TestGraph *g = lab_graph(lab);
+    TestGraph *g = unchained_graph(lab);
     enum { INPUTS = 70 };
     const char *inputs[INPUTS], *sum = NULL;
     for (int i = 0; i < INPUTS; i++) {
@@ -303,7 +310,7 @@ LAB_TEST(kernels_keep_within_the_argument_limit)
 
 LAB_TEST(vectors_run_through_transposes_and_odd_extents)
 {
-    TestGraph *g = lab_graph(lab);
+    TestGraph *g = unchained_graph(lab);
     g_output(g, OP("Exp", OP("Transpose", g_input(g, "float32[37,19]"))));
     g_output(g, OP("Softmax", OP("Transpose", g_input(g, "float32[41,3]"))));
     lab->target = (Target){.family = FAMILY_CPU,

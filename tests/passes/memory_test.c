@@ -5,6 +5,7 @@ enum { LAYERS = 9, BYTES = 32 * 32 * 4 };
 
 static TestGraph *stack_of_layers(Lab *lab)
 {
+    lab->target.local_bytes = 0; /* or the layers would be one chain */
     TestGraph *g = lab_graph(lab);
     const char *weights = g_weight(g, "float32[32,32]"), *x = g_input(g, "float32[32,32]");
     for (int i = 0; i < LAYERS; i++)
@@ -13,7 +14,7 @@ static TestGraph *stack_of_layers(Lab *lab)
     return g;
 }
 
-LAB_TEST(a_chain_needs_room_for_two_activations)
+LAB_TEST(a_stack_needs_room_for_two_activations)
 {
     const Plan *plan = lab_try(lab, stack_of_layers(lab));
     assert_int_equal(lab_launches(plan), LAYERS);
@@ -31,7 +32,8 @@ LAB_TEST(pools_keep_within_the_largest_allocation)
 
 LAB_TEST(indices_are_64_bits_wide_only_where_they_must_be)
 {
-    for (int64_t start = 1; start <= (int64_t)1 << 40; start <<= 40) {
+    for (int shift = 0; shift <= 40; shift += 40) {
+        int64_t start = (int64_t)1 << shift;
         Shape shape = shape_of(lab->x, 1, &(int64_t){20});
         lab->ir->outputs.count = 0;
         lab_output(lab,
@@ -45,7 +47,7 @@ LAB_TEST(indices_are_64_bits_wide_only_where_they_must_be)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_chain_needs_room_for_two_activations),
+        cmocka_unit_test(a_stack_needs_room_for_two_activations),
         cmocka_unit_test(pools_keep_within_the_largest_allocation),
         cmocka_unit_test(indices_are_64_bits_wide_only_where_they_must_be),
     };

@@ -237,6 +237,7 @@ static void choose_target(Maker *m, Target *target)
     target->vector_width = PICK(m, int, 1, 4, 8, 16, 16);
     target->compute_units = PICK(m, int, 1, 2, 8);
     target->max_arguments = PICK(m, int, 12, 32, 128);
+    target->local_bytes = PICK(m, int, 0, 1 << 10, 1 << 15, 1 << 15);
 }
 
 void random_graph(Lab *lab, uint64_t seed, bool unfused)
@@ -251,7 +252,8 @@ void random_graph(Lab *lab, uint64_t seed, bool unfused)
     Maker maker = {.lab = lab, .ir = lab->ir, .x = lab->x}, *m = &maker;
     choose_target(m, &lab->target);
     Prim *value = new_value(m);
-    for (int steps = 2 + below(m, 12); steps; steps--) {
+    int steps = 2 + below(m, 12);
+    do {
         PUSH(&lab->arena, m->values, value);
         m->ir->origin = NEW(&lab->arena, Origin);
         Prim *a = old_value(m);
@@ -263,7 +265,7 @@ void random_graph(Lab *lab, uint64_t seed, bool unfused)
         if (shape_count(&value->shape) > 4 * MAX_ELEMENTS || value->shape.rank > MAX_AXES)
             value = new_value(m);
         value = unfused ? ir_stored(m->ir, value) : value;
-    }
+    } while (--steps);
     lab_output(lab, value);
     while (!below(m, 2))
         lab_output(lab, m->values.at[below(m, m->values.count)]);

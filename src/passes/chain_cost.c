@@ -1,0 +1,263 @@
+/* Where a chain pays: a model, in cycles, of cores that share a far memory and each have a cache. A chain
+ * saves launches, and the trip to memory of what stays local. It pays for that with cores left idle, with the
+ * edges of windows computed twice, and with each core reading all the weights. */
+#include "base/arith.h"
+#include "passes/chain.h"
+
+#include <math.h>
+enum {
+    FAR_BYTES = 5,       /* that a core moves in a cycle, from or to memory */
+    NEAR_BYTES = 48,     /* and from its own cache */
+    LAUNCH = 50000,      /* the cycles that it takes to start the cores, and to wait for the last */
+    MAX_BLOCKS = 64,     /* along one axis */
+    MAX_FREE_BLOCK = 32, /* along a free dimension, whose last block may nearly repeat the one before */
+};
+
+static double node_bytes(const Prim *node)
+{
+    return shape_typical(&node->shape) * fusecl_type_bits(node->type) / 8;
+}
+
+/* Two vector operations in a cycle. */
+static double compute_cycles(const Group *group, const Schedule *schedule)
+{
+    double operations = 0;
+    for (int i = 0; i < group->members.count; i++) {
+        const Prim *node = group->members.at[i];
+        if (node->kind == PRIM_CONTRACT)
+            operations += shape_typical(&node->inputs[0]->shape) * schedule->lanes / node->tile->lanes;
+        else if (node->kind == PRIM_MAP || node->kind == PRIM_REDUCE)
+            operations += shape_typical(&node->inputs[0]->shape) * (1 + op_info(node->op)->cost);
+    }
+    return operations / schedule->lanes / 2;
+}
+
+static bool is_repeat(const Group *group, int load)
+{
+    for (int i = 0; i < load; i++)
+        if (group->loads.at[i].node == group->loads.at[load].node)
+            return true;
+    return false;
+}
+
+/* A gather reads no more of its table than it yields. */
+static double load_bytes(const Group *group, const Load *load)
+{
+    return group->contraction || group->has_rows
+               ? node_bytes(load->node)
+               : fmin(node_bytes(load->node), 4 * shape_typical(&group->space));
+}
+
+double cycles_apart(const Group *group, const Schedule *schedule)
+{
+    double bytes = 0;
+    for (int i = 0; i < group->loads.count; i++)
+        bytes += is_repeat(group, i) ? 0 : load_bytes(group, &group->loads.at[i]);
+    for (int i = 0; i < group->stores.count; i++)
+        bytes += node_bytes(group->stores.at[i].node);
+    return LAUNCH + (compute_cycles(group, schedule) + bytes / FAR_BYTES) / schedule->cores;
+}
+
+/* ---- One block ---- */
+
+static int64_t span_size(const Span *span, int64_t block)
+{
+    return span ? min64(span->stride * (span_size(span->within, block) - 1) + span->hi - span->lo + 1,
+                        span->extent->value)
+                : block;
+}
+
+/* Lanes need whole tiles, since the weights are packed in tiles. */
+static bool may_divide(const Group *group, const Reach *reach, int64_t size)
+{
+    const Tile *tile = group->tile;
+    Expr extent = group_frame(group)->dims[reach->axis];
+    return !tile || tile->lane_axis != reach->axis ||
+           (!reach->span && !extent->symbolic && size % (tile->lanes * tile->vectors) == 0 &&
+            extent->value % size == 0);
+}
+
+/* The part of a stage that one block computes. */
+typedef struct Share {
+    double of_axis[MAX_RANK], whole;
+    double now;     /* `whole`, at the present sizes */
+    unsigned fixed; /* the axes on which its size is the same at every size of the model */
+    bool exact;     /* the blocks tile the stage */
+    bool possible;
+} Share;
+
+static Share share_of(const Stage *stage, const Cut *cut, const Shape *last)
+{
+    const Shape *frame = group_frame(stage->group);
+    Share share = {.whole = 1, .now = 1, .exact = true, .possible = true};
+    for (int axis = 0; axis < MAX_RANK; axis++)
+        share.of_axis[axis] = 1;
+    for (int axis = 0; axis < last->rank; axis++) {
+        const Reach *reach = &stage->reach[axis];
+        if (!(cut_axes(cut) >> axis & 1))
+            continue;
+        bool exact = reach->axis >= 0 && !reach->span && !(share.fixed >> reach->axis & 1);
+        share.exact &= exact;
+        share.possible &=
+            exact || (!last->dims[axis]->symbolic && (reach->axis < 0 || !(share.fixed >> reach->axis & 1)));
+        if (reach->axis < 0)
+            continue;
+        int64_t size = span_size(reach->span, axis == cut->axis ? cut->size : 1);
+        share.possible &= may_divide(stage->group, reach, size);
+        share.fixed |= 1u << reach->axis;
+        share.whole *= share.of_axis[reach->axis] =
+            (double)size / (double)expr_typical(frame->dims[reach->axis]);
+        share.now *= fmin(1, (double)size / (double)frame->dims[reach->axis]->value);
+    }
+    return share;
+}
+
+static bool is_inner(const Chain *chain, const Buffer *buffer)
+{
+    for (const Stage *stage = chain->stages; stage < chain->stages + chain->count; stage++)
+        for (int s = 0; s < stage->group->stores.count; s++)
+            if (stage->group->stores.at[s].place.buffer == buffer)
+                return true;
+    return false;
+}
+
+static double part_read(const Group *group, const Load *load, const Share *share)
+{
+    uint64_t axes = index_vars(&load->index);
+    if (group->contraction && !load->in_product) { /* those are the group's axes, and not the frame's */
+        uint64_t own = axes;
+        axes = 0;
+        for (int axis = 0; axis < group->space.rank; axis++)
+            axes |= own >> axis & 1 ? group->inverse->at[axis]->vars : 0;
+    }
+    double part = 1;
+    for (int axis = 0; axis < MAX_RANK; axis++)
+        part *= axes >> axis & 1 ? share->of_axis[axis] : 1;
+    return part;
+}
+
+int64_t open_ended_room(const Chain *chain, const Schedule *schedule)
+{
+    int count = 0;
+    for (int i = 0; i < chain->count; i++)
+        count += __builtin_popcount(chain->stages[i].inner_stores);
+    return schedule->cache_bytes / max64(count, 1) / 64 * 64;
+}
+
+static bool is_symbolic(const Shape *shape)
+{
+    bool symbolic = false;
+    for (int axis = 0; axis < shape->rank; axis++)
+        symbolic |= shape->dims[axis]->symbolic;
+    return symbolic;
+}
+
+/* What one core does, in `turns` blocks. */
+typedef struct Bill {
+    double compute, far, again; /* cycles; bytes from and to memory; bytes that it has read before */
+    double kept, local;         /* bytes that its cache must hold for those to be near; local memory */
+} Bill;
+
+static bool add_stage(Bill *bill, const Chain *chain, const Stage *stage, double turns,
+                      const Schedule *schedule)
+{
+    const Group *group = stage->group;
+    Share share = share_of(stage, &chain->cut, group_frame(chain->stages->group));
+    bill->compute += compute_cycles(group, schedule) * share.whole * turns;
+    for (int i = 0; i < group->loads.count; i++) {
+        const Load *load = &group->loads.at[i];
+        if (is_repeat(group, i) || is_inner(chain, load->place.buffer))
+            continue;
+        double all = load_bytes(group, load), each = all * part_read(group, load, &share);
+        bill->far += fmin(all, each * turns);
+        bill->again += fmax(0, each * turns - all);
+        bill->kept += each * turns > all ? all : 0;
+    }
+    for (int s = 0; s < group->stores.count; s++) {
+        const Prim *node = group->stores.at[s].node;
+        if (!(stage->inner_stores >> s & 1)) {
+            bill->far += node_bytes(node) * share.whole * turns;
+            share.possible &= share.exact;
+            continue;
+        }
+        double room = (double)open_ended_room(chain, schedule);
+        bill->kept += node_bytes(node) * share.whole;
+        bill->local += is_symbolic(&node->shape) ? room : node_bytes(node) * share.whole;
+        share.possible &= !is_symbolic(&node->shape) || (double)prim_bytes(node) * share.now <= room;
+    }
+    return share.possible;
+}
+
+static double cycles_of(const Chain *chain, const Schedule *schedule)
+{
+    const Shape *frame = group_frame(chain->stages->group);
+    double blocks = 1, sure = 1; /* at the typical sizes, and at the least */
+    for (int axis = 0; axis < frame->rank; axis++)
+        if (cut_axes(&chain->cut) >> axis & 1) {
+            double size = axis == chain->cut.axis ? (double)chain->cut.size : 1;
+            blocks *= ceil((double)expr_typical(frame->dims[axis]) / size);
+            sure *= ceil((double)max64(frame->dims[axis]->lo, 1) / size);
+        }
+    double turns = ceil(sure / schedule->cores) * blocks / sure;
+    Bill bill = {0};
+    for (const Stage *stage = chain->stages; stage < chain->stages + chain->count; stage++) {
+        const Group *group = stage->group;
+        bool may_grow =
+            is_symbolic(group->contraction ? &group->contraction->inputs[0]->shape : &group->space);
+        if (!add_stage(&bill, chain, stage, turns, schedule) || (may_grow && sure < schedule->cores))
+            return INFINITY;
+    }
+    if (bill.local > (double)schedule->cache_bytes)
+        return INFINITY;
+    double cycles = bill.compute + bill.far / FAR_BYTES +
+                    bill.again / (bill.kept <= (double)schedule->cache_bytes ? NEAR_BYTES : FAR_BYTES);
+    /* A core that starts late or runs slowly holds up the rest, by a part of one block. */
+    return blocks > 1 ? LAUNCH + cycles * (1 + 0.1 / turns) : LAUNCH / 2 + cycles;
+}
+
+/* ---- The search ---- */
+
+/* Axes before the cut one, such as a batch, give a block for each position, unless vectors run along them. */
+static unsigned units_before(const Chain *chain, int end)
+{
+    unsigned units = group_free_axes(chain->stages->group) & ((1u << end) - 1);
+    for (int axis = 0; axis < end; axis++)
+        for (const Stage *stage = chain->stages; stage < chain->stages + chain->count; stage++)
+            if (stage->reach[axis].axis >= 0 && stage->reach[axis].axis == stage->vector_axis)
+                units &= ~(1u << axis);
+    return units;
+}
+
+static bool splits_vectors(const Chain *chain, const Schedule *schedule)
+{
+    for (const Stage *stage = chain->stages; stage < chain->stages + chain->count; stage++) {
+        const Reach *reach = &stage->reach[chain->cut.axis];
+        if (reach->axis >= 0 && reach->axis == stage->vector_axis && chain->cut.size < schedule->lanes)
+            return true;
+    }
+    return false;
+}
+
+double choose_cut(Chain *chain, const Schedule *schedule)
+{
+    const Group *last = chain->stages->group;
+    Cut best = chain->cut = (Cut){.axis = -1};
+    double least = cycles_of(chain, schedule);
+    for (int axis = 0; axis < group_frame(last)->rank; axis++) {
+        Expr extent = group_frame(last)->dims[axis];
+        chain->cut = (Cut){.axis = axis, .units = units_before(chain, axis)};
+        for (int64_t count = 1; group_free_axes(last) >> axis & 1 && count <= MAX_BLOCKS; count++) {
+            int64_t size = ceil_div(expr_typical(extent), count);
+            if (size == chain->cut.size || (extent->symbolic && size > MAX_FREE_BLOCK))
+                continue;
+            chain->cut.size = size;
+            double cycles = splits_vectors(chain, schedule) ? INFINITY : cycles_of(chain, schedule);
+            if (cycles < least) {
+                least = cycles;
+                best = chain->cut;
+            }
+        }
+    }
+    chain->cut = best;
+    return least;
+}

@@ -1,0 +1,85 @@
+/* Groups that share a launch on CPU devices, a block at a time. */
+#include "support/lab.h"
+
+#define OP(name, ...) g_op(g, name, "", __VA_ARGS__)
+
+static TestGraph *graph_on_two_cores(Lab *lab)
+{
+    lab->target.family = FAMILY_CPU;
+    lab->target.compute_units = 2;
+    lab->target.local_bytes = 1 << 18;
+    return lab_graph(lab);
+}
+
+static const Step *last_step(const Plan *plan)
+{
+    return plan->steps.at[plan->steps.count - 1];
+}
+
+static TestGraph *attention(Lab *lab, const char *shape)
+{
+    TestGraph *g = graph_on_two_cores(lab);
+    const char *q = g_input(g, shape), *k = g_input(g, shape), *v = g_input(g, shape);
+    const char *scores = OP("MatMul", q, g_op(g, "Transpose", "perm=[0,2,1]", k));
+    g_output(g, OP("MatMul", OP("Softmax", scores), v));
+    return g;
+}
+
+LAB_TEST(attention_stores_no_scores)
+{
+    const Plan *plan = lab_try(lab, attention(lab, "float32[6,130,16]"));
+    assert_contains(lab_groups(lab, plan), "MatMul Softmax MatMul]");
+    assert_true(last_step(plan)->items > 1);
+    for (int i = 0; i < plan->pools.count; i++)
+        assert_true(plan->pools.at[i] < (int64_t)130 * 130 * 4);
+}
+
+static TestGraph *inverted_bottleneck(Lab *lab)
+{
+    TestGraph *g = graph_on_two_cores(lab);
+    const char *x =
+        OP("Relu", OP("Conv", g_input(g, "float32[1,4,41,23]"), g_weight(g, "float32[48,4,1,1]")));
+    x = g_op(g, "Conv", "group=48 pads=[1,1,1,1] strides=[2,1]", x, g_weight(g, "float32[48,1,3,3]"));
+    g_output(g, OP("Conv", x, g_weight(g, "float32[16,48,1,1]")));
+    return g;
+}
+
+LAB_TEST(a_depthwise_convolution_joins_its_neighbours)
+{
+    const Plan *plan = lab_try(lab, inverted_bottleneck(lab));
+    assert_string_equal(lab_groups(lab, plan), "[Conv Relu Conv Conv]");
+    assert_true(last_step(plan)->items > 1);
+    assert_int_equal(plan->pools.count, 0);
+}
+
+LAB_TEST(blocks_keep_within_local_memory)
+{
+    TestGraph *g = inverted_bottleneck(lab);
+    lab->target.local_bytes = 1 << 10;
+    lab_lower(lab, g, false);
+    const Plan *plan = lab_compile(lab);
+    int64_t bytes = 0;
+    for (int i = 0; i < plan->buffers.count; i++)
+        bytes += plan->buffers.at[i]->kind == BUFFER_LOCAL ? plan->buffers.at[i]->bytes : 0;
+    assert_true(bytes <= lab->target.local_bytes && lab_launches(plan) > 1);
+}
+
+LAB_TEST(a_value_that_is_read_later_still_reaches_memory)
+{
+    TestGraph *g = graph_on_two_cores(lab);
+    const char *hidden = OP("MatMul", g_input(g, "float32[40,8]"), g_weight(g, "float32[8,16]"));
+    g_output(g, OP("MatMul", hidden, g_weight(g, "float32[16,4]")));
+    g_output(g, hidden);
+    assert_int_equal(lab_launches(lab_try(lab, g)), 1);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(attention_stores_no_scores),
+        cmocka_unit_test(a_depthwise_convolution_joins_its_neighbours),
+        cmocka_unit_test(blocks_keep_within_local_memory),
+        cmocka_unit_test(a_value_that_is_read_later_still_reaches_memory),
+    };
+    return cmocka_run_group_tests(tests, lab_open_device, lab_close_device);
+}
