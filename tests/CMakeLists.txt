@@ -27,6 +27,13 @@ target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC PkgConfig::cmocka fusecl_dependencies)
 target_include_directories(test_support PUBLIC $<TARGET_PROPERTY:fusecl_objects,INTERFACE_INCLUDE_DIRECTORIES>)
 
+find_library(OPENCL_LOADER libOpenCL.so.1 REQUIRED)
+add_library(stand_in MODULE EXCLUDE_FROM_ALL support/stand_in/driver.c)
+target_link_libraries(stand_in PRIVATE -ldl)
+target_compile_definitions(stand_in PRIVATE LOADER="${OPENCL_LOADER}")
+target_compile_definitions(test_support PRIVATE LOADER="${OPENCL_LOADER}" STAND_IN="$<TARGET_FILE:stand_in>")
+add_dependencies(test_support stand_in)
+
 # A locale whose decimal point is a comma.
 add_custom_command(OUTPUT de_DE.UTF-8/LC_NUMERIC COMMAND localedef -i de_DE -f UTF-8 ./de_DE.UTF-8)
 add_custom_target(tests DEPENDS de_DE.UTF-8/LC_NUMERIC)

@@ -26,6 +26,7 @@ extern "C" {
 typedef struct fusecl_backend fusecl_backend; /* see backend.h and clblast.h */
 typedef struct fusecl_device fusecl_device;
 typedef struct fusecl_model fusecl_model;
+typedef struct fusecl_opencl fusecl_opencl; /* see opencl.h */
 typedef struct fusecl_session fusecl_session;
 typedef struct fusecl_tensor fusecl_tensor;
 
@@ -43,6 +44,7 @@ typedef enum fusecl_status {
     FUSECL_IO_ERROR = 5,
     FUSECL_NO_DEVICE = 6,
     FUSECL_DEVICE_ERROR = 7, /* the driver failed */
+    FUSECL_CANCELLED = 8,    /* by the application's progress callback */
 } fusecl_status;
 
 typedef struct fusecl_error {
@@ -121,6 +123,17 @@ typedef struct fusecl_device_options {
      * be run, so only the application may be able to write there. By default nothing is written anywhere. */
     const char *cache_folder;
     uint64_t cache_bytes; /* the most that it may hold; the default is 256 MiB */
+    /* In place of a folder, the application's own store. A key is 32 hex digits. `cache_get` returns the
+     * entry's size, or 0 if there is none, and copies it if it fits. `cache_put` may drop any entry. They are
+     * called by one thread at a time, and must not call the library. */
+    size_t (*cache_get)(void *user, const char *key, void *data, size_t capacity);
+    void (*cache_put)(void *user, const char *key, const void *data, size_t size);
+    void *cache_user;
+    /* The OpenCL library to open. By default, the ICD loader is tried, and then those of Android's vendors.
+     */
+    const char *library;
+    const fusecl_opencl *opencl; /* the application's own context and device, in place of `name` */
+    bool low_priority;           /* let the screen's drawing go first, where the driver has a way to */
 } fusecl_device_options;
 
 /* Calls `visit` for each usable device; `info` lasts for that call. With none, gives FUSECL_NO_DEVICE. */
@@ -156,6 +169,15 @@ typedef struct fusecl_value_info {
 /* Maps the file, which must not change while the model is in use. */
 FUSECL_API fusecl_status fusecl_model_load(const char *path, const fusecl_model_options *options,
                                            fusecl_model **model, fusecl_error *error);
+/* The same for part of an open file, such as an Android asset that is stored uncompressed. The caller may
+ * close the descriptor afterwards. A model that has external data can only be loaded by its path. */
+FUSECL_API fusecl_status fusecl_model_load_descriptor(int descriptor, uint64_t offset, uint64_t length,
+                                                      const fusecl_model_options *options,
+                                                      fusecl_model **model, fusecl_error *error);
+/* Makes no copy: the bytes must stay as they are until the model and all its sessions have been released. */
+FUSECL_API fusecl_status fusecl_model_load_memory(const void *bytes, size_t size,
+                                                  const fusecl_model_options *options, fusecl_model **model,
+                                                  fusecl_error *error);
 FUSECL_API size_t fusecl_model_input_count(const fusecl_model *model);
 FUSECL_API size_t fusecl_model_output_count(const fusecl_model *model);
 /* NULL past the end. */
@@ -194,6 +216,12 @@ typedef struct fusecl_session_options {
     bool no_fuse;         /* one kernel for each operator */
     const fusecl_backend *const *backends; /* each is offered what those before it leave */
     size_t backend_count;
+    /* Called now and then while a call compiles, with the share of that work that is done. It starts from 0
+     * again wherever a model waits for a computed shape. Returning false fails the call with
+     * FUSECL_CANCELLED, and keeps what has been compiled. It must not call the library. */
+    bool (*progress)(void *user, double done);
+    void *progress_user;
+    size_t flush_steps; /* hand a run to the driver in pieces of this many steps, for others to get between */
 } fusecl_session_options;
 
 FUSECL_API fusecl_status fusecl_session_create(fusecl_device *device, fusecl_model *model,

@@ -22,12 +22,33 @@ FUSECL_API fusecl_function fusecl_device_get_function(const fusecl_device *devic
 /* The same, with its type: FUSECL_CL(device, clFlush)(queue). */
 #define FUSECL_CL(device, name) ((__typeof__(name) *)fusecl_device_get_function(device, #name))
 
-/* A session's objects. They belong to it. */
-typedef struct fusecl_opencl {
+/* An application may give its own in fusecl_device_options, from the same OpenCL library. They are retained.
+ * All of the device's work then goes into that queue; if it is NULL, each session makes one. */
+struct fusecl_opencl {
     cl_context context;
     cl_device_id device;
     cl_command_queue queue; /* in order */
-} fusecl_opencl;
+};
+
+/* The objects that a session uses. They belong to it. */
+FUSECL_API const fusecl_opencl *fusecl_session_get_opencl(const fusecl_session *session);
+
+/* A tensor at the start of the application's buffer, which is retained. As an output it takes the result's
+ * type and shape, and the run fails if that does not fit. */
+FUSECL_API fusecl_status fusecl_tensor_wrap(fusecl_device *device, cl_mem memory, fusecl_type type, int rank,
+                                            const int64_t *dims, fusecl_tensor **tensor, fusecl_error *error);
+/* Ends any read or write by the host, and gives the tensor's buffer for the application's own commands. It
+ * may be NULL for an empty tensor. It belongs to the tensor, and a run may replace that of an output to grow
+ * it. */
+FUSECL_API fusecl_status fusecl_tensor_get_memory(fusecl_tensor *tensor, cl_mem *memory, fusecl_error *error);
+
+/* As fusecl_session_run, but returns once the work has been handed to the driver. `done`, unless it is NULL,
+ * receives an event for the caller to release. The library's own later uses of these tensors wait for it.
+ *
+ * It still waits in the first run with each set of input shapes, and wherever the model computes a shape. */
+FUSECL_API fusecl_status fusecl_session_enqueue(fusecl_session *session, fusecl_tensor *const *inputs,
+                                                size_t input_count, fusecl_tensor **outputs,
+                                                size_t output_count, cl_event *done, fusecl_error *error);
 
 #ifdef __cplusplus
 }

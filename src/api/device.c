@@ -5,8 +5,6 @@
 
 #include <fusecl/opencl.h>
 
-enum { DEFAULT_CACHE_BYTES = 256 << 20 };
-
 static fusecl_status read_options(fusecl_device_options *options, const fusecl_device_options *given,
                                   fusecl_host *host, fusecl_error *error)
 {
@@ -14,11 +12,11 @@ static fusecl_status read_options(fusecl_device_options *options, const fusecl_d
     return status ? status : host_read(host, options->host, error);
 }
 
-static fusecl_status try_probe(Arena *arena, HardwareList *list, fusecl_error *error)
+static fusecl_status try_probe(Arena *arena, const char *library, HardwareList *list, fusecl_error *error)
 {
     ON_FAILURE (arena->trap, error)
         return arena->trap->status;
-    *list = probe_devices(arena, driver_open(arena));
+    *list = probe_devices(arena, driver_open(arena, library));
     return FUSECL_OK;
 }
 
@@ -34,7 +32,7 @@ fusecl_status fusecl_device_list(const fusecl_device_options *given,
     HardwareList list = {0};
     fusecl_status status = read_options(&options, given, &arena.host, error);
     if (!status)
-        status = try_probe(&arena, &list, error);
+        status = try_probe(&arena, options.library, &list, error);
     for (int i = 0; i < list.count; i++) {
         list.at[i].info.schedule = family_name(list.at[i].target.family);
         visit(user, &list.at[i].info);
@@ -48,13 +46,7 @@ static fusecl_status try_open(Arena *arena, const fusecl_device_options *options
 {
     ON_FAILURE (arena->trap, error)
         return arena->trap->status;
-    Cache cache = {.limit = options->cache_bytes ? options->cache_bytes : DEFAULT_CACHE_BYTES};
-    if (options->cache_folder && !*options->cache_folder)
-        fail(arena->trap, FUSECL_INVALID_ARGUMENT, "the name of the cache's folder is empty");
-    if (options->cache_folder)
-        cache.folder = arena_printf(arena, "%s", options->cache_folder);
-    Device *device = *result = device_open(arena, options->name);
-    device->cache = cache;
+    Device *device = *result = device_open(arena, options);
     device->hardware.info.schedule = family_name(device->hardware.target.family);
     return FUSECL_OK;
 }

@@ -1,33 +1,73 @@
 #include "model/onnx.h"
 
-static fusecl_status try_read(Model *model, Arena *scratch, const char *path, fusecl_error *error)
+/* A path, else bytes, else part of an open file. */
+typedef struct Source {
+    const char *path;
+    const void *bytes;
+    int descriptor;
+    uint64_t offset, size;
+} Source;
+
+static fusecl_status try_read(Model *model, Arena *scratch, const Source *source, fusecl_error *error)
 {
     ON_FAILURE (&model->trap, error)
         return model->trap.status;
-    onnx_read_model(model, scratch, path);
+    model->trap.subject = source->path;
+    MappedFile file = source->path ? file_map(&model->arena, source->path)
+                      : source->bytes
+                          ? (MappedFile){source->bytes, (size_t)source->size}
+                          : file_map_part(&model->arena, source->descriptor, source->offset, source->size);
+    onnx_read_model(model, scratch, source->path, file);
+    file_return_pages(&model->arena);
     return FUSECL_OK;
 }
 
-fusecl_status fusecl_model_load(const char *path, const fusecl_model_options *options, fusecl_model **result,
-                                fusecl_error *error)
+static fusecl_status load(Source source, const fusecl_model_options *options, Model **result,
+                          fusecl_error *error)
 {
-    if (result)
-        *result = NULL;
-    if (!path || !result)
-        return error_set(error, FUSECL_INVALID_ARGUMENT, "fusecl_model_load needs a path and a result");
     Model *model;
     fusecl_status status = model_create(options, &model, error);
     if (status)
         return status;
 
     Arena scratch = arena_like(&model->arena);
-    status = try_read(model, &scratch, path, error);
+    status = try_read(model, &scratch, &source, error);
     arena_free(&scratch);
     if (status)
         fusecl_model_release(model);
     else
         *result = model;
     return status;
+}
+
+fusecl_status fusecl_model_load(const char *path, const fusecl_model_options *options, fusecl_model **model,
+                                fusecl_error *error)
+{
+    if (model)
+        *model = NULL;
+    if (!path || !model)
+        return error_set(error, FUSECL_INVALID_ARGUMENT, "fusecl_model_load needs a path and a result");
+    return load((Source){.path = path}, options, model, error);
+}
+
+fusecl_status fusecl_model_load_descriptor(int descriptor, uint64_t offset, uint64_t length,
+                                           const fusecl_model_options *options, fusecl_model **model,
+                                           fusecl_error *error)
+{
+    if (!model)
+        return error_set(error, FUSECL_INVALID_ARGUMENT, "fusecl_model_load_descriptor needs a result");
+    *model = NULL;
+    return load((Source){.descriptor = descriptor, .offset = offset, .size = length}, options, model, error);
+}
+
+fusecl_status fusecl_model_load_memory(const void *bytes, size_t size, const fusecl_model_options *options,
+                                       fusecl_model **model, fusecl_error *error)
+{
+    if (model)
+        *model = NULL;
+    if (!bytes || !model)
+        return error_set(error, FUSECL_INVALID_ARGUMENT, "fusecl_model_load_memory needs bytes and a result");
+    return load((Source){.bytes = bytes, .size = size}, options, model, error);
 }
 
 size_t fusecl_model_input_count(const fusecl_model *model)

@@ -60,7 +60,12 @@ static fusecl_status try_set_up(Session *session, const fusecl_session_options *
         PUSH(arena, session->slots, NULL);
     session->plain_queue = device_queue(device, arena, 0);
     session->opencl = (fusecl_opencl){device->context, device->hardware.id, session->plain_queue};
-    session->stream = (Stream){.device = device, .queue = session->plain_queue};
+    session->stream = (Stream){.device = device,
+                               .queue = session->plain_queue,
+                               .flush_steps = options->flush_steps,
+                               .progress = options->progress,
+                               .progress_user = options->progress_user,
+                               .files = &session->model->arena};
     add_backends(session, options);
     lower_check_operators(&session->scratch, session->model, &session->backends);
     arena_free(&session->scratch);
@@ -93,6 +98,8 @@ void fusecl_session_release(fusecl_session *session)
         return;
     Device *device = session->device;
     Model *model = session->model;
+    if (session->plain_queue)
+        device->cl->Finish(session->plain_queue);
     for (int i = 0; i < MAX_VARIANTS; i++)
         variant_vacate(session, &session->variants[i]);
     for (int slot = model->graph.inputs.count; slot < session->slots.count; slot++)
@@ -131,15 +138,17 @@ static void read_inputs(Session *session, Tensor *const *inputs, size_t count)
             fail(trap, FUSECL_INVALID_ARGUMENT, "input '%.1000s' is a tensor of another device", info->name);
         type->type = tensor ? tensor->info.type : FUSECL_UNDEFINED;
         type->rank = tensor ? tensor->info.rank : 0;
-        if (tensor)
+        if (tensor) {
             memcpy(type->dims, tensor->dims, sizeof type->dims);
+            tensor_await(tensor, trap, session->stream.queue);
+        }
     }
 }
 
 static bool is_among(const Tensor *tensor, Tensor *const *tensors, size_t count)
 {
     for (size_t i = 0; tensors && i < count; i++)
-        if (tensors[i] == tensor)
+        if (tensors[i] == tensor || (tensors[i] && tensor->memory && tensors[i]->memory == tensor->memory))
             return true;
     return false;
 }
@@ -162,6 +171,9 @@ static void read_outputs(Session *session, Tensor **outputs, size_t count, Tenso
             fail(trap, FUSECL_INVALID_ARGUMENT,
                  "the tensor for output '%.1000s' is also an input or another output: give it one of its own",
                  name);
+        else if (outputs[k]->is_read_only)
+            fail(trap, FUSECL_INVALID_ARGUMENT, "the buffer for output '%.1000s' is CL_MEM_READ_ONLY", name);
+        tensor_await(outputs[k], trap, session->stream.queue);
     }
 }
 
@@ -197,6 +209,38 @@ fusecl_status fusecl_session_run(fusecl_session *session, fusecl_tensor *const *
     read_outputs(session, outputs, output_count, inputs, input_count);
     session_run(session, outputs);
     return FUSECL_OK;
+}
+
+fusecl_status fusecl_session_enqueue(fusecl_session *session, fusecl_tensor *const *inputs,
+                                     size_t input_count, fusecl_tensor **outputs, size_t output_count,
+                                     cl_event *done, fusecl_error *error)
+{
+    if (done)
+        *done = NULL;
+    if (!session)
+        return error_set(error, FUSECL_INVALID_ARGUMENT, "fusecl_session_enqueue needs a session");
+    ON_FAILURE (&session->trap, error)
+        return recover(session);
+    read_inputs(session, inputs, input_count);
+    read_outputs(session, outputs, output_count, inputs, input_count);
+    variant_finish(session, variant_find(session), outputs);
+
+    cl_event event = stream_signal(&session->stream, &session->trap);
+    for (int i = 0; i < session->model->graph.inputs.count; i++)
+        if (session->slots.at[i])
+            tensor_set_pending(session->slots.at[i], event);
+    for (size_t k = 0; k < output_count; k++)
+        tensor_set_pending(outputs[k], event);
+    if (done)
+        *done = event;
+    else
+        session->device->cl->ReleaseEvent(event);
+    return FUSECL_OK;
+}
+
+const fusecl_opencl *fusecl_session_get_opencl(const fusecl_session *session)
+{
+    return session ? &session->opencl : NULL;
 }
 
 fusecl_status fusecl_session_plan(fusecl_session *session, fusecl_tensor *const *inputs, size_t input_count,

@@ -2,7 +2,9 @@
 
 #include "model/model.h"
 
-static fusecl_status try_create(Device *device, const HostTensor *source, Tensor **tensor,
+#include <fusecl/opencl.h>
+
+static fusecl_status try_create(Device *device, const HostTensor *source, cl_mem memory, Tensor **tensor,
                                 fusecl_error *error)
 {
     Trap trap;
@@ -14,6 +16,8 @@ static fusecl_status try_create(Device *device, const HostTensor *source, Tensor
     if (!fusecl_type_bits(source->type))
         fail(&trap, FUSECL_INVALID_ARGUMENT, "a tensor cannot have the element type %d", (int)source->type);
     *tensor = tensor_create(device, &trap);
+    if (memory)
+        tensor_wrap(*tensor, &trap, memory);
     tensor_reshape(*tensor, &trap, source->type, source->rank, source->dims, source->data);
     return FUSECL_OK;
 }
@@ -26,8 +30,19 @@ fusecl_status fusecl_tensor_create(fusecl_device *device, fusecl_type type, int 
     if (!device || !tensor || (!dims && rank > 0))
         return error_set(error, FUSECL_INVALID_ARGUMENT,
                          "fusecl_tensor_create needs a device, dimensions and a result");
-    return try_create(device, &(HostTensor){.type = type, .rank = rank, .dims = dims, .data = data}, tensor,
-                      error);
+    return try_create(device, &(HostTensor){.type = type, .rank = rank, .dims = dims, .data = data}, NULL,
+                      tensor, error);
+}
+
+fusecl_status fusecl_tensor_wrap(fusecl_device *device, cl_mem memory, fusecl_type type, int rank,
+                                 const int64_t *dims, fusecl_tensor **tensor, fusecl_error *error)
+{
+    if (tensor)
+        *tensor = NULL;
+    if (!device || !memory || !tensor || (!dims && rank > 0))
+        return error_set(error, FUSECL_INVALID_ARGUMENT,
+                         "fusecl_tensor_wrap needs a device, a buffer, dimensions and a result");
+    return try_create(device, &(HostTensor){.type = type, .rank = rank, .dims = dims}, memory, tensor, error);
 }
 
 static fusecl_status try_decode(Device *device, Arena *scratch, const void *bytes, size_t size,
@@ -35,7 +50,7 @@ static fusecl_status try_decode(Device *device, Arena *scratch, const void *byte
 {
     ON_FAILURE (scratch->trap, error)
         return scratch->trap->status;
-    return try_create(device, onnx_read_tensor(scratch, bytes, size), tensor, error);
+    return try_create(device, onnx_read_tensor(scratch, bytes, size), NULL, tensor, error);
 }
 
 fusecl_status fusecl_tensor_decode(fusecl_device *device, const void *bytes, size_t size,
@@ -63,7 +78,13 @@ static fusecl_status try_map(Tensor *tensor, Access access, fusecl_error *error)
     Trap trap;
     ON_FAILURE (&trap, error)
         return trap.status;
-    tensor_map(tensor, &trap, tensor->device->queue, access, true);
+    tensor_wait(tensor, &trap);
+    if (access) {
+        tensor_map(tensor, &trap, tensor->device->queue, access, true);
+    } else {
+        tensor_unmap(tensor, &trap, tensor->device->queue);
+        driver_check(&trap, tensor->device->cl->Finish(tensor->device->queue), "unmap a tensor");
+    }
     return FUSECL_OK;
 }
 
@@ -78,7 +99,7 @@ fusecl_status fusecl_tensor_read(fusecl_tensor *tensor, const void **data, fusec
     if (!tensor || !data)
         return error_set(error, FUSECL_INVALID_ARGUMENT, "fusecl_tensor_read needs a tensor and a result");
     fusecl_status status = try_map(tensor, ACCESS_READ, error);
-    tensor->host_reads = true;
+    tensor->host_reads = !tensor->is_wrapped;
     *data = status ? NULL : elements(tensor);
     return status;
 }
@@ -89,6 +110,17 @@ fusecl_status fusecl_tensor_write(fusecl_tensor *tensor, void **data, fusecl_err
         return error_set(error, FUSECL_INVALID_ARGUMENT, "fusecl_tensor_write needs a tensor and a result");
     fusecl_status status = try_map(tensor, ACCESS_WRITE, error);
     *data = status ? NULL : elements(tensor);
+    return status;
+}
+
+fusecl_status fusecl_tensor_get_memory(fusecl_tensor *tensor, cl_mem *memory, fusecl_error *error)
+{
+    if (!tensor || !memory)
+        return error_set(error, FUSECL_INVALID_ARGUMENT,
+                         "fusecl_tensor_get_memory needs a tensor and a result");
+    fusecl_status status = tensor->mapped ? try_map(tensor, ACCESS_NONE, error) : FUSECL_OK;
+    tensor->host_reads = false;
+    *memory = status ? NULL : tensor->memory;
     return status;
 }
 

@@ -109,6 +109,13 @@ void *arena_resource(Arena *arena, size_t size, void (*cleanup)(void *resource))
     return entry->resource;
 }
 
+void arena_visit(const Arena *arena, void (*cleanup)(void *resource), void (*visit)(const void *resource))
+{
+    for (const Cleanup *entry = arena->cleanups; entry; entry = entry->next)
+        if (entry->run == cleanup)
+            visit(entry->resource);
+}
+
 void *arena_grow(Arena *arena, void *items, int count, int *capacity, size_t size)
 {
     if (count < *capacity)

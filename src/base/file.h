@@ -12,5 +12,9 @@ typedef struct MappedFile {
 /* The mapping lasts as long as the arena. A failure gives the cause alone, so name the file in the trap's
  * subject. */
 MappedFile file_map(Arena *arena, const char *path);
+MappedFile file_map_part(Arena *arena, int descriptor, uint64_t offset, uint64_t length);
+
+/* Takes the pages of an arena's files out of the process's memory. They come back if they are read again. */
+void file_return_pages(const Arena *arena);
 
 #endif

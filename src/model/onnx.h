@@ -4,17 +4,18 @@
 #ifndef FUSECL_MODEL_ONNX_H
 #define FUSECL_MODEL_ONNX_H
 
+#include "base/file.h"
 #include "model/builder.h"
 #include "model/wire.h"
 
 typedef struct Reader {
     Model *model;
     Arena *scratch;
-    const char *path;
-    Names opsets;    /* domain -> int */
-    Names functions; /* domain, name and overload -> Message */
-    Names files;     /* location -> MappedFile */
-    int depth;       /* of subgraphs and calls */
+    const char *path; /* NULL for a model from memory or a descriptor */
+    Names opsets;     /* domain -> int */
+    Names functions;  /* domain, name and overload -> Message */
+    Names files;      /* location -> MappedFile */
+    int depth;        /* of subgraphs and calls */
     int64_t expanded_bytes, densified_bytes;
     char subject[1000];
 } Reader;
@@ -35,7 +36,7 @@ typedef struct Argument {
 } Argument;
 
 /* Fills in an empty model, and finishes it. */
-void onnx_read_model(Model *model, Arena *scratch, const char *path);
+void onnx_read_model(Model *model, Arena *scratch, const char *path, MappedFile mapped);
 
 /* Makes failures name the file and, unless `kind` is NULL, one thing in it. */
 void onnx_blame(Reader *reader, const char *kind, const char *name);

@@ -1,8 +1,6 @@
 /* ModelProto, and the files that people mistake for one. */
 #include "model/onnx.h"
 
-#include "base/file.h"
-
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
@@ -57,7 +55,8 @@ static void check_format(Trap *trap, Message file)
 void onnx_blame(Reader *reader, const char *kind, const char *name)
 {
     if (kind)
-        snprintf(reader->subject, sizeof reader->subject, "%.700s: %s '%.200s'", reader->path, kind, name);
+        snprintf(reader->subject, sizeof reader->subject, "%.700s%s%s '%.200s'",
+                 reader->path ? reader->path : "", reader->path ? ": " : "", kind, name);
     reader->model->trap.subject = kind ? reader->subject : reader->path;
 }
 
@@ -84,11 +83,10 @@ Names onnx_read_opsets(Reader *reader, Message message, int field)
     return opsets;
 }
 
-void onnx_read_model(Model *model, Arena *scratch, const char *path)
+void onnx_read_model(Model *model, Arena *scratch, const char *path, MappedFile mapped)
 {
     Reader reader = {.model = model, .scratch = scratch, .path = path};
     onnx_blame(&reader, NULL, NULL);
-    MappedFile mapped = file_map(&model->arena, path);
     Message file = {&model->arena, mapped.bytes, mapped.size};
     check_format(&model->trap, file);
 

@@ -104,6 +104,8 @@ static const MappedFile *map_external(Reader *reader, const char *location)
     if (known)
         return *known;
     Trap *trap = &reader->model->trap;
+    if (!reader->path)
+        fail(trap, FUSECL_UNSUPPORTED, "its data is in another file, so load the model by its path");
     if (!*location || *location == '/' || strstr(arena_printf(reader->scratch, "/%s/", location), "/../"))
         fail(trap, FUSECL_INVALID_MODEL,
              "its external data must be inside the model's folder, but the location is '%.200s'", location);

@@ -15,7 +15,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { FORMAT_VERSION = 1, KEY_DIGITS = 32 };
+enum { FORMAT_VERSION = 1, KEY_DIGITS = 32, DEFAULT_LIMIT = 256 << 20 };
 static const char PREFIX[] = "fusecl-", UNFINISHED[] = ".XXXXXX";
 
 typedef struct Header {
@@ -30,16 +30,35 @@ static Header header_of(CacheKey key, const void *data, size_t size)
     return (Header){FORMAT_VERSION, "fusecl", key, size, hash_bytes(0, data, size)};
 }
 
+Cache cache_open(Arena *arena, const fusecl_device_options *options)
+{
+    const char *folder = options->cache_folder;
+    if (folder && !*folder)
+        fail(arena->trap, FUSECL_INVALID_ARGUMENT, "the name of the cache's folder is empty");
+    if (!options->cache_get != !options->cache_put || (folder && options->cache_get))
+        fail(arena->trap, FUSECL_INVALID_ARGUMENT,
+             "a cache is either cache_folder, or both cache_get and cache_put");
+    return (Cache){.folder = folder ? arena_printf(arena, "%s", folder) : NULL,
+                   .limit = options->cache_bytes ? options->cache_bytes : DEFAULT_LIMIT,
+                   .get = options->cache_get,
+                   .put = options->cache_put,
+                   .user = options->cache_user};
+}
+
 CacheKey cache_key(CacheKey key, const char *text)
 {
     size_t size = strlen(text) + 1;
     return (CacheKey){{hash_bytes(key.words[0], text, size), hash_bytes(~key.words[1], text, size)}};
 }
 
+static const char *name_of(Arena *scratch, CacheKey key)
+{
+    return arena_printf(scratch, "%016" PRIx64 "%016" PRIx64, key.words[0], key.words[1]);
+}
+
 static char *path_of(const Cache *cache, Arena *scratch, CacheKey key, const char *suffix)
 {
-    return arena_printf(scratch, "%s/%s%016" PRIx64 "%016" PRIx64 "%s", cache->folder, PREFIX, key.words[0],
-                        key.words[1], suffix);
+    return arena_printf(scratch, "%s/%s%s%s", cache->folder, PREFIX, name_of(scratch, key), suffix);
 }
 
 /* ---- Reading ---- */
@@ -61,28 +80,41 @@ static bool read_all(int file, void *data, size_t size)
     return true;
 }
 
-const void *cache_read(const Cache *cache, Arena *scratch, CacheKey key, size_t *size)
+static const Header *read_file(const Cache *cache, Arena *scratch, CacheKey key, size_t *size)
 {
-    if (!cache->folder)
-        return NULL;
     const char *path = path_of(cache, scratch, key, "");
     int *file = arena_resource(scratch, sizeof *file, close_file);
     *file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    Header header;
     struct stat status;
     if (*file < 0 || fstat(*file, &status) || !S_ISREG(status.st_mode) ||
-        (uint64_t)status.st_size > cache->limit || !read_all(*file, &header, sizeof header) ||
-        header.size != (uint64_t)status.st_size - sizeof header)
-        return NULL;
-    *size = (size_t)header.size;
-    void *data = arena_alloc(scratch, *size, 1);
-    if (!read_all(*file, data, *size))
-        return NULL;
-    Header wanted = header_of(key, data, *size);
-    if (memcmp(&header, &wanted, sizeof header) != 0)
+        (uint64_t)status.st_size > cache->limit)
         return NULL;
     futimens(*file, NULL);
-    return data;
+    *size = (size_t)status.st_size;
+    void *entry = arena_alloc(scratch, *size, 1);
+    return read_all(*file, entry, *size) ? entry : NULL;
+}
+
+static const Header *ask_application(const Cache *cache, Arena *scratch, CacheKey key, size_t *size)
+{
+    const char *name = name_of(scratch, key);
+    *size = cache->get(cache->user, name, NULL, 0);
+    if (!*size || *size > cache->limit)
+        return NULL;
+    void *entry = arena_alloc(scratch, *size, 1);
+    return cache->get(cache->user, name, entry, *size) == *size ? entry : NULL;
+}
+
+const void *cache_read(const Cache *cache, Arena *scratch, CacheKey key, size_t *size)
+{
+    const Header *entry = cache->folder ? read_file(cache, scratch, key, size)
+                          : cache->get  ? ask_application(cache, scratch, key, size)
+                                        : NULL;
+    if (!entry || *size < sizeof *entry)
+        return NULL;
+    *size -= sizeof *entry;
+    Header wanted = header_of(key, entry + 1, *size);
+    return memcmp(entry, &wanted, sizeof wanted) ? NULL : entry + 1;
 }
 
 /* ---- Keeping within the limit ---- */
@@ -160,13 +192,13 @@ static bool write_all(int file, const void *data, size_t size)
 }
 
 /* Returns 0, or an errno. There is no fsync: after a power cut, the checksum tells. */
-static int replace(const char *path, char *unfinished, const Header *header, const void *data)
+static int replace(const char *path, char *unfinished, const void *entry, size_t size)
 {
     make_folders(unfinished);
     int file = mkstemp(unfinished);
     if (file < 0)
         return errno;
-    bool written = write_all(file, header, sizeof *header) && write_all(file, data, (size_t)header->size);
+    bool written = write_all(file, entry, size);
     int cause = written ? 0 : errno;
     if (close(file) || (written && rename(unfinished, path)))
         cause = errno;
@@ -175,13 +207,10 @@ static int replace(const char *path, char *unfinished, const Header *header, con
     return cause;
 }
 
-void cache_write(const Cache *cache, Arena *scratch, CacheKey key, const void *data, size_t size)
+static void write_file(const Cache *cache, Arena *scratch, CacheKey key, const void *entry, size_t size)
 {
-    if (!cache->folder || sizeof(Header) + (uint64_t)size > cache->limit)
-        return;
-    Header header = header_of(key, data, size);
     int cause =
-        replace(path_of(cache, scratch, key, ""), path_of(cache, scratch, key, UNFINISHED), &header, data);
+        replace(path_of(cache, scratch, key, ""), path_of(cache, scratch, key, UNFINISHED), entry, size);
     if (cause) {
         char reason[128] = "";
         strerror_r(cause, reason, sizeof reason);
@@ -189,4 +218,17 @@ void cache_write(const Cache *cache, Arena *scratch, CacheKey key, const void *d
                  arena_printf(scratch, "cannot write to the cache in %s: %s", cache->folder, reason));
     }
     trim(cache, scratch);
+}
+
+void cache_write(const Cache *cache, Arena *scratch, CacheKey key, const void *data, size_t size)
+{
+    if (!cache_exists(cache) || sizeof(Header) + (uint64_t)size > cache->limit)
+        return;
+    Header *entry = arena_alloc(scratch, sizeof *entry + size, 1);
+    *entry = header_of(key, data, size);
+    memcpy(entry + 1, data, size);
+    if (cache->folder)
+        write_file(cache, scratch, key, entry, sizeof *entry + size);
+    else
+        cache->put(cache->user, name_of(scratch, key), entry, sizeof *entry + size);
 }

@@ -1,18 +1,28 @@
-/* A folder of entries that save work, which any number of processes may share. Losing one costs only time, so
- * trouble with the folder is a warning in the log, and never a failure. */
+/* Entries that save work, in a folder that any number of processes may share, or in the application's store.
+ * Losing one costs only time, so trouble with the folder is a warning in the log, and never a failure. */
 #ifndef FUSECL_RUNTIME_CACHE_H
 #define FUSECL_RUNTIME_CACHE_H
 
 #include "base/arena.h"
 
 typedef struct Cache {
-    const char *folder; /* NULL for no cache */
-    uint64_t limit;     /* on the bytes of all its entries */
+    const char *folder;
+    uint64_t limit; /* on the bytes of all its entries */
+    size_t (*get)(void *user, const char *key, void *data, size_t capacity);
+    void (*put)(void *user, const char *key, const void *data, size_t size);
+    void *user;
 } Cache;
 
 typedef struct CacheKey {
     uint64_t words[2];
 } CacheKey;
+
+Cache cache_open(Arena *arena, const fusecl_device_options *options);
+
+static inline bool cache_exists(const Cache *cache)
+{
+    return cache->folder || cache->get;
+}
 
 /* A key that also depends on `text`. Start from zero. */
 CacheKey cache_key(CacheKey key, const char *text);

@@ -2,7 +2,12 @@
 
 #include "runtime/program.h"
 
+#include <fusecl/opencl.h>
 #include <inttypes.h>
+
+/* From cl_khr_priority_hints and cl_qcom_priority_hint. */
+enum { QUEUE_PRIORITY_KHR = 0x1096, QUEUE_PRIORITY_LOW_KHR = 1 << 2 };
+enum { CONTEXT_PRIORITY_QCOM = 0x40C9, CONTEXT_PRIORITY_LOW_QCOM = 0x40CC };
 
 static void destroy_mutex(void *mutex)
 {
@@ -11,8 +16,12 @@ static void destroy_mutex(void *mutex)
 
 static cl_context create_context(const Device *device, Arena *arena)
 {
-    const cl_context_properties properties[] = {CL_CONTEXT_PLATFORM,
-                                                (cl_context_properties)device->hardware.platform, 0};
+    cl_context_properties properties[] = {CL_CONTEXT_PLATFORM,
+                                          (cl_context_properties)device->hardware.platform, 0, 0, 0};
+    if (device->low_priority && device->hardware.has_context_priority) {
+        properties[2] = CONTEXT_PRIORITY_QCOM;
+        properties[3] = CONTEXT_PRIORITY_LOW_QCOM;
+    }
     Owned *owned = driver_own(arena, device->cl);
     cl_int code;
     owned->context = device->cl->CreateContext(properties, 1, &device->hardware.id, NULL, NULL, &code);
@@ -20,12 +29,49 @@ static cl_context create_context(const Device *device, Arena *arena)
     return owned->context;
 }
 
-Device *device_open(Arena *arena, const char *name)
+static void check_queue(const Device *device, Trap *trap, cl_command_queue queue)
+{
+    cl_context context = NULL;
+    cl_device_id id = NULL;
+    cl_command_queue_properties properties = 0;
+    device->cl->GetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof context, &context, NULL);
+    device->cl->GetCommandQueueInfo(queue, CL_QUEUE_DEVICE, sizeof id, &id, NULL);
+    device->cl->GetCommandQueueInfo(queue, CL_QUEUE_PROPERTIES, sizeof properties, &properties, NULL);
+    if (context != device->context || id != device->hardware.id)
+        fail(trap, FUSECL_INVALID_ARGUMENT, "the application's queue is of another context or device");
+    if (properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE)
+        fail(trap, FUSECL_INVALID_ARGUMENT, "the application's queue must be in order");
+}
+
+static void share_objects(Device *device, Arena *arena, const fusecl_opencl *opencl)
+{
+    if (!opencl->context || !opencl->device)
+        fail(arena->trap, FUSECL_INVALID_ARGUMENT,
+             "the application's OpenCL objects lack a context or a device");
+    device->hardware = probe_device(arena, device->cl, opencl->device);
+    Owned *owned = driver_own(arena, device->cl);
+    driver_check(arena->trap, device->cl->RetainContext(opencl->context), "use the application's context");
+    device->context = owned->context = opencl->context;
+    if (!opencl->queue)
+        return;
+    check_queue(device, arena->trap, opencl->queue);
+    driver_check(arena->trap, device->cl->RetainCommandQueue(opencl->queue), "use the application's queue");
+    device->queue = owned->queue = opencl->queue;
+    device->has_one_queue = true;
+}
+
+Device *device_open(Arena *arena, const fusecl_device_options *options)
 {
     Device *device = NEW(arena, Device);
-    device->cl = driver_open(arena);
-    device->hardware = *probe_choose(arena, probe_devices(arena, device->cl), name);
-    device->context = create_context(device, arena);
+    device->cache = cache_open(arena, options);
+    device->low_priority = options->low_priority;
+    device->cl = driver_open(arena, options->library);
+    if (options->opencl) {
+        share_objects(device, arena, options->opencl);
+    } else {
+        device->hardware = *probe_choose(arena, probe_devices(arena, device->cl), options->name);
+        device->context = create_context(device, arena);
+    }
     device->queue = device_queue(device, arena, 0);
     device->mutex = arena_resource(arena, sizeof(pthread_mutex_t), destroy_mutex);
     *device->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
@@ -91,9 +137,16 @@ void device_on_closing(Device *device, Arena *scratch, void (*callback)(cl_conte
 
 cl_command_queue device_queue(const Device *device, Arena *arena, cl_command_queue_properties properties)
 {
-    Owned *owned = driver_own(arena, device->cl);
+    if (device->has_one_queue && !properties)
+        return device->queue;
+    const Driver *cl = device->cl;
+    const cl_ulong low[] = {CL_QUEUE_PROPERTIES, properties, QUEUE_PRIORITY_KHR, QUEUE_PRIORITY_LOW_KHR, 0};
+    Owned *owned = driver_own(arena, cl);
     cl_int code;
-    owned->queue = device->cl->CreateCommandQueue(device->context, device->hardware.id, properties, &code);
+    owned->queue =
+        device->low_priority && device->hardware.has_queue_priority
+            ? cl->CreateCommandQueueWithProperties(device->context, device->hardware.id, low, &code)
+            : cl->CreateCommandQueue(device->context, device->hardware.id, properties, &code);
     driver_check(arena->trap, code, "create a command queue");
     return owned->queue;
 }

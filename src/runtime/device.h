@@ -15,7 +15,9 @@ typedef struct fusecl_device {
     const Driver *cl;
     Hardware hardware;
     cl_context context;
-    cl_command_queue queue;    /* maps tensors; each session has a queue of its own */
+    cl_command_queue queue; /* maps tensors; each session has a queue of its own */
+    bool has_one_queue;     /* unless that is the application's */
+    bool low_priority;
     atomic_ullong allocations; /* numbers the memory of tensors */
     Cache cache;
     pthread_mutex_t *mutex;
@@ -26,7 +28,7 @@ typedef struct fusecl_device {
 } Device;
 
 /* The device lives in `arena`, which it takes over, leaving it empty. */
-Device *device_open(Arena *arena, const char *name);
+Device *device_open(Arena *arena, const fusecl_device_options *options);
 Device *device_retain(Device *device);
 void device_release(Device *device);
 

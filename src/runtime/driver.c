@@ -2,43 +2,96 @@
 
 #include <dlfcn.h>
 
-static const char LOADER[] = "libOpenCL.so.1";
+#if UINTPTR_MAX > UINT32_MAX
+#define VENDOR_FOLDER "/system/vendor/lib64/"
+#else
+#define VENDOR_FOLDER "/system/vendor/lib/"
+#endif
+
+/* The ICD loader, then the names that phones have their drivers under. */
+static const char *const LIBRARIES[] = {
+    "libOpenCL.so.1",
+    "libOpenCL.so",
+    "libOpenCL-pixel.so",
+    "libOpenCL-car.so",
+    "libGLES_mali.so",
+    "libmali.so",
+    "libPVROCL.so",
+    (VENDOR_FOLDER "libOpenCL.so"),
+    (VENDOR_FOLDER "egl/libGLES_mali.so"),
+};
 
 const char DRIVER_REMEDY[] =
     "install your GPU's OpenCL driver, or PoCL to run on the CPU (on Debian and Ubuntu: "
-    "apt install ocl-icd-libopencl1 pocl-opencl-icd)";
+    "apt install ocl-icd-libopencl1 pocl-opencl-icd). On Android, the manifest needs "
+    "<uses-native-library android:name=\"libOpenCL.so\" android:required=\"false\"/>, and the same for "
+    "libOpenCL-pixel.so";
 
 static void close_driver(void *resource)
 {
     Driver *cl = resource;
     if (cl->library)
         dlclose(cl->library);
+    *cl = (Driver){0};
 }
 
 void *driver_function(const Driver *cl, const char *name)
 {
-    return dlsym(cl->library, name);
+    return cl->find ? cl->find(name) : dlsym(cl->library, name);
 }
 
-static void *require(Trap *trap, const Driver *cl, const char *name)
+static void enable_pixel_driver(Driver *cl)
 {
-    void *function = driver_function(cl, name);
-    if (!function)
-        fail(trap, FUSECL_NO_DEVICE, "%s has no %s: %s", LOADER, name, DRIVER_REMEDY);
-    return function;
+    void (*enable)(void) = (void (*)(void))dlsym(cl->library, "enableOpenCL");
+    cl->find = (__typeof__(cl->find))dlsym(cl->library, "loadOpenCLPointer");
+    if (enable)
+        enable();
 }
 
-const Driver *driver_open(Arena *arena)
+/* NULL, or the name of a function that it lacks. */
+static const char *find_functions(Driver *cl)
 {
-    Driver *cl = arena_resource(arena, sizeof *cl, close_driver);
-    /* Drivers leave threads and signal handlers behind, so their code must never be unloaded. */
-    cl->library = dlopen(LOADER, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-    if (!cl->library)
-        fail(arena->trap, FUSECL_NO_DEVICE, "OpenCL is not available (%s): %s", dlerror(), DRIVER_REMEDY);
-#define X(name) cl->name = (__typeof__(cl->name))require(arena->trap, cl, "cl" #name);
+#define FIND(name) (cl->name = (__typeof__(cl->name))driver_function(cl, "cl" #name))
+#define X(name)      \
+    if (!FIND(name)) \
+        return "cl" #name;
     DRIVER_FUNCTIONS(X)
 #undef X
-    return cl;
+    FIND(CreateCommandQueueWithProperties);
+    return NULL;
+}
+
+/* NULL, or why the library is of no use. */
+static const char *try_library(Arena *arena, Driver *cl, const char *library)
+{
+    /* Drivers leave threads and signal handlers behind, so their code must never be unloaded. */
+    cl->library = dlopen(library, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+    if (!cl->library)
+        return arena_printf(arena, "%s", dlerror());
+    enable_pixel_driver(cl);
+    const char *missing = find_functions(cl);
+    if (missing)
+        return arena_printf(arena, "%s has no %s", library, missing);
+    cl_uint platforms = 0;
+    cl->GetPlatformIDs(0, NULL, &platforms);
+    return platforms ? NULL : arena_printf(arena, "%s finds no platform", library);
+}
+
+const Driver *driver_open(Arena *arena, const char *library)
+{
+    Driver *cl = arena_resource(arena, sizeof *cl, close_driver);
+    const char *cause = NULL;
+    bool has_opened = false; /* the first library that is there at all has the most telling cause */
+    for (int i = 0; i < (library ? 1 : COUNT_OF(LIBRARIES)); i++) {
+        const char *fault = try_library(arena, cl, library ? library : LIBRARIES[i]);
+        if (!fault)
+            return cl;
+        if (!cause || (cl->library && !has_opened))
+            cause = fault;
+        has_opened |= cl->library != NULL;
+        close_driver(cl);
+    }
+    fail(arena->trap, FUSECL_NO_DEVICE, "OpenCL is not available (%.1000s): %s", cause, DRIVER_REMEDY);
 }
 
 void driver_check(Trap *trap, cl_int code, const char *action)

@@ -6,49 +6,63 @@
 
 #include <CL/cl.h>
 
-#define DRIVER_FUNCTIONS(X)      \
-    X(GetPlatformIDs)            \
-    X(GetPlatformInfo)           \
-    X(GetDeviceIDs)              \
-    X(GetDeviceInfo)             \
-    X(CreateContext)             \
-    X(ReleaseContext)            \
-    X(CreateCommandQueue)        \
-    X(ReleaseCommandQueue)       \
-    X(CreateBuffer)              \
-    X(CreateSubBuffer)           \
-    X(RetainMemObject)           \
-    X(ReleaseMemObject)          \
-    X(CreateProgramWithSource)   \
-    X(CreateProgramWithBinary)   \
-    X(GetProgramInfo)            \
-    X(BuildProgram)              \
-    X(GetProgramBuildInfo)       \
-    X(RetainProgram)             \
-    X(ReleaseProgram)            \
-    X(CreateKernel)              \
-    X(GetKernelWorkGroupInfo)    \
-    X(SetKernelArg)              \
-    X(ReleaseKernel)             \
-    X(EnqueueNDRangeKernel)      \
-    X(EnqueueMapBuffer)          \
-    X(EnqueueUnmapMemObject)     \
-    X(EnqueueMarkerWithWaitList) \
-    X(GetEventProfilingInfo)     \
-    X(ReleaseEvent)              \
+#define DRIVER_FUNCTIONS(X)       \
+    X(GetPlatformIDs)             \
+    X(GetPlatformInfo)            \
+    X(GetDeviceIDs)               \
+    X(GetDeviceInfo)              \
+    X(CreateContext)              \
+    X(RetainContext)              \
+    X(ReleaseContext)             \
+    X(CreateCommandQueue)         \
+    X(GetCommandQueueInfo)        \
+    X(RetainCommandQueue)         \
+    X(ReleaseCommandQueue)        \
+    X(CreateBuffer)               \
+    X(CreateSubBuffer)            \
+    X(GetMemObjectInfo)           \
+    X(RetainMemObject)            \
+    X(ReleaseMemObject)           \
+    X(CreateProgramWithSource)    \
+    X(CreateProgramWithBinary)    \
+    X(GetProgramInfo)             \
+    X(BuildProgram)               \
+    X(GetProgramBuildInfo)        \
+    X(RetainProgram)              \
+    X(ReleaseProgram)             \
+    X(CreateKernel)               \
+    X(GetKernelWorkGroupInfo)     \
+    X(SetKernelArg)               \
+    X(ReleaseKernel)              \
+    X(EnqueueNDRangeKernel)       \
+    X(EnqueueWriteBuffer)         \
+    X(EnqueueMapBuffer)           \
+    X(EnqueueUnmapMemObject)      \
+    X(EnqueueMarkerWithWaitList)  \
+    X(EnqueueBarrierWithWaitList) \
+    X(WaitForEvents)              \
+    X(GetEventProfilingInfo)      \
+    X(RetainEvent)                \
+    X(ReleaseEvent)               \
+    X(Flush)                      \
     X(Finish)
 
 typedef struct Driver {
     void *library;
+    void *(*find)(const char *name); /* Pixel's library exports this, and none of OpenCL's own functions */
 #define X(name) __typeof__(cl##name) *name;
     DRIVER_FUNCTIONS(X)
 #undef X
+    /* NULL before OpenCL 2.0. */
+    cl_command_queue (*CreateCommandQueueWithProperties)(cl_context context, cl_device_id device,
+                                                         const cl_ulong *properties, cl_int *code);
 } Driver;
 
 /* What a message about a missing driver or device advises. */
 extern const char DRIVER_REMEDY[];
 
-const Driver *driver_open(Arena *arena);
+/* With no `library`, the first of the usual ones that has a platform. */
+const Driver *driver_open(Arena *arena, const char *library);
 /* The address of any of its functions, such as "clFlush", or NULL. */
 void *driver_function(const Driver *cl, const char *name);
 

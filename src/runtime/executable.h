@@ -20,6 +20,7 @@ typedef struct Executable {
     VEC(Port) ports;
     Table weights; /* the cl_mem of each weight that runs read, by its key */
     bool has_run;
+    int work, work_done;     /* towards the first result: kernels to build, and steps to run */
     struct Executable *next; /* on the device */
 } Executable;
 

@@ -1,5 +1,8 @@
 /* Loading goes one weight at a time: a raw weight is uploaded just before the step that packs it and released
- * just after, so the device never holds two copies of the model. */
+ * just after, so the device never holds two copies of the model. Nor does the host hold one, since the pages
+ * of the file are given back as they are read. */
+#include "base/arith.h"
+#include "base/file.h"
 #include "runtime/executable.h"
 #include "runtime/program.h"
 
@@ -15,6 +18,7 @@ typedef struct Loader {
     Executable *executable;
     Slot *slots; /* for each buffer */
     cl_mem *pools;
+    int64_t piece_bytes, touched_bytes; /* how much of the model's file may be in memory, and how much is */
 } Loader;
 
 static Slot *slot_of(const Loader *loader, const Step *step, int argument)
@@ -76,18 +80,71 @@ static bool *choose_steps(Loader *loader, const Plan *plan)
     return chosen;
 }
 
+static void advance(const Loader *loader, int work)
+{
+    Executable *executable = loader->executable;
+    executable->work_done += work;
+    stream_report(executable->stream, loader->arena->trap, (double)executable->work_done / executable->work);
+}
+
 /* The programs of the chosen kernels, in order. */
 static const cl_program *build_kernels(Loader *loader, const Plan *plan, const bool *chosen)
 {
     VEC(const Step *) kernels = {0};
-    for (int s = 0; s < plan->steps.count; s++)
+    for (int s = 0; s < plan->steps.count; s++) {
         if (chosen[s] && !plan->steps.at[s]->call)
             PUSH(loader->scratch, kernels, plan->steps.at[s]);
+        loader->executable->work += chosen[s];
+    }
+    loader->executable->work += kernels.count;
     cl_program *programs = NEW_ARRAY(loader->scratch, cl_program, kernels.count);
     Arena *sources = arena_child(loader->scratch);
-    program_build(loader->device, sources, kernels.at, kernels.count, programs);
-    arena_free(sources);
+    if (kernels.count)
+        advance(loader, 0);
+    for (int next = 0, built; next < kernels.count; next += built) {
+        built =
+            program_build(loader->device, sources, kernels.at + next, kernels.count - next, programs + next);
+        arena_free(sources);
+        advance(loader, built);
+    }
     return programs;
+}
+
+static int64_t choose_piece_bytes(const Plan *plan)
+{
+    enum { MIN_PIECE_BYTES = 1 << 19, PIECES = 32 };
+    int64_t bytes = 0;
+    for (int i = 0; i < plan->buffers.count; i++)
+        bytes = saturating_add(bytes, plan->buffers.at[i]->data ? plan->buffers.at[i]->bytes : 0);
+    return max64(MIN_PIECE_BYTES, bytes / PIECES);
+}
+
+static void note_touched(Loader *loader, int64_t bytes)
+{
+    const Arena *files = loader->executable->stream->files;
+    loader->touched_bytes += bytes;
+    if (files && loader->touched_bytes >= loader->piece_bytes) {
+        file_return_pages(files);
+        loader->touched_bytes = 0;
+    }
+}
+
+static void upload(Loader *loader, const Buffer *buffer, Owned *owned)
+{
+    Trap *trap = loader->arena->trap;
+    bool is_one_piece = buffer->bytes <= loader->piece_bytes;
+    owned->memory = device_allocate(loader->device, trap, CL_MEM_READ_ONLY, buffer->bytes,
+                                    is_one_piece ? buffer->data : NULL);
+    for (int64_t done = 0, bytes; done < buffer->bytes; done += bytes) {
+        bytes = min64(loader->piece_bytes, buffer->bytes - done);
+        if (!is_one_piece)
+            driver_check(trap,
+                         loader->device->cl->EnqueueWriteBuffer(
+                             loader->executable->stream->queue, owned->memory, CL_TRUE, (size_t)done,
+                             (size_t)bytes, (const char *)buffer->data + done, 0, NULL, NULL),
+                         "copy weights to the device");
+        note_touched(loader, bytes);
+    }
 }
 
 static cl_mem memory_of(Loader *loader, const Buffer *buffer)
@@ -97,8 +154,11 @@ static cl_mem memory_of(Loader *loader, const Buffer *buffer)
     if (owned->memory || !buffer->bytes)
         return owned->memory;
     if (buffer->kind == BUFFER_WEIGHT) {
-        cl_mem_flags flags = buffer->data ? CL_MEM_READ_ONLY : CL_MEM_READ_WRITE;
-        return owned->memory = device_allocate(loader->device, trap, flags, buffer->bytes, buffer->data);
+        if (buffer->data)
+            upload(loader, buffer, owned);
+        else
+            owned->memory = device_allocate(loader->device, trap, CL_MEM_READ_WRITE, buffer->bytes, NULL);
+        return owned->memory;
     }
     cl_buffer_region region = {(size_t)buffer->offset, (size_t)buffer->bytes};
     cl_int code;
@@ -134,6 +194,7 @@ static void run_at_load(Loader *loader, const Step *step, cl_program program)
         if (slot->last_use == step && !slot->resident)
             driver_release(slot->owned);
     }
+    advance(loader, 1);
 }
 
 static void keep_weights(Loader *loader, const Plan *plan)
@@ -173,7 +234,11 @@ Executable *executable_load(Arena *arena, Arena *scratch, const Plan *plan, Stre
 {
     Executable *executable = NEW(arena, Executable);
     *executable = (Executable){.plan = plan, .stream = stream};
-    Loader loader = {.arena = arena, .scratch = scratch, .device = stream->device, .executable = executable};
+    Loader loader = {.arena = arena,
+                     .scratch = scratch,
+                     .device = stream->device,
+                     .executable = executable,
+                     .piece_bytes = choose_piece_bytes(plan)};
     Arena *locked = arena_child(scratch);
     device_lock(stream->device, locked);
     create_slots(&loader, plan);
@@ -190,6 +255,7 @@ Executable *executable_load(Arena *arena, Arena *scratch, const Plan *plan, Stre
         else
             PUSH(arena, executable->launches, prepare(&loader, arena, step, program));
     }
+    note_touched(&loader, loader.piece_bytes);
     keep_weights(&loader, plan);
     offer_weights(&loader);
     arena_free(locked);

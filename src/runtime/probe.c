@@ -129,6 +129,7 @@ static Hardware describe(const Probe *probe)
         .compute_units = (int)max64(1, query_uint(probe, CL_DEVICE_MAX_COMPUTE_UNITS)),
         .memory_bytes = query_ulong(probe, CL_DEVICE_GLOBAL_MEM_SIZE),
     };
+    const char *extensions = query_string(probe, CL_DEVICE_EXTENSIONS);
     return (Hardware){.platform = probe->platform,
                       .id = probe->id,
                       .info = info,
@@ -137,6 +138,9 @@ static Hardware describe(const Probe *probe)
                       .target = target_of(probe, &info),
                       .max_group_size = query_size(probe, CL_DEVICE_MAX_WORK_ITEM_SIZES),
                       .has_slow_binaries = mentions(info.platform, "Portable Computing Language"),
+                      .has_queue_priority = probe->cl->CreateCommandQueueWithProperties &&
+                                            mentions(extensions, "cl_khr_priority_hints"),
+                      .has_context_priority = mentions(extensions, "cl_qcom_priority_hint"),
                       .merit = merit_of(probe, &info)};
 }
 
@@ -168,6 +172,15 @@ HardwareList probe_devices(Arena *arena, const Driver *cl)
     if (!list.count)
         fail(arena->trap, FUSECL_NO_DEVICE, "there is no OpenCL 1.2 device: %s", DRIVER_REMEDY);
     return list;
+}
+
+Hardware probe_device(Arena *arena, const Driver *cl, cl_device_id id)
+{
+    Probe probe = {.arena = arena, .cl = cl, .id = id};
+    cl->GetDeviceInfo(id, CL_DEVICE_PLATFORM, sizeof probe.platform, &probe.platform, NULL);
+    if (!is_usable(&probe))
+        fail(arena->trap, FUSECL_NO_DEVICE, "the application's device cannot compile and run OpenCL C 1.2");
+    return describe(&probe);
 }
 
 const Hardware *probe_choose(Arena *arena, HardwareList list, const char *name)

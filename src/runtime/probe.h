@@ -13,13 +13,16 @@ typedef struct Hardware {
     Target target;
     size_t max_group_size;
     bool has_slow_binaries; /* PoCL compiles every kernel again when it is asked for a program's binary */
-    uint64_t merit;         /* the default device has the most */
+    bool has_queue_priority, has_context_priority; /* Khronos's extension, and Qualcomm's */
+    uint64_t merit;                                /* the default device has the most */
 } Hardware;
 
 typedef VEC(Hardware) HardwareList;
 
 /* The devices that can compile and run OpenCL C 1.2. Fails if there is none. */
 HardwareList probe_devices(Arena *arena, const Driver *cl);
+/* The same for one device that the application has chosen. */
+Hardware probe_device(Arena *arena, const Driver *cl, cl_device_id id);
 /* `name` is as in fusecl_device_options. */
 const Hardware *probe_choose(Arena *arena, HardwareList list, const char *name);
 

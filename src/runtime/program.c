@@ -2,6 +2,7 @@
 
 #include "base/host.h"
 
+enum { MAX_KERNELS = 24 };
 static const char BUILD_OPTIONS[] = "-cl-std=CL1.2 -w";
 
 static const char *build_log(const Device *device, Arena *scratch, cl_program program)
@@ -73,31 +74,33 @@ static cl_program build(Device *device, Arena *scratch, const char *source)
 
     Owned *kept = driver_own(&device->arena, device->cl);
     device->cl->RetainProgram(kept->program = attempt->program);
-    if (!was_cached && device->cache.folder)
+    if (!was_cached && cache_exists(&device->cache))
         device->unsaved =
             COPY_ARRAY(&device->arena, Unsaved, (&(Unsaved){kept->program, key, device->unsaved}), 1);
     return kept->program;
 }
 
-void program_build(Device *device, Arena *scratch, const Step *const *steps, int count, cl_program *programs)
+int program_build(Device *device, Arena *scratch, const Step *const *steps, int count, cl_program *programs)
 {
     Text source = {.arena = scratch};
     Table added = {0};
-    for (int i = 0; i < count; i++) {
-        uint64_t key = hash_string(steps[i]->name);
+    int taken = 0;
+    for (; taken < count && added.count < MAX_KERNELS; taken++) {
+        uint64_t key = hash_string(steps[taken]->name);
         if (!table_find(&device->programs, key, NULL, NULL) && !table_find(&added, key, NULL, NULL)) {
-            table_add(scratch, &added, key, (void *)steps[i]);
-            text_printf(&source, "%s\n", steps[i]->source);
+            table_add(scratch, &added, key, (void *)steps[taken]);
+            text_printf(&source, "%s\n", steps[taken]->source);
         }
     }
 
     cl_program fresh = added.count ? build(device, scratch, text_string(&source)) : NULL;
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < taken; i++) {
         uint64_t key = hash_string(steps[i]->name);
         programs[i] = table_find(&device->programs, key, NULL, NULL);
         if (!programs[i])
             table_add(&device->arena, &device->programs, key, programs[i] = fresh);
     }
+    return taken;
 }
 
 static void save(const Device *device, Arena *scratch, const Unsaved *unsaved)
@@ -124,7 +127,7 @@ void program_save_all(Device *device)
 {
     Trap trap;
     Arena scratch = {.host = device->arena.host, .trap = &trap};
-    if (device->cache.folder)
+    if (cache_exists(&device->cache))
         try_save_all(device, &scratch);
     arena_free(&scratch);
 }

@@ -20,6 +20,23 @@ static void connect(const Executable *executable, Trap *trap, Port *port, Tensor
     port->bound = tensor->allocation;
 }
 
+/* Some drivers, and CLBlast, do most of their compiling at a kernel's first launch. */
+static void run_first(Executable *executable, Trap *trap)
+{
+    Stream *stream = executable->stream;
+    for (int i = 0; i < executable->launches.count; i++) {
+        stream_launch(stream, trap, executable->launches.at[i]);
+        if (stream->progress)
+            stream_finish(stream, trap);
+        stream_report(stream, trap, (double)(executable->work_done + i + 1) / executable->work);
+    }
+    stream_finish(stream, trap);
+    /* An application may be killed before it closes the device, so only a slow driver waits until then. */
+    if (!stream->device->hardware.has_slow_binaries)
+        program_save_all(stream->device);
+    executable->has_run = true;
+}
+
 void executable_run(Executable *executable, Trap *trap, Tensor *const *inputs, Tensor *const *outputs)
 {
     const Plan *plan = executable->plan;
@@ -31,15 +48,10 @@ void executable_run(Executable *executable, Trap *trap, Tensor *const *inputs, T
                 (port->buffer->kind == BUFFER_INPUT ? inputs : outputs)[port->buffer->number]);
     }
 
-    Stream *stream = executable->stream;
-    for (int i = 0; i < executable->launches.count; i++)
-        stream_launch(stream, trap, executable->launches.at[i]);
-    if (executable->has_run)
+    if (!executable->has_run) {
+        run_first(executable, trap);
         return;
-
-    /* An application may be killed before it closes the device, so only a slow driver waits until then. */
-    stream_finish(stream, trap);
-    if (!stream->device->hardware.has_slow_binaries)
-        program_save_all(stream->device);
-    executable->has_run = true;
+    }
+    for (int i = 0; i < executable->launches.count; i++)
+        stream_launch(executable->stream, trap, executable->launches.at[i]);
 }

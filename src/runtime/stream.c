@@ -26,11 +26,34 @@ void stream_launch(Stream *stream, Trap *trap, const Launch *launch)
         launch_timed(stream, trap, launch);
     else
         launch_enqueue(launch, trap, stream->queue, NULL);
+    if (++stream->unflushed == stream->flush_steps) {
+        stream->unflushed = 0;
+        driver_check(trap, stream->device->cl->Flush(stream->queue), "start the model's work");
+    }
 }
 
-void stream_finish(const Stream *stream, Trap *trap)
+cl_event stream_signal(Stream *stream, Trap *trap)
 {
+    Owned owned = {.cl = stream->device->cl};
+    mark(stream, trap, &owned);
+    stream->unflushed = 0;
+    cl_int code = owned.cl->Flush(stream->queue);
+    if (code)
+        driver_release(&owned);
+    driver_check(trap, code, "start the model's work");
+    return owned.event;
+}
+
+void stream_finish(Stream *stream, Trap *trap)
+{
+    stream->unflushed = 0;
     driver_check(trap, stream->device->cl->Finish(stream->queue), "run the model");
+}
+
+void stream_report(const Stream *stream, Trap *trap, double done)
+{
+    if (stream->progress && !stream->progress(stream->progress_user, done))
+        fail(trap, FUSECL_CANCELLED, "the application cancelled the call");
 }
 
 static uint64_t read_clock(const Owned *owned, Trap *trap, cl_profiling_info what)

@@ -19,10 +19,18 @@ typedef struct Stream {
     Device *device;
     cl_command_queue queue;
     Timeline *timeline; /* NULL, unless the queue is one that profiles */
+    size_t flush_steps, unflushed;
+    bool (*progress)(void *user, double done);
+    void *progress_user;
+    const Arena *files; /* the owner of the files that weights are mapped from, if any */
 } Stream;
 
 void stream_launch(Stream *stream, Trap *trap, const Launch *launch);
-void stream_finish(const Stream *stream, Trap *trap);
+/* Hands the work so far to the driver. The event, which follows that work, is the caller's to release. */
+cl_event stream_signal(Stream *stream, Trap *trap);
+void stream_finish(Stream *stream, Trap *trap);
+/* Tells the application, and fails if it cancels. */
+void stream_report(const Stream *stream, Trap *trap, double done);
 
 /* When a span of a finished stream began and ended, in nanoseconds on the device's clock. */
 void stream_read_span(const Stream *stream, Trap *trap, int span, uint64_t *start, uint64_t *end);

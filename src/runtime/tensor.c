@@ -1,5 +1,7 @@
 #include "runtime/tensor.h"
 
+#include <inttypes.h>
+
 Tensor *tensor_create(Device *device, Trap *trap)
 {
     const fusecl_host *host = &device->arena.host;
@@ -15,10 +17,12 @@ void tensor_destroy(Tensor *tensor)
 {
     Device *device = tensor->device;
     if (tensor->mapped) {
-        device->cl->EnqueueUnmapMemObject(device->queue, tensor->memory, tensor->mapped, 0, NULL, NULL);
+        device->cl->EnqueueUnmapMemObject(device->queue, tensor->memory, tensor->mapped,
+                                          tensor->pending != NULL, tensor->pending ? &tensor->pending : NULL,
+                                          NULL);
         device->cl->Finish(device->queue);
     }
-    driver_release(&(Owned){.cl = device->cl, .memory = tensor->memory});
+    driver_release(&(Owned){.cl = device->cl, .memory = tensor->memory, .event = tensor->pending});
     device->arena.host.deallocate(device->arena.host.user, tensor);
     device_release(device);
 }
@@ -27,6 +31,10 @@ void tensor_reshape(Tensor *tensor, Trap *trap, Type type, int rank, const int64
 {
     Device *device = tensor->device;
     int64_t count = dims_count(trap, FUSECL_INVALID_ARGUMENT, rank, dims), bytes = type_bytes(type, count);
+    if (tensor->is_wrapped && (uint64_t)bytes > tensor->capacity)
+        fail(trap, FUSECL_INVALID_ARGUMENT,
+             "a tensor of %" PRId64 " bytes does not fit in the application's buffer of %zu", bytes,
+             tensor->capacity);
     if (data || (uint64_t)bytes > tensor->capacity) {
         cl_mem memory = device_allocate(device, trap, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, bytes, data);
         driver_release(&(Owned){.cl = device->cl, .memory = tensor->memory});
@@ -37,6 +45,52 @@ void tensor_reshape(Tensor *tensor, Trap *trap, Type type, int rank, const int64
     for (int axis = 0; axis < rank; axis++)
         tensor->dims[axis] = dims[axis];
     tensor->info = (fusecl_tensor_info){type, rank, tensor->dims, (size_t)count, (size_t)bytes};
+}
+
+void tensor_wrap(Tensor *tensor, Trap *trap, cl_mem memory)
+{
+    const Driver *cl = tensor->device->cl;
+    cl_context context = NULL;
+    cl_mem_object_type type = 0;
+    cl_mem_flags flags = 0;
+    cl->GetMemObjectInfo(memory, CL_MEM_CONTEXT, sizeof context, &context, NULL);
+    cl->GetMemObjectInfo(memory, CL_MEM_TYPE, sizeof type, &type, NULL);
+    cl->GetMemObjectInfo(memory, CL_MEM_FLAGS, sizeof flags, &flags, NULL);
+    cl->GetMemObjectInfo(memory, CL_MEM_SIZE, sizeof tensor->capacity, &tensor->capacity, NULL);
+    if (context != tensor->device->context || type != CL_MEM_OBJECT_BUFFER)
+        fail(trap, FUSECL_INVALID_ARGUMENT,
+             "the application's memory is not a buffer of this device's context");
+    if (flags & CL_MEM_WRITE_ONLY)
+        fail(trap, FUSECL_INVALID_ARGUMENT,
+             "the application's buffer is CL_MEM_WRITE_ONLY, but kernels read outputs too");
+    driver_check(trap, cl->RetainMemObject(memory), "use the application's buffer");
+    tensor->memory = memory;
+    tensor->is_wrapped = true;
+    tensor->is_read_only = flags & CL_MEM_READ_ONLY;
+    tensor->allocation = 1 + atomic_fetch_add(&tensor->device->allocations, 1);
+}
+
+void tensor_set_pending(Tensor *tensor, cl_event event)
+{
+    if (event)
+        tensor->device->cl->RetainEvent(event);
+    driver_release(&(Owned){.cl = tensor->device->cl, .event = tensor->pending});
+    tensor->pending = event;
+}
+
+void tensor_await(Tensor *tensor, Trap *trap, cl_command_queue queue)
+{
+    if (tensor->pending)
+        driver_check(trap, tensor->device->cl->EnqueueBarrierWithWaitList(queue, 1, &tensor->pending, NULL),
+                     "wait for an earlier run");
+    tensor_set_pending(tensor, NULL);
+}
+
+void tensor_wait(Tensor *tensor, Trap *trap)
+{
+    cl_int code = tensor->pending ? tensor->device->cl->WaitForEvents(1, &tensor->pending) : CL_SUCCESS;
+    tensor_set_pending(tensor, NULL);
+    driver_check(trap, code, "finish an earlier run");
 }
 
 void tensor_map(Tensor *tensor, Trap *trap, cl_command_queue queue, Access access, bool wait)

@@ -1,6 +1,6 @@
 /* The application's tensors. Their memory is allocated by the driver and mapped for the host, which is free
- * of copies wherever the two share memory. Between public calls, no command is pending on a tensor, so any
- * queue may use it next. */
+ * of copies wherever the two share memory. Between public calls, the only commands that may be
+ * pending on a tensor are those before its event, so any queue that waits for that may use it next. */
 #ifndef FUSECL_RUNTIME_TENSOR_H
 #define FUSECL_RUNTIME_TENSOR_H
 
@@ -15,6 +15,8 @@ typedef struct fusecl_tensor {
     int64_t dims[MAX_TENSOR_RANK];
     cl_mem memory; /* NULL until it needs any */
     size_t capacity;
+    bool is_wrapped, is_read_only; /* the memory is the application's, and cannot be replaced */
+    cl_event pending;
     uint64_t allocation; /* tells memories apart, as a cl_mem cannot: its address is used again */
     Access access;       /* what the host has it mapped for */
     void *mapped;
@@ -28,6 +30,15 @@ void tensor_destroy(Tensor *tensor);
 /* Gives it a type and a shape, and enough memory, with a copy of `data` unless that is NULL. It must not be
  * mapped. */
 void tensor_reshape(Tensor *tensor, Trap *trap, Type type, int rank, const int64_t *dims, const void *data);
+
+/* Gives an empty tensor the application's memory. */
+void tensor_wrap(Tensor *tensor, Trap *trap, cl_mem memory);
+
+/* These make a queue wait for the pending commands, which the caller must see through; and the host. */
+void tensor_await(Tensor *tensor, Trap *trap, cl_command_queue queue);
+void tensor_wait(Tensor *tensor, Trap *trap);
+/* `event` may be NULL. */
+void tensor_set_pending(Tensor *tensor, cl_event event);
 
 /* Unless `wait` is set, `mapped` may be used only once the queue has finished. */
 void tensor_map(Tensor *tensor, Trap *trap, cl_command_queue queue, Access access, bool wait);

@@ -45,7 +45,7 @@ static int make_folder(void **state __attribute__((unused)))
 {
     host_read(&arena.host, FUSECL_OPTIONS(fusecl_host, .log = note_warning), NULL);
     const char *base = getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp";
-    cache = (Cache){mkdtemp(arena_printf(&arena, "%s/fusecl-test-XXXXXX", base)), 1 << 30};
+    cache = (Cache){.folder = mkdtemp(arena_printf(&arena, "%s/fusecl-test-XXXXXX", base)), .limit = 1 << 30};
     return !cache.folder;
 }
 
@@ -134,7 +134,7 @@ TEST(the_least_recently_used_entries_go_and_other_files_stay)
 TEST(a_folder_that_cannot_be_written_gives_a_warning)
 {
     backdate(in_folder("file"), 1);
-    Cache blocked = {in_folder("file/folder"), cache.limit};
+    Cache blocked = {.folder = in_folder("file/folder"), .limit = cache.limit};
     cache_write(&blocked, &arena, (CacheKey){0}, "", 1);
     assert_contains(warning, "file/folder: Not a directory");
 }
@@ -160,14 +160,18 @@ static cl_program refuse_binary(cl_context context, cl_uint count, const cl_devi
     return NULL;
 }
 
-static fusecl_device *open_cached(void)
+static fusecl_device *open_with(const fusecl_device_options *options)
 {
     fusecl_device *device;
-    assert_ok(fusecl_device_open(FUSECL_OPTIONS(fusecl_device_options, .cache_folder = cache.folder), &device,
-                                 &error));
+    assert_ok(fusecl_device_open(options, &device, &error));
     real_create = device->cl->CreateProgramWithSource;
     ((Driver *)device->cl)->CreateProgramWithSource = count_source;
     return device;
+}
+
+static fusecl_device *open_cached(void)
+{
+    return open_with(FUSECL_OPTIONS(fusecl_device_options, .cache_folder = cache.folder));
 }
 
 static bool run_compiles(fusecl_device *device, const char *op)
@@ -224,6 +228,48 @@ TEST(a_program_is_saved_after_its_first_run_unless_that_is_slow)
     }
 }
 
+/* ---- The application's store ---- */
+
+typedef struct Shelf {
+    char key[40];
+    char *data;
+    size_t size;
+} Shelf;
+
+static size_t shelf_get(void *user, const char *key, void *data, size_t capacity)
+{
+    const Shelf *shelf = user;
+    size_t size = strcmp(key, shelf->key) ? 0 : shelf->size;
+    if (size && size <= capacity)
+        memcpy(data, shelf->data, size);
+    return size;
+}
+
+static void shelf_put(void *user, const char *key, const void *data, size_t size)
+{
+    Shelf *shelf = user;
+    assert_int_equal(snprintf(shelf->key, sizeof shelf->key, "%s", key), 32);
+    shelf->data = COPY_ARRAY(&arena, char, data, shelf->size = size);
+}
+
+TEST(an_application_can_keep_the_entries_itself)
+{
+    Shelf shelf = {0};
+    fusecl_device_options *options = FUSECL_OPTIONS(fusecl_device_options, .cache_get = shelf_get,
+                                                    .cache_put = shelf_put, .cache_user = &shelf);
+    assert_true(compiles(open_with(options), "Neg"));
+    assert_false(compiles(open_with(options), "Neg"));
+    shelf.data[shelf.size / 2] ^= 1;
+    assert_true(compiles(open_with(options), "Neg"));
+    shelf.size = 3;
+    assert_true(compiles(open_with(options), "Neg"));
+    assert_false(compiles(open_with(options), "Neg"));
+
+    fusecl_device *device;
+    options->cache_put = NULL;
+    assert_fails(fusecl_device_open(options, &device, &error), FUSECL_INVALID_ARGUMENT, "both cache_get and");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -239,6 +285,8 @@ int main(void)
                                         remove_folder),
         cmocka_unit_test_setup_teardown(a_program_is_saved_after_its_first_run_unless_that_is_slow,
                                         make_folder, remove_folder),
+        cmocka_unit_test_setup_teardown(an_application_can_keep_the_entries_itself, make_folder,
+                                        remove_folder),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
