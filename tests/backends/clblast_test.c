@@ -1,5 +1,6 @@
 /* CLBlast takes many seconds to compile each routine, precision and set of parameters. So the tests share
- * one device, whose indirect path starts at 64 cubed, as on a phone. */
+ * one device, whose indirect path starts at 64 cubed, as on a phone. Unless they run in full, its kernels
+ * also get the smallest tiles, which compile several times as fast. */
 #include "runtime/device.h"
 #include "support/session.h"
 
@@ -9,20 +10,31 @@
 
 static fusecl_device *device;
 
-static void start_indirect_path_at(size_t size)
+/* `parameters` are written "NAME=1 OTHER=2". */
+static void override(const char *kernel, CLBlastPrecision precision, const char *parameters)
 {
-    const char *name = "XGEMM_MIN_INDIRECT_SIZE";
-    const CLBlastPrecision precisions[] = {CLBlastPrecisionHalf, CLBlastPrecisionSingle,
-                                           CLBlastPrecisionDouble};
-    for (int i = 0; i < COUNT_OF(precisions); i++)
-        assert_false(
-            CLBlastOverrideParameters(device->hardware.id, "GemmRoutine", precisions[i], 1, &name, &size));
+    char text[200], *rest = strcpy(text, parameters);
+    const char *names[20];
+    size_t values[20], count = 0;
+    while ((names[count] = strtok_r(NULL, " =", &rest)))
+        values[count++] = strtoul(strtok_r(NULL, " =", &rest), NULL, 10);
+    assert_false(CLBlastOverrideParameters(device->hardware.id, kernel, precision, count, names, values));
 }
 
 static int open_device(void **state __attribute__((unused)))
 {
     assert_ok(fusecl_device_open(NULL, &device, &error));
-    start_indirect_path_at(64);
+    const CLBlastPrecision precisions[] = {CLBlastPrecisionHalf, CLBlastPrecisionSingle,
+                                           CLBlastPrecisionDouble};
+    for (int i = 0; i < COUNT_OF(precisions); i++)
+        override("GemmRoutine", precisions[i], "XGEMM_MIN_INDIRECT_SIZE=64");
+    if (test_is_full())
+        return 0;
+    override("XgemmDirect", CLBlastPrecisionSingle,
+             "WGD=2 KWID=1 MDIMAD=2 MDIMCD=2 NDIMBD=2 NDIMCD=2 PADA=0 PADB=0 VWMD=1 VWND=1");
+    override("Xgemm", CLBlastPrecisionSingle,
+             "GEMMK=0 KREG=1 KWG=2 KWI=1 MDIMA=2 MDIMC=2 MWG=2 NDIMB=2 NDIMC=2 NWG=2 SA=0 SB=0 STRM=0 STRN=0 "
+             "VWM=1 VWN=1");
     return 0;
 }
 
