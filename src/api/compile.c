@@ -14,7 +14,7 @@ static int64_t count_flops(const Launch *launch)
         for (int i = 0; i < launch->groups.at[g]->members.count; i++) {
             const Prim *node = launch->groups.at[g]->members.at[i];
             int each = node->kind == PRIM_CONTRACT ? 2 : node->kind == PRIM_MAP || node->kind == PRIM_REDUCE;
-            if (each)
+            if (each && !node->transform)
                 flops = saturating_add(flops, saturating_mul(each, shape_count(&node->inputs[0]->shape)));
         }
     return flops;
@@ -23,10 +23,13 @@ static int64_t count_flops(const Launch *launch)
 Plan *compile_graph(Ir *ir, const Target *target, const Tuner *tuner)
 {
     Plan *plan = NEW(ir->arena, Plan);
+    Schedule schedule = schedule_for(target);
     ir = fold_graph(ir);
+    if (schedule.winograd && !ir->unfused)
+        ir = winograd_graph(ir, &schedule);
     schedule_contractions(ir, target, tuner);
     ir = pack_operands(ir);
-    Schedule schedule = schedule_for(target);
+
     Launches launches = fuse_graph(ir, choose_layouts(ir), target, &schedule, plan);
     for (int i = 0; i < launches.count; i++) {
         for (int g = 0; launches.at[i].blocks && g < launches.at[i].groups.count; g++)

@@ -8,7 +8,7 @@
 static const char *word_for(const Prim *node)
 {
     switch (node->kind) {
-    case PRIM_CONTRACT: return "product";
+    case PRIM_CONTRACT: return node->transform ? "transform" : "product";
     case PRIM_REDUCE:
         return node->op == OP_ADD   ? "sum"
                : node->op == OP_MUL ? "prod"
@@ -55,7 +55,8 @@ static Emitter emit_groups(Emitter e, Arena *scratch, const Launch *launch, Type
         open_blocks(&e, launch->blocks);
     for (int i = 0; i < launch->groups.count; i++) {
         begin_group(&e, launch->groups.at[i]);
-        (e.group->contraction ? emit_contraction : emit_pointwise)(&e);
+        const Prim *anchor = e.group->contraction;
+        (!anchor ? emit_pointwise : anchor->transform ? emit_transform : emit_contraction)(&e);
         close_blocks(e.k, e.k->root);
     }
     return e;

@@ -72,5 +72,6 @@ void collect_writes(Emitter *e, const Index *position, Writes *writes);
 Inst *emit_reduction(Emitter *e, const Prim *node, const Index *index);
 void emit_pointwise(Emitter *e);
 void emit_contraction(Emitter *e);
+void emit_transform(Emitter *e);
 
 #endif

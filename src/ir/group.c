@@ -2,6 +2,10 @@
 
 Expr tile_lane_position(Exprs *x, Expr extent, int lanes, Expr vector, Expr lane)
 {
+    Expr count = expr_div(x, extent, expr_int(x, lanes));
+    if (expr_scale(x, count, lanes) ==
+        extent) /* in this form, the simplifier sees that vectors are aligned */
+        return expr_add(x, expr_scale(x, expr_min(x, vector, expr_offset(x, count, -1)), lanes), lane);
     return expr_add(x, expr_min(x, expr_scale(x, vector, lanes), expr_offset(x, extent, -lanes)), lane);
 }
 

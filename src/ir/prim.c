@@ -136,20 +136,44 @@ Prim *ir_reduce(Ir *ir, Op op, Prim *a, unsigned axes)
             .kind = PRIM_REDUCE, .type = a->type, .shape = kept, .inputs = &a, .input_count = 1, .op = op});
 }
 
-Prim *ir_contract(Ir *ir, Prim *a, Prim *b, int summed)
+static Prim *contract(Ir *ir, Prim *a, Prim *b, int summed, const Transform *transform, int axis)
 {
     check_same_type(ir, a, b);
     check_accepts(ir, OP_MUL, a);
     Shape space = ir_broadcast_shapes(ir, &a->shape, &b->shape), result = {.rank = space.rank - summed};
-    for (int axis = 0; axis < result.rank; axis++)
-        result.dims[axis] = space.dims[axis];
+    for (int kept = 0; kept < result.rank; kept++)
+        result.dims[kept] = space.dims[kept];
     if (!shape_count(&space))
         return ir_fill(ir, a->type, &result, scalar_of(a->type, 0));
     Prim *operands[] = {ir_broadcast(ir, a, &space), ir_broadcast(ir, b, &space)};
-    return ir_intern(
-        ir,
-        (Prim){
-            .kind = PRIM_CONTRACT, .type = a->type, .shape = result, .inputs = operands, .input_count = 2});
+    return ir_intern(ir, (Prim){.kind = PRIM_CONTRACT,
+                                .type = a->type,
+                                .shape = result,
+                                .inputs = operands,
+                                .input_count = 2,
+                                .transform = transform,
+                                .number = axis});
+}
+
+Prim *ir_contract(Ir *ir, Prim *a, Prim *b, int summed)
+{
+    return contract(ir, a, b, summed, NULL, 0);
+}
+
+Prim *ir_transform(Ir *ir, Prim *a, const Transform *transform, int axis)
+{
+    Exprs *x = ir->exprs;
+    int side = transform->outputs * transform->inputs, last = a->shape.rank - 1;
+    float *products = NEW_ARRAY(ir->arena, float, (int64_t)side *side);
+    for (int i = 0; i < side * side; i++)
+        products[i] = transform->matrix[i / side] * transform->matrix[i % side];
+    Shape table = shape_of(
+        x, 4, (int64_t[]){transform->outputs, transform->inputs, transform->outputs, transform->inputs});
+    Index own = ir_coordinates(x, &a->shape);
+    View view = {.index = {{expr_mod(x, own.at[axis], table.dims[0]), own.at[last - 1],
+                            expr_mod(x, own.at[axis + 1], table.dims[0]), own.at[last]}}};
+    return contract(ir, a, ir_view(ir, ir_constant(ir, FUSECL_FLOAT32, &table, products), &a->shape, &view),
+                    2, transform, axis);
 }
 
 Prim *ir_stored(Ir *ir, Prim *a)

@@ -25,6 +25,7 @@ typedef struct Schedule {
     int64_t min_items; /* unless that would leave fewer work-items than this */
     int cores;
     int64_t cache_bytes; /* the local memory that a chain may use; with none, there are no chains */
+    bool winograd;
     bool prefetch;       /* fetch the next tile's weights while working on this one's */
     bool direct_access;  /* move vectors through pointers, not by vloadN and vstoreN */
     bool wide_registers; /* ask the compiler not to split vectors */

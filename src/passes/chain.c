@@ -76,10 +76,17 @@ static Expr without_clamp(Exprs *x, Expr coordinate, Expr extent)
     return expr_clamp(x, inner, extent) == coordinate ? inner : coordinate;
 }
 
-/* `writer` makes a tensor at `written`, and a group with this frame and reach reads it at `read`. */
-static Reach follow(Fusion *f, Reach reach, const Shape *frame, const Index *read, const Group *writer,
+static Reach reach_through(Fusion *f, int axis, Span span)
+{
+    return (Reach){axis, COPY_ARRAY(f->arena, Span, &span, 1)};
+}
+
+/* `writer` makes a tensor at `written`, and a group with this reach reads it at `read`. */
+static Reach follow(Fusion *f, Reach reach, const Group *reader, const Index *read, const Group *writer,
                     const Index *written)
 {
+    const Shape *frame = group_frame(reader);
+    const Transform *transform = reader->contraction ? reader->contraction->transform : NULL;
     for (int d = 0; reach.axis >= 0 && d < MAX_RANK && read->at[d]; d++) {
         int axis = free_axis(writer, written->at[d]);
         if (axis < 0 || !(read->at[d]->vars & var_bit(reach.axis)))
@@ -88,12 +95,14 @@ static Reach follow(Fusion *f, Reach reach, const Shape *frame, const Index *rea
              own = expr_var(f->x, reach.axis, frame->dims[reach.axis]);
         if (read->at[d] == own && extent == frame->dims[reach.axis])
             return (Reach){axis, reach.span};
+        if (transform && transform_axes(reader->contraction) >> reach.axis & 1 &&
+            read->at[d] == expr_div(f->x, own, expr_int(f->x, transform->outputs)))
+            return reach_through(f, axis, (Span){reach.span, 1, 0, 0, extent, transform->outputs});
         Expr coordinate = without_clamp(f->x, read->at[d], extent);
         int64_t stride = expr_stride(f->x, coordinate, reach.axis);
         Expr rest = expr_sub(f->x, coordinate, expr_scale(f->x, own, stride));
         if (stride > 0 && !(rest->vars & own->vars) && !coordinate->symbolic && !extent->symbolic)
-            return (Reach){axis, COPY_ARRAY(f->arena, Span,
-                                            &((Span){reach.span, stride, rest->lo, rest->hi, extent}), 1)};
+            return reach_through(f, axis, (Span){reach.span, stride, rest->lo, rest->hi, extent, 1});
     }
     return WHOLE;
 }
@@ -106,8 +115,7 @@ static void add_need(Fusion *f, Stage *stage, const Index *written, const Stage 
     Index read = load_in_frame(f->x, reader->group, load);
     for (int axis = 0; axis < MAX_RANK; axis++) {
         Reach need =
-            written ? follow(f, reader->reach[axis], group_frame(reader->group), &read, stage->group, written)
-                    : WHOLE;
+            written ? follow(f, reader->reach[axis], reader->group, &read, stage->group, written) : WHOLE;
         Reach *reach = &stage->reach[axis];
         *reach = first || (reach->axis == need.axis && reach->span == need.span) ? need : WHOLE;
     }
@@ -190,6 +198,8 @@ static Range widen(Exprs *x, Range block, const Span *span)
     if (!span)
         return block;
     Range reader = widen(x, block, span->within);
+    reader.start = expr_div(x, reader.start, expr_int(x, span->divisor));
+    reader.size = expr_div(x, reader.size, expr_int(x, span->divisor));
     return fit(
         x, expr_offset(x, expr_scale(x, reader.start, span->stride), span->lo),
         expr_offset(x, expr_scale(x, reader.size, span->stride), span->hi - span->lo + 1 - span->stride),

@@ -12,6 +12,7 @@ typedef struct Span {
     const struct Span *within; /* NULL for the last stage's own block */
     int64_t stride, lo, hi;
     Expr extent;
+    int divisor; /* that range is first counted in squares of this side, for a transform */
 } Span;
 
 /* What a stage must compute for one block on one axis of the last stage. */

@@ -6,9 +6,7 @@
 
 #include <math.h>
 enum {
-    FAR_BYTES = 5,       /* that a core moves in a cycle, from or to memory */
-    NEAR_BYTES = 48,     /* and from its own cache */
-    LAUNCH = 50000,      /* the cycles that it takes to start the cores, and to wait for the last */
+
     MAX_BLOCKS = 64,     /* along one axis */
     MAX_FREE_BLOCK = 32, /* along a free dimension, whose last block may nearly repeat the one before */
 };
@@ -24,7 +22,9 @@ static double compute_cycles(const Group *group, const Schedule *schedule)
     double operations = 0;
     for (int i = 0; i < group->members.count; i++) {
         const Prim *node = group->members.at[i];
-        if (node->kind == PRIM_CONTRACT)
+        if (node->transform)
+            operations += shape_typical(&node->shape) * 2 * node->transform->inputs;
+        else if (node->kind == PRIM_CONTRACT)
             operations += shape_typical(&node->inputs[0]->shape) * schedule->lanes / node->tile->lanes;
         else if (node->kind == PRIM_MAP || node->kind == PRIM_REDUCE)
             operations += shape_typical(&node->inputs[0]->shape) * (1 + op_info(node->op)->cost);
@@ -62,19 +62,22 @@ double cycles_apart(const Group *group, const Schedule *schedule)
 
 static int64_t span_size(const Span *span, int64_t block)
 {
-    return span ? min64(span->stride * (span_size(span->within, block) - 1) + span->hi - span->lo + 1,
+    return span ? min64(span->stride * (span_size(span->within, block) / span->divisor - 1) + span->hi -
+                            span->lo + 1,
                         span->extent->value)
                 : block;
 }
 
-/* Lanes need whole tiles, since the weights are packed in tiles. */
+/* Lanes need whole tiles, since the weights are packed in tiles, and a transform needs whole squares. */
 static bool may_divide(const Group *group, const Reach *reach, int64_t size)
 {
     const Tile *tile = group->tile;
+    if (!tile || !((transform_axes(group->contraction) >> reach->axis & 1) || tile->lane_axis == reach->axis))
+        return true;
     Expr extent = group_frame(group)->dims[reach->axis];
-    return !tile || tile->lane_axis != reach->axis ||
-           (!reach->span && !extent->symbolic && size % (tile->lanes * tile->vectors) == 0 &&
-            extent->value % size == 0);
+    int unit =
+        tile->lane_axis == reach->axis ? tile->lanes * tile->vectors : group->contraction->transform->outputs;
+    return !reach->span && !extent->symbolic && size % unit == 0 && extent->value % size == 0;
 }
 
 /* The part of a stage that one block computes. */
@@ -103,7 +106,7 @@ static Share share_of(const Stage *stage, const Cut *cut, const Shape *last)
         if (reach->axis < 0)
             continue;
         int64_t size = span_size(reach->span, axis == cut->axis ? cut->size : 1);
-        share.possible &= may_divide(stage->group, reach, size);
+        share.possible &= size > 0 && may_divide(stage->group, reach, size);
         share.fixed |= 1u << reach->axis;
         share.whole *= share.of_axis[reach->axis] =
             (double)size / (double)expr_typical(frame->dims[reach->axis]);

@@ -89,11 +89,11 @@ static Prim *split_long_row(Ir *ir, const Prim *node, Prim *row)
                   ir_reduce(ir, node->op, rest, 1u << axis), NULL);
 }
 
-static Prim *fold(Ir *ir, const Prim *node, Prim *const *inputs, const int *readers)
+static Prim *fold(Ir *ir, const Prim *node, Prim *const *inputs, const Rewrite *rewrite)
 {
     if (is_map(node, OP_MUL) && node->type == FUSECL_FLOAT32 && inputs[1]->varies && !node->fixed &&
         core_of(ir, inputs[1])->held_bytes < prim_bytes(node) && is_finite_constant(inputs[1]))
-        return scale_product(ir, node->inputs[0], inputs[0], inputs[1], readers);
+        return scale_product(ir, node->inputs[0], inputs[0], inputs[1], rewrite->readers);
     if (node->kind == PRIM_CONTRACT)
         return product_as_reduction(ir, node, inputs);
     return node->kind == PRIM_REDUCE ? split_long_row(ir, node, inputs[0]) : NULL;
@@ -101,5 +101,5 @@ static Prim *fold(Ir *ir, const Prim *node, Prim *const *inputs, const int *read
 
 Ir *fold_graph(const Ir *ir)
 {
-    return rewrite_graph(ir, fold);
+    return rewrite_graph(ir, fold, NULL);
 }

@@ -130,6 +130,17 @@ static void add_origins(Fusion *f, Step *step, Table *seen, const Prim *node)
     }
 }
 
+/* Equal products share the views that make their operands, which then bear the name of the first. */
+static const Prim *past_operand_views(const Group *group, const Prim *member)
+{
+    const Prim *product = group->contraction, *node = member;
+    bool is_operand =
+        product && prim_is_view(member) && (member == product->inputs[0] || member == product->inputs[1]);
+    while (is_operand && node && node->origin == member->origin)
+        node = node->absorbed;
+    return node;
+}
+
 static int by_index(const void *a, const void *b)
 {
     size_t i = (*(const Origin *const *)a)->index, j = (*(const Origin *const *)b)->index;
@@ -145,7 +156,8 @@ static void describe_kernel(Fusion *f, Launch *launch)
         const Cluster *cluster = cluster_of(launch->groups.at[g]);
         for (int i = 0; i < cluster->group.members.count; i++)
             if (!prim_is_literal(cluster->group.members.at[i], NULL))
-                add_origins(f, launch->step, &seen, cluster->group.members.at[i]);
+                add_origins(f, launch->step, &seen,
+                            past_operand_views(&cluster->group, cluster->group.members.at[i]));
         for (int i = 0; i < cluster->trails.count; i++)
             for (const Trail *trail = cluster->trails.at[i]; trail; trail = trail->next)
                 add_origins(f, launch->step, &seen, trail->node);

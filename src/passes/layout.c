@@ -32,11 +32,12 @@ static bool worth_packing(Exprs *x, const Prim *node, const Prim *operand)
            shape_typical(&node->inputs[1]->shape) >= MIN_REUSE * shape_typical(&operand->shape);
 }
 
-static Prim *pack(Ir *ir, const Prim *node, Prim *const *inputs, const int *readers)
+static Prim *pack(Ir *ir, const Prim *node, Prim *const *inputs, const Rewrite *rewrite)
 {
-    (void)readers;
+    (void)rewrite;
     Exprs *x = ir->exprs;
-    if (node->kind != PRIM_CONTRACT || node->tile->lane_axis < 0 || inputs[1]->shape.rank == MAX_RANK)
+    if (node->kind != PRIM_CONTRACT || node->transform || node->tile->lane_axis < 0 ||
+        inputs[1]->shape.rank == MAX_RANK)
         return NULL;
     Prim *operand = ir_narrow(ir, inputs[1], inputs[1]->varies);
     bool decoded = is_decoded_weight(operand) && !shape_volume(x, &operand->shape)->symbolic;
@@ -75,7 +76,7 @@ static Prim *pack(Ir *ir, const Prim *node, Prim *const *inputs, const int *read
 
 Ir *pack_operands(const Ir *ir)
 {
-    return rewrite_graph(ir, pack);
+    return rewrite_graph(ir, pack, NULL);
 }
 
 static int inherited_axis(Exprs *x, const Prim *node, const int *minor)

@@ -8,13 +8,27 @@
  */
 enum { MAX_ROW = 1 << 16 };
 
+/* A CPU, as the cost models see it. */
+enum {
+    FAR_BYTES = 5,   /* that a core moves in a cycle, from or to memory */
+    NEAR_BYTES = 48, /* and from its own cache */
+    LAUNCH = 50000,  /* the cycles that it takes to start the cores, and to wait for the last */
+};
+
+typedef struct Rewrite {
+    const int *readers; /* the uses of each old node */
+    const Schedule *schedule;
+} Rewrite;
+
 /* A copy of what the outputs need. `rule` is shown each node with its new inputs, and may return a node of
- * the new graph to stand for it, or NULL to keep it. `readers` counts the uses of each old node. */
-typedef Prim *Rule(Ir *ir, const Prim *node, Prim *const *inputs, const int *readers);
-Ir *rewrite_graph(const Ir *ir, Rule *rule);
+ * the new graph to stand for it, or NULL to keep it. */
+typedef Prim *Rule(Ir *ir, const Prim *node, Prim *const *inputs, const Rewrite *rewrite);
+Ir *rewrite_graph(const Ir *ir, Rule *rule, const Schedule *schedule);
 
 /* Folds constant factors, such as a batch norm's, into weights, and recasts sums that would run badly. */
 Ir *fold_graph(const Ir *ir);
+/* Turns 3 x 3 convolutions into Winograd's form, where that pays. */
+Ir *winograd_graph(const Ir *ir, const Schedule *schedule);
 /* Rearranges the second operand of each contraction into the order in which its tile reads it. */
 Ir *pack_operands(const Ir *ir);
 /* Whether this is, or is a view of, a constant that maps make from narrower ones. */

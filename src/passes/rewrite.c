@@ -1,6 +1,6 @@
 #include "passes/passes.h"
 
-Ir *rewrite_graph(const Ir *ir, Rule *rule)
+Ir *rewrite_graph(const Ir *ir, Rule *rule, const Schedule *schedule)
 {
     Ir *copy = ir_create(ir->arena, ir->exprs);
     copy->unfused = ir->unfused;
@@ -21,7 +21,7 @@ Ir *rewrite_graph(const Ir *ir, Rule *rule)
         for (int i = 0; i < node->input_count; i++)
             inputs[i] = images[node->inputs[i]->id];
         copy->origin = node->origin;
-        images[id] = rule(copy, node, inputs, readers);
+        images[id] = rule(copy, node, inputs, &(Rewrite){readers, schedule});
         if (!images[id])
             images[id] = ir_rebuild(copy, node, inputs);
     }

@@ -40,6 +40,7 @@ Schedule schedule_for(const Target *target)
                       .min_items = 16 * (int64_t)target->compute_units,
                       .cores = (int)max64(target->compute_units, 1),
                       .cache_bytes = min64(target->local_bytes * 3 / 4, 1 << 20),
+                      .winograd = true,
                       .prefetch = true,
                       .direct_access = true,
                       .wide_registers = lanes == 16};
@@ -221,13 +222,24 @@ static Tile choose_tile(Arena *arena, const Prim *node, const Target *target, co
     return tile;
 }
 
+/* Vectors run along the channels, which a convolution and its transforms have third from last, and weights
+ * last. */
+static Tile transform_tile(const Prim *node, const Target *target)
+{
+    Schedule schedule = schedule_for(target);
+    int axis = node->shape.rank - (node->known ? 1 : 3);
+    return (Tile){
+        .lane_axis = axis, .lanes = schedule_lanes(&schedule, node->shape.dims[axis]), .vectors = 1};
+}
+
 void schedule_contractions(Ir *ir, const Target *target, const Tuner *tuner)
 {
     for (int id = 0; id < ir->nodes.count; id++) {
         Prim *node = ir->nodes.at[id];
         if (node->kind == PRIM_CONTRACT) {
             Arena *scratch = arena_child(ir->arena);
-            Tile tile = choose_tile(scratch, node, target, tuner);
+            Tile tile =
+                node->transform ? transform_tile(node, target) : choose_tile(scratch, node, target, tuner);
             arena_free(scratch);
             node->tile = COPY_ARRAY(ir->arena, Tile, &tile, 1);
         }
@@ -244,6 +256,8 @@ static double part_read(const Prim *operand, const Group *group)
 void schedule_block(Arena *arena, Group *group, const Target *target)
 {
     const Prim *node = group->contraction;
+    if (node->transform)
+        return;
     Tile tile = *group->tile, *best = COPY_ARRAY(arena, Tile, &tile, 1);
     tile.lanes_outside = part_read(node->inputs[1], group) > part_read(node->inputs[0], group);
     double least = INFINITY;
