@@ -5,6 +5,7 @@ python tests/conformance/trained_models.py [minilm] [vit] [detr] [whisper] [gpt2
 """
 
 import argparse
+import os
 import pathlib
 import subprocess
 import sys
@@ -19,7 +20,7 @@ import skimage.data
 import torch
 import transformers
 
-FUSECL, FOLDER = "build/fusecl", pathlib.Path("build/trained_models")
+FUSECL, FOLDER = os.environ.get("FUSECL", "build/fusecl"), pathlib.Path("build/trained_models")
 TEXT = "The old lighthouse keeper climbed the stairs, and from the top he saw a"
 
 Arrays = list[np.ndarray]
