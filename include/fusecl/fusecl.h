@@ -185,6 +185,19 @@ FUSECL_API const fusecl_value_info *fusecl_model_input(const fusecl_model *model
 FUSECL_API const fusecl_value_info *fusecl_model_output(const fusecl_model *model, size_t index);
 FUSECL_API void fusecl_model_release(fusecl_model *model);
 
+typedef struct fusecl_operator_info {
+    const char *op, *domain; /* the domain is "" for ONNX's own */
+    int opset;
+    size_t count;            /* of nodes */
+    const char *unsupported; /* NULL, or why they cannot run without a backend that defines them */
+} fusecl_operator_info;
+
+/* Calls `visit` for each operator that the outputs depend on; `info` lasts for that call. */
+FUSECL_API fusecl_status fusecl_model_list_operators(const fusecl_model *model,
+                                                     void (*visit)(void *user,
+                                                                   const fusecl_operator_info *info),
+                                                     void *user, fusecl_error *error);
+
 /* ---- Tensors: dense, row-major, in the device's memory ---- */
 
 typedef struct fusecl_tensor_info {

@@ -22,12 +22,23 @@ typedef struct Strings {
 
 typedef enum Matmul { MATMUL_AUTO, MATMUL_CLBLAST, MATMUL_GENERATED } Matmul;
 
+typedef enum Normalize {
+    NORMALIZE_AUTO,
+    NORMALIZE_NONE,
+    NORMALIZE_UNIT,
+    NORMALIZE_SIGNED,
+    NORMALIZE_IMAGENET
+} Normalize;
+
 typedef struct Options {
     void (*command)(const struct Options *options);
     const char *model, *device, *output_folder, *cache, *trace;
     Strings inputs, shapes;
     fusecl_session_options session;
     Matmul matmul;
+    Normalize normalize;
+    const char *labels;
+    int top;
     int runs;
     bool protobuf, json, source, dot, no_cache, profile;
 } Options;
@@ -40,6 +51,7 @@ bool shape_parse(const char *text, Shape *shape);
 /* ---- The commands, a file each ---- */
 
 void command_devices(const Options *options);
+void command_info(const Options *options);
 void command_run(const Options *options);
 void command_plan(const Options *options);
 void command_bench(const Options *options);
@@ -66,20 +78,61 @@ void job_close(Job *job);
 /* ---- inputs.c ---- */
 
 void inputs_read(Job *job);
+/* From --shape, or else as the model declares it, with -1 for a free dimension or an unknown rank. */
+Shape inputs_shape(const Job *job, size_t index);
 /* These deal with the missing inputs: one refuses to go on, the other fills them with random values. */
 void inputs_require(const Job *job);
 void inputs_draw(Job *job);
 
 /* ---- tensor_file.c and npy.c ---- */
 
-/* Reads .npy or TensorProto, by the file's content. */
-fusecl_tensor *tensor_load(fusecl_device *device, const char *path);
+/* For the caller to free. A NUL follows the bytes. */
+uint8_t *read_file(const char *path, size_t *size);
+/* Reads .npy, TensorProto or an image, by the file's content, for the input at `index`. */
+fusecl_tensor *tensor_load(const Job *job, size_t index, const char *path);
 void tensor_save(fusecl_tensor *tensor, const char *name, const char *path, bool protobuf);
 
 bool npy_matches(const uint8_t *bytes, size_t size);
 fusecl_tensor *npy_decode(fusecl_device *device, const char *path, const uint8_t *bytes, size_t size);
 bool npy_has_type(fusecl_type type);
 void npy_write_header(FILE *file, const fusecl_tensor_info *info);
+
+/* ---- image.c and image_tensor.c ---- */
+
+typedef struct ImageAxis {
+    int64_t size, stride;
+} ImageAxis;
+
+typedef struct Image {
+    uint8_t *pixels;       /* for the caller to free */
+    const uint8_t *origin; /* the top left one */
+    int channels;          /* grey, grey and alpha, RGB or RGBA */
+    ImageAxis x, y;
+} Image;
+
+bool image_matches(const uint8_t *bytes, size_t size);
+Image image_decode(const char *path, const uint8_t *bytes, size_t size);
+/* Scales it to cover that size, and keeps the middle. The result, for the caller to free, has rows of pixels
+ * of 1, 3 or 4 channels, from 0 to 255. */
+float *image_resize(const Image *image, int64_t height, int64_t width, int channels);
+fusecl_tensor *image_tensor(const Job *job, size_t index, const char *path, const Image *image);
+
+/* ---- run.c and classes.c ---- */
+
+bool element_is_readable(fusecl_type type);
+/* A long double holds any int64 exactly, on 64-bit hosts. */
+long double element_value(fusecl_type type, const void *data, size_t index);
+
+typedef struct Labels {
+    const char *path; /* NULL for none */
+    char *text, **at;
+    size_t count;
+} Labels;
+
+Labels labels_read(const char *path);
+void labels_free(Labels *labels);
+/* Prints them, unless there is a JSON array to add them to. */
+void classes_report(const Job *job, const Labels *labels, cJSON *rows);
 
 /* ---- plan.c, plan_json.c and plan_dot.c ---- */
 
@@ -101,6 +154,12 @@ Profile profile_take(Job *job);
 void profile_print(const Profile *profile);
 void profile_add_json(const Profile *profile, cJSON *json);
 void profile_write_trace(const Profile *profile, const char *path);
+
+/* ---- progress.c ---- */
+
+/* A session's progress callback. It shows nothing unless standard error is a terminal. */
+bool progress_show(void *user, double done);
+void progress_clear(void);
 
 /* ---- util.c ---- */
 

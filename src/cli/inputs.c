@@ -43,7 +43,7 @@ static void read_named(Job *job, const char *argument)
     if (path && job->inputs[index])
         die("the input '%s' is given twice", fusecl_model_input(job->model, index)->name);
     if (path)
-        job->inputs[index] = tensor_load(job->device, path);
+        job->inputs[index] = tensor_load(job, index, path);
     else if (strchr(argument, '=') && access(argument, F_OK))
         die_of_unknown_name(job, argument);
 }
@@ -57,7 +57,7 @@ static void read_unnamed(Job *job, const char *path)
         index++;
     if (index == job->input_count)
         die("%s: there are more files than %s has inputs", path, job->options->model);
-    job->inputs[index] = tensor_load(job->device, path);
+    job->inputs[index] = tensor_load(job, index, path);
 }
 
 /* Returns the index of the input that a --shape argument is for. */
@@ -68,6 +68,19 @@ static size_t read_shape(const Job *job, const char *argument, Shape *shape)
     if (!dims || !shape_parse(dims, shape))
         die_of_unknown_name(job, argument);
     return index;
+}
+
+Shape inputs_shape(const Job *job, size_t index)
+{
+    Shape shape;
+    for (int i = job->options->shapes.count - 1; i >= 0; i--)
+        if (read_shape(job, job->options->shapes.at[i], &shape) == index)
+            return shape;
+    const fusecl_value_info *input = fusecl_model_input(job->model, index);
+    shape.rank = input->rank;
+    for (int axis = 0; axis < input->rank; axis++)
+        shape.dims[axis] = input->dims[axis];
+    return shape;
 }
 
 void inputs_read(Job *job)

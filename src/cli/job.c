@@ -10,6 +10,7 @@ static void print_warning(void *user, fusecl_log_level level, const char *messag
     (void)user;
     if (level != FUSECL_LOG_WARNING)
         return;
+    progress_clear();
     fputs("fusecl: warning: ", stderr);
     text_print(stderr, message);
     fputc('\n', stderr);
@@ -54,6 +55,7 @@ Job job_open(const Options *options)
     const fusecl_host *host = FUSECL_OPTIONS(fusecl_host, .log = print_warning);
     const fusecl_backend *backend = choose_backend(options->matmul);
     fusecl_session_options session = options->session;
+    session.progress = progress_show;
     session.backends = &backend;
     session.backend_count = backend != NULL;
 

@@ -7,8 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { DEVICES = 1, RUN = 2, PLAN = 4, BENCH = 8, MODEL_COMMANDS = RUN | PLAN | BENCH };
-enum { DEFAULT_RUNS = 20, MAX_RUNS = 10000000 };
+enum { DEVICES = 1, RUN = 2, PLAN = 4, BENCH = 8, INFO = 64, MODEL_COMMANDS = RUN | PLAN | BENCH };
+enum { DEFAULT_RUNS = 20, DEFAULT_TOP = 5, MAX_COUNT = 10000000 };
 
 typedef struct Command {
     const char *name;
@@ -19,7 +19,10 @@ typedef struct Command {
 
 static const Command COMMANDS[] = {
     {"devices", DEVICES, command_devices, "List the OpenCL devices", ""},
-    {"run", RUN, command_run, "Run a model on input files", " model.onnx -i image.npy -o results"},
+    {"info", INFO, command_info, "Show a model's inputs, outputs and operators, without a device",
+     " model.onnx"},
+    {"run", RUN, command_run, "Run a model on arrays or photographs",
+     " model.onnx -i photo.jpg --normalize imagenet --top 5 --labels labels.txt"},
     {"plan", PLAN, command_plan, "Show a model's kernels, and why fusion stopped between them",
      " model.onnx --dot | dot -Tsvg > plan.svg"},
     {"bench", BENCH, command_bench, "Time a model", " model.onnx --shape image=8x3x224x224 --runs 100"},
@@ -29,6 +32,9 @@ static const Command COMMANDS[] = {
 /* A flag with a short form has that letter as its key. */
 enum {
     FORMAT = 256,
+    NORMALIZE,
+    TOP,
+    LABELS,
     RUNS,
     PROFILE,
     TRACE,
@@ -52,7 +58,11 @@ typedef struct Flag {
 
 static const Flag FLAGS[] = {
     {'i', MODEL_COMMANDS, "input", "[NAME=]FILE",
-     "a .npy or .pb file; without NAME, the next input in order"},
+     "a .npy, .pb, JPEG or PNG file; without NAME, the next input"},
+    {NORMALIZE, MODEL_COMMANDS, "normalize", "NAME",
+     "an image's range: unit (0 to 1), signed, imagenet or none"},
+    {TOP, RUN, "top", "N", "print the N likeliest classes"},
+    {LABELS, RUN, "labels", "FILE", "their names, one to a line"},
     {'o', RUN, "output", "DIR", "write output_0.npy, output_1.npy, ... there"},
     {FORMAT, RUN, "format", "npy|pb", "the format of those files"},
     {RUNS, BENCH, "runs", "N", "how many runs to time (default 20)"},
@@ -60,7 +70,7 @@ static const Flag FLAGS[] = {
     {TRACE, BENCH, "trace", "FILE", "write a run's steps there, for ui.perfetto.dev"},
     {SOURCE, PLAN, "source", NULL, "print the kernels too"},
     {DOT, PLAN, "dot", NULL, "draw the fused groups, for Graphviz"},
-    {JSON, MODEL_COMMANDS, "json", NULL, "print one JSON object"},
+    {JSON, INFO | MODEL_COMMANDS, "json", NULL, "print one JSON object"},
     {DEVICE, MODEL_COMMANDS, "device", "N|NAME", "a number from `fusecl devices`, or part of a name"},
     {SHAPE, MODEL_COMMANDS, "shape", "NAME=1x3x8x8", "the shape of an input with free dimensions"},
     {SCHEDULE, MODEL_COMMANDS, "schedule", "NAME", "auto, cpu, mali, adreno, intel or amd"},
@@ -68,7 +78,7 @@ static const Flag FLAGS[] = {
     {NO_FUSE, MODEL_COMMANDS, "no-fuse", NULL, "one kernel for each operator"},
     {CACHE, MODEL_COMMANDS, "cache", "DIR", "keep compiled kernels there (default ~/.cache/fusecl)"},
     {NO_CACHE, MODEL_COMMANDS, "no-cache", NULL, "neither read nor keep compiled kernels"},
-    {'h', DEVICES | MODEL_COMMANDS, "help", NULL, "show this help"},
+    {'h', DEVICES | INFO | MODEL_COMMANDS, "help", NULL, "show this help"},
 };
 
 enum { FLAG_COUNT = sizeof FLAGS / sizeof *FLAGS };
@@ -97,7 +107,7 @@ static void print_commands(FILE *file)
 static void print_flags(const Command *command)
 {
     printf("usage: fusecl %s%s\n\n%s.\n\n", command->name,
-           command->bit & MODEL_COMMANDS ? " MODEL [OPTION]..." : "", command->summary);
+           command->bit != DEVICES ? " MODEL [OPTION]..." : "", command->summary);
     for (const Flag *flag = FLAGS; flag < FLAGS + FLAG_COUNT; flag++) {
         if (!(flag->commands & command->bit))
             continue;
@@ -145,6 +155,24 @@ static Matmul parse_matmul(const Command *command, const char *name)
     misuse(command, "--matmul is auto, clblast or generated, not '%s'", name);
 }
 
+static Normalize parse_normalize(const Command *command, const char *name)
+{
+    static const char *const NAMES[] = {[NORMALIZE_NONE] = "none", "unit", "signed", "imagenet"};
+    for (Normalize range = NORMALIZE_NONE; range <= NORMALIZE_IMAGENET; range++)
+        if (!strcmp(name, NAMES[range]))
+            return range;
+    misuse(command, "--normalize is unit, signed, imagenet or none, not '%s'", name);
+}
+
+static int parse_count(const Command *command, const char *flag, const char *text)
+{
+    char *end;
+    long count = strtol(text, &end, 10);
+    if (*end || count < 1 || count > MAX_COUNT)
+        misuse(command, "%s takes a number from 1 to %d, not '%s'", flag, MAX_COUNT, text);
+    return (int)count;
+}
+
 static void apply(const Command *command, Options *options, int key, const char *argument)
 {
     char *end;
@@ -168,13 +196,10 @@ static void apply(const Command *command, Options *options, int key, const char 
         if (!options->protobuf && strcmp(argument, "npy") != 0)
             misuse(command, "--format is npy or pb, not '%s'", argument);
         break;
-    case RUNS: {
-        long runs = strtol(argument, &end, 10);
-        if (*end || runs < 1 || runs > MAX_RUNS)
-            misuse(command, "--runs takes a number from 1 to %d, not '%s'", MAX_RUNS, argument);
-        options->runs = (int)runs;
-        break;
-    }
+    case NORMALIZE: options->normalize = parse_normalize(command, argument); break;
+    case TOP: options->top = parse_count(command, "--top", argument); break;
+    case LABELS: options->labels = argument; break;
+    case RUNS: options->runs = parse_count(command, "--runs", argument); break;
     case SHAPE:
         end = strrchr(argument, '=');
         if (!end || !shape_parse(end + 1, &(Shape){0}))
@@ -205,13 +230,15 @@ static void parse_flags(const Command *command, Options *options, int argc, char
             misuse(command, "%s has no option %s", command->name, argv[optind - 1]);
         apply(command, options, key, optarg);
     }
-    if (command->bit & MODEL_COMMANDS) {
+    if (command->bit != DEVICES) {
         if (optind == argc)
             misuse(command, "%s needs a model", command->name);
         options->model = argv[optind++];
     }
     if (optind < argc)
         misuse(command, "'%s' is one argument too many", argv[optind]);
+    if (options->labels && !options->top)
+        options->top = DEFAULT_TOP;
     if (options->cache && options->no_cache)
         misuse(command, "--cache cannot go with --no-cache");
     if (options->dot && (options->json || options->source))

@@ -18,8 +18,12 @@ static double float16_value(uint16_t bits)
     return bits >> 15 ? -magnitude : magnitude;
 }
 
-/* A long double holds any int64 exactly, on 64-bit hosts. */
-static long double element_value(fusecl_type type, const void *data, size_t index)
+bool element_is_readable(fusecl_type type)
+{
+    return npy_has_type(type) || type == FUSECL_BFLOAT16;
+}
+
+long double element_value(fusecl_type type, const void *data, size_t index)
 {
     float widened;
     switch (type) {
@@ -75,7 +79,7 @@ static void print_summary(fusecl_tensor *tensor, const char *name)
     for (int axis = 0; axis < info->rank; axis++)
         printf("%s%" PRId64, axis ? "," : "", info->dims[axis]);
     puts("]");
-    if (!info->count || !(npy_has_type(info->type) || info->type == FUSECL_BFLOAT16))
+    if (!info->count || !element_is_readable(info->type))
         return;
     const void *data;
     fusecl_error error;
@@ -108,15 +112,23 @@ static void save_outputs(const Job *job, const char *folder)
 
 void command_run(const Options *options)
 {
+    Labels labels = options->labels ? labels_read(options->labels) : (Labels){0};
     Job job = job_open(options);
     inputs_require(&job);
     job_run(&job);
     if (options->output_folder)
         save_outputs(&job, options->output_folder);
-    if (options->json)
-        json_print(plan_json(&job, job_plan(&job)));
-    else if (!options->output_folder)
+    if (options->json) {
+        cJSON *json = plan_json(&job, job_plan(&job));
+        if (options->top)
+            classes_report(&job, &labels, cJSON_AddArrayToObject(json, "top"));
+        json_print(json);
+    } else if (options->top) {
+        classes_report(&job, &labels, NULL);
+    } else if (!options->output_folder) {
         for (size_t i = 0; i < job.output_count; i++)
             print_summary(job.outputs[i], fusecl_model_output(job.model, i)->name);
+    }
+    labels_free(&labels);
     job_close(&job);
 }

@@ -7,37 +7,72 @@
 
 enum { TENSOR_DIMS = 1, TENSOR_TYPE = 2, TENSOR_NAME = 8, TENSOR_RAW = 9 };
 
+/* Files that people take for inputs. */
+static const struct {
+    size_t offset;
+    const char *magic, *description;
+} OTHER_FILES[] = {
+    {0, "PK\3\4", "a zip archive, such as .npz or PyTorch's: save one array with numpy.save"},
+    {0, "GIF8", "a GIF image: convert it to JPEG or PNG"},
+    {0, "BM", "a BMP image: convert it to JPEG or PNG"},
+    {0, "II*", "a TIFF image: convert it to JPEG or PNG"},
+    {8, "WEBP", "a WebP image: convert it to JPEG or PNG"},
+    {4, "ftyp", "a HEIC or AVIF image, or a video: convert it to JPEG or PNG"},
+};
+
+static bool has_magic(const uint8_t *bytes, size_t size, size_t offset, const char *magic)
+{
+    return size >= offset + strlen(magic) && !memcmp(bytes + offset, magic, strlen(magic));
+}
+
 /* Reads to the end, so that a pipe serves as well as a file. */
-static uint8_t *read_file(const char *path, size_t *size)
+uint8_t *read_file(const char *path, size_t *size)
 {
     FILE *file = fopen(path, "rb");
     uint8_t *bytes = NULL;
     *size = 0;
     for (size_t capacity = 1 << 16; file && !feof(file) && !ferror(file); capacity *= 2) {
-        uint8_t *larger = realloc(bytes, capacity);
+        uint8_t *larger = realloc(bytes, capacity + 1);
         if (!larger)
             die("%s: the file does not fit in memory", path);
         bytes = larger;
         *size += fread(bytes + *size, 1, capacity - *size, file);
     }
-    if (!file || ferror(file))
+    if (!bytes || ferror(file))
         die("%s: cannot read the file: %s", path, strerror(errno));
     fclose(file);
+    bytes[*size] = 0;
+    if (!*size)
+        die("%s: the file is empty", path);
+    if (has_magic(bytes, *size, 0, "version https://git-lfs"))
+        die("%s: this is a Git LFS pointer: fetch the real file with `git lfs pull`", path);
     return bytes;
 }
 
-fusecl_tensor *tensor_load(fusecl_device *device, const char *path)
+_Noreturn static void die_of_format(const char *path, const uint8_t *bytes, size_t size,
+                                    const fusecl_error *error)
+{
+    for (size_t i = 0; i < sizeof OTHER_FILES / sizeof *OTHER_FILES; i++)
+        if (has_magic(bytes, size, OTHER_FILES[i].offset, OTHER_FILES[i].magic))
+            die("%s: this is %s", path, OTHER_FILES[i].description);
+    die("%s: not a .npy file, a JPEG or a PNG, and not usable as an ONNX tensor: %s", path, error->message);
+}
+
+fusecl_tensor *tensor_load(const Job *job, size_t index, const char *path)
 {
     size_t size;
     uint8_t *bytes = read_file(path, &size);
-    if (!size)
-        die("%s: the file is empty", path);
     fusecl_tensor *tensor;
     fusecl_error error;
-    if (npy_matches(bytes, size))
-        tensor = npy_decode(device, path, bytes, size);
-    else if (fusecl_tensor_decode(device, bytes, size, &tensor, &error))
-        die("%s: not a .npy file, and not usable as an ONNX tensor: %s", path, error.message);
+    if (npy_matches(bytes, size)) {
+        tensor = npy_decode(job->device, path, bytes, size);
+    } else if (image_matches(bytes, size)) {
+        Image image = image_decode(path, bytes, size);
+        tensor = image_tensor(job, index, path, &image);
+        free(image.pixels);
+    } else if (fusecl_tensor_decode(job->device, bytes, size, &tensor, &error)) {
+        die_of_format(path, bytes, size, &error);
+    }
     free(bytes);
     return tensor;
 }

@@ -13,6 +13,7 @@ void die(const char *format, ...)
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
 
+    progress_clear();
     fputs("fusecl: ", stderr);
     for (const char *line = strtok(message, "\n"); line; line = strtok(NULL, "\n")) {
         text_print(stderr, line);

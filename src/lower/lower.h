@@ -39,6 +39,17 @@ typedef struct LowerOptions {
     void *user;
 } LowerOptions;
 
+/* The nodes that have one operator, and the same verdict on it. */
+typedef struct OperatorUse {
+    fusecl_operator_info info;
+    const Node *first;
+} OperatorUse;
+
+typedef VEC(OperatorUse *) OperatorUses;
+
+/* Of the nodes that the outputs depend on, in the order of their first use. */
+OperatorUses lower_list_operators(Arena *arena, const Model *model);
+
 /* Fails, listing them all, if the model has operators that cannot be lowered and that no backend defines.
  * `backends` may be NULL. */
 void lower_check_operators(Arena *arena, const Model *model, const Backends *backends);

@@ -53,60 +53,90 @@ int word_position(const char *words, const char *word)
     return -1;
 }
 
+static const char *unknown_attribute(const Operator *row, const Node *node)
+{
+    for (int k = 0; k < node->attributes.count; k++)
+        if (word_position(row->attributes, node->attributes.at[k].name) < 0)
+            return node->attributes.at[k].name;
+    return NULL;
+}
+
 void operator_check_node(Lowering *l, const Operator *row, const Node *node)
 {
     if (node->inputs.count < row->min_inputs)
         invalid(l, "it needs at least %d inputs, and has %d", row->min_inputs, node->inputs.count);
     if (node->inputs.count > row->max_inputs)
         invalid(l, "it takes at most %d inputs, and has %d", row->max_inputs, node->inputs.count);
-    for (int k = 0; k < node->attributes.count; k++)
-        if (word_position(row->attributes, node->attributes.at[k].name) < 0)
-            unsupported(l, "the attribute '%s' is not supported", node->attributes.at[k].name);
+    if (unknown_attribute(row, node))
+        unsupported(l, "the attribute '%s' is not supported", unknown_attribute(row, node));
     if (row->types == FLOATS && !type_is_float(raw_input(l, node, 0)->type))
         invalid(l, "input 0 is %s, but must be a float", describe(l, raw_input(l, node, 0)));
 }
 
-/* ---- What a model lacks ---- */
+/* ---- What a model uses, and what it lacks ---- */
 
-typedef struct Missing {
-    Text list;
-    Table seen;
+typedef struct Census {
+    Arena *arena;
     const bool *needed;
-    const Backends *backends;
-} Missing;
+    Table seen;
+    OperatorUses uses;
+} Census;
 
-static void note_missing(Missing *missing, const Node *node)
+static void count_node(Census *census, const Node *node)
 {
-    uint64_t key = hash_mix(hash_string(node->domain), hash_string(node->op));
-    if (table_find(&missing->seen, key, NULL, NULL))
-        return;
-    table_add(missing->list.arena, &missing->seen, key, (void *)node);
-    text_printf(&missing->list, "%s%.64s%s%.64s (opset %d, node '%.64s')", missing->list.length ? ", " : "",
-                node->domain, *node->domain ? "::" : "", node->op, node->opset, node->name);
+    const Operator *row = operator_find(node);
+    const char *attribute = row ? unknown_attribute(row, node) : NULL;
+    uint64_t key =
+        hash_mix(hash_mix(hash_string(node->domain), hash_string(node->op)), (uint64_t)node->opset);
+    key = attribute ? hash_mix(key, hash_string(attribute)) : key;
+    OperatorUse *use = table_find(&census->seen, key, NULL, NULL);
+    if (!use) {
+        use = NEW(census->arena, OperatorUse);
+        *use = (OperatorUse){{.op = node->op, .domain = node->domain, .opset = node->opset}, node};
+        if (attribute)
+            use->info.unsupported =
+                arena_printf(census->arena, "the attribute '%s' is not supported", attribute);
+        else if (!row)
+            use->info.unsupported = "the operator is not supported in this opset";
+        table_add(census->arena, &census->seen, key, use);
+        PUSH(census->arena, census->uses, use);
+    }
+    use->info.count++;
 }
 
-static void find_missing(Missing *missing, const Graph *graph)
+static void count_graph(Census *census, const Graph *graph)
 {
     for (int i = 0; i < graph->nodes.count; i++) {
         const Node *node = graph->nodes.at[i];
-        if (!lower_is_needed(missing->needed, node))
+        if (!lower_is_needed(census->needed, node))
             continue;
-        if (!*node->domain && node->opset > LATEST_OPSET)
-            fail(missing->list.arena->trap, FUSECL_UNSUPPORTED,
-                 "the model has opset %d; export it with opset %d or lower", node->opset, LATEST_OPSET);
-        if (!operator_find(node) && !(missing->backends && backends_define(missing->backends, node)))
-            note_missing(missing, node);
+        count_node(census, node);
         for (int k = 0; k < node->attributes.count; k++)
             if (node->attributes.at[k].kind == ATTRIBUTE_GRAPH)
-                find_missing(missing, node->attributes.at[k].graph);
+                count_graph(census, node->attributes.at[k].graph);
     }
+}
+
+OperatorUses lower_list_operators(Arena *arena, const Model *model)
+{
+    Census census = {.arena = arena, .needed = lower_needed_edges(arena, model)};
+    count_graph(&census, &model->graph);
+    return census.uses;
 }
 
 void lower_check_operators(Arena *arena, const Model *model, const Backends *backends)
 {
-    Missing missing = {
-        .list = {.arena = arena}, .needed = lower_needed_edges(arena, model), .backends = backends};
-    find_missing(&missing, &model->graph);
-    if (missing.list.length)
-        fail(arena->trap, FUSECL_UNSUPPORTED, "unsupported operators: %s", text_string(&missing.list));
+    OperatorUses uses = lower_list_operators(arena, model);
+    Text missing = {.arena = arena};
+    for (int i = 0; i < uses.count; i++) {
+        const Node *node = uses.at[i]->first;
+        if (!*node->domain && node->opset > LATEST_OPSET)
+            fail(arena->trap, FUSECL_UNSUPPORTED, "the model has opset %d; export it with opset %d or lower",
+                 node->opset, LATEST_OPSET);
+        if (!operator_find(node) && !(backends && backends_define(backends, node)))
+            text_printf(&missing, "%s%.64s%s%.64s (opset %d, node '%.64s')", missing.length ? ", " : "",
+                        node->domain, *node->domain ? "::" : "", node->op, node->opset, node->name);
+    }
+    if (missing.length)
+        fail(arena->trap, FUSECL_UNSUPPORTED, "unsupported operators: %s", text_string(&missing));
 }

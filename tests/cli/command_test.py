@@ -8,9 +8,9 @@ import subprocess
 
 import numpy as np
 import onnx
-import onnx.parser
 import pytest
 from onnx import numpy_helper
+from support.command import fusecl, result, save_model
 
 DIGITS, SEVEN = pathlib.Path("examples/digits.onnx").resolve(), pathlib.Path("examples/digit.npy").resolve()
 A = np.arange(6, dtype=np.float32).reshape(2, 3)
@@ -24,25 +24,6 @@ def folder(tmp_path, monkeypatch):
     np.save("b.npy", B)
     save_model("sub.onnx", "(float[n,3] a, float[n,3] b) => (float[n,3] y) { d = Sub(a, b) y = Abs(d) }")
     save_model("minus.onnx", "(float[n,3] a, float[n,3] b) => (float[n,3] y) { y = Sub(a, b) }")
-
-
-def save_model(path, graph):
-    onnx.save(onnx.parser.parse_model('<ir_version: 10, opset_import: ["": 21]> graph ' + graph), path)
-
-
-def fusecl(line, status=0, cache=False, **options):
-    """Returns standard output, or standard error where a failure is expected."""
-    if not cache and status != 2 and line.startswith(("run ", "bench ")):
-        line += " --no-cache"  # On PoCL, filling it doubles the time to compile.
-    done = subprocess.run([os.environ["FUSECL"], *line.split()], capture_output=True, **options)
-    assert done.returncode == status, done.stderr
-    assert not (status and done.stdout)
-    return (done.stderr if status else done.stdout).decode()
-
-
-def result(line):
-    fusecl(f"run {line} -o out/nested")
-    return np.load("out/nested/output_0.npy")
 
 
 def test_the_digit_is_classified():

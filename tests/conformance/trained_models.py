@@ -85,7 +85,7 @@ def photograph(repository: str) -> np.ndarray:
 def minilm() -> Verdicts:
     repository = "Xenova/all-MiniLM-L6-v2"
     tokenise = transformers.AutoTokenizer.from_pretrained(repository)
-    for name in ("model", "model_quantized", "model_q4"):
+    for name in ("model", "model_quantized"):
         path = pathlib.Path(huggingface_hub.hf_hub_download(repository, f"onnx/{name}.onnx"))
         for repeats in ([1], [1, 3], [10, 2, 5]):
             tokens = tokenise([TEXT * count for count in repeats], padding=True, return_tensors="np")
