@@ -43,6 +43,7 @@ if(PROJECT_IS_TOP_LEVEL AND FUSECL_BUILD_CLI)
     add_subdirectory(examples)
 endif()
 include(cmake/install.cmake)
+include(cmake/python.cmake)
 
 if(FUSECL_BUILD_TESTS)
     enable_testing()

@@ -18,7 +18,7 @@ function(register_test path)
         XDG_CACHE_HOME=${FUSECL_TEST_CACHE}
         LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/support/leaks.supp:print_suppressions=0
         UBSAN_OPTIONS=print_stacktrace=1
-        PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR})
+        PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}:${PROJECT_BINARY_DIR}/python)
 endfunction()
 
 file(GLOB sources CONFIGURE_DEPENDS support/*.c)

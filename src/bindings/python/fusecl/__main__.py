@@ -1,0 +1,16 @@
+"""Starts the fusecl command, which is a program of its own inside the package."""
+
+import os
+import signal
+import sys
+
+from ._c import FOLDER
+
+
+def main() -> None:
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the command would inherit that.
+    os.execv(FOLDER / "fusecl", ["fusecl", *sys.argv[1:]])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,165 @@
+"""The C API, for ctypes, which releases the GIL in every call. A struct may leave off its last fields."""
+
+import ctypes
+import functools
+import logging
+import pathlib
+from collections.abc import Sequence
+from ctypes import (
+    CFUNCTYPE,
+    POINTER,
+    c_bool,
+    c_char_p,
+    c_double,
+    c_int,
+    c_int64,
+    c_size_t,
+    c_uint64,
+    c_void_p,
+)
+from typing import Any
+
+from ._errors import BY_STATUS, Error
+
+FOLDER = pathlib.Path(__file__).parent / "native"
+STRUCTS: dict[str, Any] = {}
+
+
+def struct(name: str, /, **fields: Any) -> Any:
+    STRUCTS[name] = type(name, (ctypes.Structure,), {"_fields_": list(fields.items())})
+    return STRUCTS[name]
+
+
+def options(kind: Any, **fields: Any) -> Any:
+    return kind(struct_size=ctypes.sizeof(kind), **fields)
+
+
+def array(kind: Any, items: Sequence[Any]) -> Any:
+    return (kind * len(items))(*items)
+
+
+def text(chars: bytes) -> str:
+    """A name that is not UTF-8 survives the way there and back."""
+    return chars.decode(errors="surrogateescape")
+
+
+def chars(text: str | None) -> bytes | None:
+    return None if text is None else text.encode(errors="surrogateescape")
+
+
+Log = CFUNCTYPE(None, c_void_p, c_int, c_char_p)
+Progress = CFUNCTYPE(c_bool, c_void_p, c_double)
+Failure = struct("fusecl_error", status=c_int, message=ctypes.c_char * 2044)
+Host = struct(
+    "fusecl_host", struct_size=c_size_t, user=c_void_p, allocate=c_void_p, deallocate=c_void_p, log=Log
+)
+DeviceInfo = struct(
+    "fusecl_device_info",
+    name=c_char_p,
+    vendor=c_char_p,
+    platform=c_char_p,
+    driver=c_char_p,
+    schedule=c_char_p,
+    is_gpu=c_bool,
+    compute_units=c_int,
+    memory_bytes=c_uint64,
+)
+DeviceOptions = struct(
+    "fusecl_device_options", struct_size=c_size_t, host=POINTER(Host), name=c_char_p, cache_folder=c_char_p
+)
+ValueInfo = struct(
+    "fusecl_value_info",
+    name=c_char_p,
+    type=c_int,
+    rank=c_int,
+    dims=POINTER(c_int64),
+    dim_names=POINTER(c_char_p),
+    has_default=c_bool,
+)
+TensorInfo = struct(
+    "fusecl_tensor_info", type=c_int, rank=c_int, dims=POINTER(c_int64), count=c_size_t, bytes=c_size_t
+)
+NodeOptions = struct(
+    "fusecl_node_options",
+    struct_size=c_size_t,
+    op=c_char_p,
+    inputs=POINTER(c_char_p),
+    input_count=c_size_t,
+    outputs=POINTER(c_char_p),
+    output_count=c_size_t,
+    name=c_char_p,
+)
+SessionOptions = struct(
+    "fusecl_session_options",
+    struct_size=c_size_t,
+    schedule=c_char_p,
+    no_fuse=c_bool,
+    backends=POINTER(c_void_p),
+    backend_count=c_size_t,
+    progress=Progress,
+    progress_user=c_void_p,
+)
+StepNode = struct("fusecl_step_node", name=c_char_p, op=c_char_p)
+Step = struct(
+    "fusecl_step",
+    kind=c_char_p,
+    name=c_char_p,
+    source=c_char_p,
+    backend=c_char_p,
+    note=c_char_p,
+    nodes=POINTER(POINTER(StepNode)),
+    node_count=c_size_t,
+    values=c_void_p,
+    value_count=c_size_t,
+    bytes_moved=c_uint64,
+    flops=c_uint64,
+)
+Plan = struct(
+    "fusecl_plan",
+    steps=POINTER(POINTER(Step)),
+    step_count=c_size_t,
+    weight_bytes=c_uint64,
+    activation_bytes=c_uint64,
+)
+VisitDevice = CFUNCTYPE(None, c_void_p, POINTER(DeviceInfo))
+
+# Arguments are not declared: a handle is a c_void_p, a size a c_size_t, and a struct goes by reference.
+library = ctypes.CDLL(str(FOLDER / "libfusecl.so"))
+library.fusecl_version.restype = library.fusecl_type_name.restype = c_char_p
+library.fusecl_device_get_info.restype = POINTER(DeviceInfo)
+library.fusecl_model_input.restype = library.fusecl_model_output.restype = POINTER(ValueInfo)
+library.fusecl_tensor_get_info.restype = POINTER(TensorInfo)
+
+
+def call(name: str, *arguments: Any) -> None:
+    """Calls a function whose last parameter is a fusecl_error, and raises that."""
+    failure = Failure()
+    status = getattr(library, name)(*arguments, ctypes.byref(failure))
+    if status:
+        raise BY_STATUS.get(status, Error)(failure.message.decode(errors="replace"))
+
+
+def create(name: str, *arguments: Any, kind: Any = c_void_p) -> Any:
+    """Likewise, for one that gives a pointer through the parameter before that."""
+    result = kind()
+    call(name, *arguments, ctypes.byref(result))
+    return result
+
+
+def log(user: int | None, level: int, message: bytes) -> None:
+    severity = {1: logging.ERROR, 2: logging.WARNING}.get(level, logging.DEBUG)
+    logging.getLogger("fusecl").log(severity, "%s", message.decode(errors="replace"))
+
+
+HOST = options(Host, log=Log(log))
+
+
+@functools.cache
+def clblast() -> ctypes.CDLL | None:
+    """The companion library, if it was built."""
+    path = FOLDER / "libfusecl-clblast.so"
+    if not path.exists():
+        return None
+    companion = ctypes.CDLL(str(path))
+    companion.fusecl_clblast_backend.restype = c_void_p
+    return companion

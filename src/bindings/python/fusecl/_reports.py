@@ -1,0 +1,40 @@
+"""What a session reports, copied out of the library's memory."""
+
+import dataclasses
+from typing import Any
+
+from . import _c
+
+
+@dataclasses.dataclass(frozen=True)
+class Step:
+    """One launch. The fields are those of `fusecl plan --json`."""
+
+    kind: str
+    nodes: list[str]
+    ops: list[str]
+    bytes_moved: int
+    flops: int
+    name: str | None
+    backend: str | None
+    note: str | None
+    source: str | None = dataclasses.field(repr=False)
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    steps: list[Step]
+    weight_bytes: int
+    activation_bytes: int
+
+
+def read_step(step: Any) -> Step:
+    nodes = [node[0] for node in step.nodes[: step.node_count]]
+    names, ops = [_c.text(node.name) for node in nodes], [_c.text(node.op) for node in nodes]
+    texts = [chars and _c.text(chars) or None for chars in (step.name, step.backend, step.note, step.source)]
+    return Step(_c.text(step.kind), names, ops, step.bytes_moved, step.flops, *texts)
+
+
+def read_plan(plan: Any) -> Plan:
+    steps = [read_step(step[0]) for step in plan.steps[: plan.step_count]]
+    return Plan(steps, plan.weight_bytes, plan.activation_bytes)

@@ -1,0 +1,58 @@
+"""Element types, and arrays as the library holds them: row-major, and packed if narrower than a byte."""
+
+import importlib
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from . import _c
+from ._errors import InvalidArgumentError, UnsupportedError
+
+# By fusecl_type: the name in NumPy or ml_dtypes.
+NAMES = {
+    1: "float32", 2: "uint8", 3: "int8", 4: "uint16", 5: "int16", 6: "int32", 7: "int64", 9: "bool",
+    10: "float16", 11: "float64", 12: "uint32", 13: "uint64", 16: "bfloat16", 17: "float8_e4m3fn",
+    18: "float8_e4m3fnuz", 19: "float8_e5m2", 20: "float8_e5m2fnuz", 21: "uint4", 22: "int4",
+    23: "float4_e2m1fn", 24: "float8_e8m0fnu", 25: "uint2", 26: "int2",
+}  # fmt: skip
+NUMBERS = {name: number for number, name in NAMES.items()}
+
+
+def onnx_name(number: int) -> str:
+    """As ONNX Runtime spells it."""
+    name = _c.library.fusecl_type_name(number).decode()
+    return f"tensor({ {'float32': 'float', 'float64': 'double'}.get(name, name) })"
+
+
+def dtype_of(number: int) -> np.dtype:
+    if number < NUMBERS["bfloat16"]:
+        return np.dtype(NAMES[number])
+    try:
+        return np.dtype(getattr(importlib.import_module("ml_dtypes"), NAMES[number]))
+    except ImportError:
+        raise UnsupportedError(f"NumPy has no {NAMES[number]}: pip install ml_dtypes") from None
+
+
+def number_of(dtype: np.dtype) -> int:
+    if dtype.name not in NUMBERS:
+        raise InvalidArgumentError(f"arrays of {dtype} are not supported: only booleans and real numbers are")
+    return NUMBERS[dtype.name]
+
+
+def pack(array: np.ndarray) -> np.ndarray:
+    bits = _c.library.fusecl_type_bits(number_of(array.dtype))
+    dense = np.ascontiguousarray(array, array.dtype if array.dtype.isnative else array.dtype.newbyteorder())
+    if bits >= 8:
+        return dense
+    spread = np.unpackbits(dense.view(np.uint8).reshape(-1, 1), axis=1, count=bits, bitorder="little")
+    return np.packbits(spread, bitorder="little")
+
+
+def unpack(data: np.ndarray, number: int, shape: Sequence[int]) -> np.ndarray:
+    """`data` is bytes."""
+    bits = _c.library.fusecl_type_bits(number)
+    if bits < 8:
+        spread = np.unpackbits(data, count=bits * math.prod(shape), bitorder="little")
+        data = np.packbits(spread.reshape(-1, bits), axis=1, bitorder="little")
+    return data.view(dtype_of(number)).reshape(shape)
