@@ -67,3 +67,6 @@ file(GLOB paths CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.
 foreach(path IN LISTS paths)
     register_test(${path} ${FUSECL_TEST_PYTHON} -B -m pytest -q -p no:cacheprovider tests/${path})
 endforeach()
+
+# pytest's status for a file that has skipped itself.
+set_property(TEST package/wheel python/torch PROPERTY SKIP_RETURN_CODE 5)
