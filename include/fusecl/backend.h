@@ -154,6 +154,9 @@ struct fusecl_backend {
     /* May be NULL. Called once, as the last handle goes, for each device on which the backend has compiled a
      * region: the place to drop whatever it has cached for that context. */
     void (*device_closing)(cl_context context);
+    /* May be NULL. Asked before `compile`: whether it expects to run the region faster than generated
+     * kernels. If not, they run it. fusecl_session_tune times both, and overrides the answer. */
+    bool (*is_faster)(const fusecl_backend_context *context, const fusecl_region *region);
 };
 
 #ifdef __cplusplus

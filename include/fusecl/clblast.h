@@ -9,7 +9,7 @@ extern "C" {
 #endif
 
 typedef enum fusecl_clblast_policy {
-    FUSECL_CLBLAST_AUTO = 0,   /* under a GPU's schedule, the products whose M, N and K are all 256 or more */
+    FUSECL_CLBLAST_AUTO = 0,   /* until tuned: under a GPU's schedule, if M, N and K are all 256 or more */
     FUSECL_CLBLAST_ALWAYS = 1, /* every product that it can run */
 } fusecl_clblast_policy;
 

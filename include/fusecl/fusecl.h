@@ -111,6 +111,7 @@ typedef struct fusecl_device_info {
     bool is_gpu;
     int compute_units;
     uint64_t memory_bytes;
+    const char *versions; /* of the device and its platform, which may change while the driver's does not */
 } fusecl_device_info;
 
 typedef struct fusecl_device_options {
@@ -301,6 +302,40 @@ FUSECL_API fusecl_status fusecl_session_profile(fusecl_session *session, fusecl_
                                                 size_t input_count, fusecl_tensor **outputs,
                                                 size_t output_count, const fusecl_plan **plan,
                                                 fusecl_error *error);
+
+/* ---- On a device that is new to fusecl ---- */
+
+typedef struct fusecl_verdict {
+    /* NULL if all is well. Else the first step that differs from the host, its operators, and the error. */
+    const char *difference;
+    const char *source;     /* that step's OpenCL C, unless it is a backend's */
+    const char *overflow;   /* NULL, or the first float16 tensor that overflows */
+    size_t step_count;      /* up to the difference, with those that prepare weights */
+    size_t unchecked_count; /* of those, the ones with custom operators */
+    uint64_t element_count;
+} fusecl_verdict;
+
+/* Runs the model's kernels, and compares every element that each step writes with what the host computes from
+ * that step's inputs. It takes about a thousand times as long as a run. A difference is no failure of the
+ * call. The verdict lasts until the next call on the session. */
+FUSECL_API fusecl_status fusecl_session_verify(fusecl_session *session, fusecl_tensor *const *inputs,
+                                               size_t input_count, const fusecl_verdict **verdict,
+                                               fusecl_error *error);
+
+typedef struct fusecl_tuning {
+    double before_ms, after_ms; /* a run, by the device's clock */
+    size_t candidate_count;     /* that were timed */
+    size_t rejected_count;      /* that were faster, but gave a wrong result */
+    size_t changed_count;       /* that were kept */
+} fusecl_tuning;
+
+/* Times other tiles for the model's products, and backends against generated kernels, for about this long.
+ * The winners serve this session, and, through the device's cache, sessions that are created later. The
+ * session's `progress` is told the share of the time that has gone; cancelling keeps nothing. `tuning` may be
+ * NULL, and lasts until the next call on the session. */
+FUSECL_API fusecl_status fusecl_session_tune(fusecl_session *session, fusecl_tensor *const *inputs,
+                                             size_t input_count, double seconds, const fusecl_tuning **tuning,
+                                             fusecl_error *error);
 
 #ifdef __cplusplus
 }

@@ -20,6 +20,13 @@ static Target choose_target(Arena *arena, const Device *device, const char *sche
          schedule, text_string(&choices));
 }
 
+/* As TensorFlow Lite does, a Mali is handed its work in pieces even if nobody asks. */
+static size_t choose_flush_steps(const Device *device, size_t asked)
+{
+    enum { MALI_STEPS = 24 };
+    return !asked && device->hardware.target.family == FAMILY_MALI ? MALI_STEPS : asked;
+}
+
 static fusecl_status try_allocate(Device *device, Model *model, Session **result, fusecl_error *error)
 {
     Trap trap;
@@ -29,11 +36,23 @@ static fusecl_status try_allocate(Device *device, Model *model, Session **result
     Session *session = *result = NEW(&arena, Session);
     arena.trap = &session->trap;
     session->arena = arena;
-    session->scratch = session->events = arena_like(&arena);
+    session->scratch = session->events = session->work = session->findings = arena_like(&arena);
     session->device = device_retain(device);
     session->model = model;
     atomic_fetch_add(&model->references, 1);
     return FUSECL_OK;
+}
+
+static uint32_t choose_as_tuned(void *user, uint64_t key, const uint32_t *codes, int count)
+{
+    return choices_find(user, key, codes, count);
+}
+
+static bool decide_region(void *user, uint64_t key, bool is_faster)
+{
+    static const uint32_t CODES[] = {CHOICE_GENERATED, CHOICE_BACKEND, CHOICE_GENERATED};
+    const Tuner *tuner = user;
+    return tuner->choose(tuner->user, key, CODES + is_faster, 2) == CHOICE_BACKEND;
 }
 
 static void add_backends(Session *session, const fusecl_session_options *options)
@@ -41,9 +60,13 @@ static void add_backends(Session *session, const fusecl_session_options *options
     fusecl_backend_context context = {.device = session->device,
                                       .opencl = &session->opencl,
                                       .schedule = family_name(session->target.family)};
-    for (size_t i = 0; i < options->backend_count; i++)
-        PUSH(&session->arena, session->backends,
-             backend_create(&session->arena, options->backends ? options->backends[i] : NULL, context));
+    for (size_t i = 0; i < options->backend_count; i++) {
+        Backend *backend =
+            backend_create(&session->arena, options->backends ? options->backends[i] : NULL, context);
+        backend->decide = decide_region;
+        backend->decider = &session->tuner;
+        PUSH(&session->arena, session->backends, backend);
+    }
 }
 
 static fusecl_status try_set_up(Session *session, const fusecl_session_options *options, fusecl_error *error)
@@ -62,10 +85,15 @@ static fusecl_status try_set_up(Session *session, const fusecl_session_options *
     session->opencl = (fusecl_opencl){device->context, device->hardware.id, session->plain_queue};
     session->stream = (Stream){.device = device,
                                .queue = session->plain_queue,
-                               .flush_steps = options->flush_steps,
+                               .flush_steps = choose_flush_steps(device, options->flush_steps),
                                .progress = options->progress,
                                .progress_user = options->progress_user,
                                .files = &session->model->arena};
+    session->choices = choices_read(device, arena);
+    session->tuner = (Tuner){.choose = choose_as_tuned,
+                             .user = &session->choices,
+                             .widths = &session->tile_widths,
+                             .arena = arena};
     add_backends(session, options);
     lower_check_operators(&session->scratch, session->model, &session->backends);
     arena_free(&session->scratch);
@@ -98,30 +126,17 @@ void fusecl_session_release(fusecl_session *session)
         return;
     Device *device = session->device;
     Model *model = session->model;
-    if (session->plain_queue)
-        device->cl->Finish(session->plain_queue);
-    for (int i = 0; i < MAX_VARIANTS; i++)
-        variant_vacate(session, &session->variants[i]);
+    session_forget_plans(session);
     for (int slot = model->graph.inputs.count; slot < session->slots.count; slot++)
         tensor_destroy(session->slots.at[slot]);
     arena_free(&session->scratch);
+    arena_free(&session->findings);
     arena_free(&session->arena);
     fusecl_model_release(model);
     device_release(device);
 }
 
-/* Leaves a session that has failed as good as before. */
-static fusecl_status recover(Session *session)
-{
-    session->device->cl->Finish(session->opencl.queue);
-    arena_free(&session->scratch);
-    session_stop_timeline(session);
-    for (int i = 0; i < MAX_VARIANTS; i++)
-        variant_recover(session, &session->variants[i]);
-    return session->trap.status;
-}
-
-static void read_inputs(Session *session, Tensor *const *inputs, size_t count)
+void session_read_inputs(Session *session, Tensor *const *inputs, size_t count)
 {
     Trap *trap = &session->trap;
     const Edges *declared = &session->model->graph.inputs;
@@ -177,6 +192,21 @@ static void read_outputs(Session *session, Tensor **outputs, size_t count, Tenso
     }
 }
 
+static void release_tensor(void *resource)
+{
+    fusecl_tensor_release(*(Tensor **)resource);
+}
+
+Tensor **session_spare_outputs(Session *session, Arena *arena)
+{
+    Tensor **outputs = NEW_ARRAY(arena, Tensor *, session->model->graph.outputs.count);
+    for (int k = 0; k < session->model->graph.outputs.count; k++) {
+        Tensor **owned = arena_resource(arena, sizeof(Tensor *), release_tensor);
+        outputs[k] = *owned = tensor_create(session->device, &session->trap);
+    }
+    return outputs;
+}
+
 Variant *session_run(Session *session, Tensor *const *outputs)
 {
     Variant *variant = variant_find(session);
@@ -204,8 +234,9 @@ fusecl_status fusecl_session_run(fusecl_session *session, fusecl_tensor *const *
     if (!session)
         return error_set(error, FUSECL_INVALID_ARGUMENT, "fusecl_session_run needs a session");
     ON_FAILURE (&session->trap, error)
-        return recover(session);
-    read_inputs(session, inputs, input_count);
+        if (!session_recover_to_retry(session))
+            return session->trap.status;
+    session_read_inputs(session, inputs, input_count);
     read_outputs(session, outputs, output_count, inputs, input_count);
     session_run(session, outputs);
     return FUSECL_OK;
@@ -220,8 +251,9 @@ fusecl_status fusecl_session_enqueue(fusecl_session *session, fusecl_tensor *con
     if (!session)
         return error_set(error, FUSECL_INVALID_ARGUMENT, "fusecl_session_enqueue needs a session");
     ON_FAILURE (&session->trap, error)
-        return recover(session);
-    read_inputs(session, inputs, input_count);
+        if (!session_recover_to_retry(session))
+            return session->trap.status;
+    session_read_inputs(session, inputs, input_count);
     read_outputs(session, outputs, output_count, inputs, input_count);
     variant_finish(session, variant_find(session), outputs);
 
@@ -251,8 +283,9 @@ fusecl_status fusecl_session_plan(fusecl_session *session, fusecl_tensor *const 
     if (!session || !plan)
         return error_set(error, FUSECL_INVALID_ARGUMENT, "fusecl_session_plan needs a session and a result");
     ON_FAILURE (&session->trap, error)
-        return recover(session);
-    read_inputs(session, inputs, input_count);
+        if (!session_recover_to_retry(session))
+            return session->trap.status;
+    session_read_inputs(session, inputs, input_count);
     *plan = session_report(session, variant_find(session));
     stream_finish(&session->stream, &session->trap);
     arena_free(&session->scratch);
@@ -269,8 +302,9 @@ fusecl_status fusecl_session_profile(fusecl_session *session, fusecl_tensor *con
         return error_set(error, FUSECL_INVALID_ARGUMENT,
                          "fusecl_session_profile needs a session and a result");
     ON_FAILURE (&session->trap, error)
-        return recover(session);
-    read_inputs(session, inputs, input_count);
+        if (!session_recover_to_retry(session))
+            return session->trap.status;
+    session_read_inputs(session, inputs, input_count);
     read_outputs(session, outputs, output_count, inputs, input_count);
     *plan = session_profile(session, outputs);
     return FUSECL_OK;

@@ -3,9 +3,13 @@
 #define FUSECL_API_SESSION_H
 
 #include "lower/lower.h"
+#include "runtime/choices.h"
 #include "runtime/executable.h"
+#include "schedule/schedule.h"
 
 enum { MAX_VARIANTS = 16 };
+/* The candidates for who runs a region. No tile has these codes. */
+enum { CHOICE_GENERATED = INT32_MAX - 1, CHOICE_BACKEND };
 
 /* The plan for a segment. */
 typedef struct Part {
@@ -37,9 +41,17 @@ typedef struct Variant {
     uint64_t last_use;
 } Variant;
 
+/* How far a session has backed away from kernels that the driver could not build, and from what. */
+typedef struct Fallback {
+    int level;
+    Target target;
+    bool no_fuse;
+} Fallback;
+
 typedef struct fusecl_session {
     Arena arena;
-    Arena scratch; /* for one call */
+    Arena scratch;        /* for one run */
+    Arena work, findings; /* for one call that verifies or tunes, and for what it gives the caller */
     Trap trap;
     Device *device;
     Model *model;
@@ -55,13 +67,26 @@ typedef struct fusecl_session {
     Text values;         /* that it has read */
     VEC(Tensor *) slots; /* its inputs, and then the session's own tensors, which pass between segments */
     Table tile_widths;   /* see Tuner */
-    bool draws;          /* the model has random numbers, which follow from */
-    uint32_t runs;       /* the number of runs so far */
+    Tuner tuner;
+    Choices choices;
+    fusecl_tuning tuning;
+    Fallback fallback;
+    bool draws;    /* the model has random numbers, which follow from */
+    uint32_t runs; /* the number of runs so far */
     Variant *compiling;
     Variant variants[MAX_VARIANTS];
     uint64_t clock;
 } Session;
 
+/* Leaves a session that has failed as good as before, and returns the failure's status. */
+fusecl_status session_recover(Session *session);
+/* The same, but true if it has changed to plainer kernels, with which the call is worth another try. */
+bool session_recover_to_retry(Session *session);
+void session_forget_plans(Session *session);
+
+void session_read_inputs(Session *session, Tensor *const *inputs, size_t count);
+/* Tensors for the outputs of runs that the caller does not see. */
+Tensor **session_spare_outputs(Session *session, Arena *arena);
 /* Runs the present call, and waits. */
 Variant *session_run(Session *session, Tensor *const *outputs);
 const fusecl_plan *session_report(Session *session, Variant *variant);

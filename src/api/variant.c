@@ -18,8 +18,7 @@ static unsigned variant_bit(const Session *session, const Variant *variant)
 static Part *part_compile(Session *session, Variant *variant, Ir *ir, uint64_t key)
 {
     Part *part = NEW(&variant->arena, Part);
-    Tuner tuner = {.widths = &session->tile_widths, .arena = &session->arena};
-    *part = (Part){.key = key, .plan = compile_graph(ir, &session->target, &tuner)};
+    *part = (Part){.key = key, .plan = compile_graph(ir, &session->target, &session->tuner)};
     part->loaded = arena_child(&variant->arena);
     PUSH(&variant->arena, variant->parts, part);
     return part;

@@ -52,7 +52,7 @@ static fusecl_status translate(CLBlastStatusCode code, fusecl_error *error)
     return FUSECL_DEVICE_ERROR;
 }
 
-static bool claim_always(const fusecl_backend_context *context, const fusecl_node *composite)
+static bool claim(const fusecl_backend_context *context, const fusecl_node *composite)
 {
     (void)context;
     Product product;
@@ -60,10 +60,10 @@ static bool claim_always(const fusecl_backend_context *context, const fusecl_nod
 }
 
 /* Under the CPU's schedule, generated kernels are many times faster at every size. */
-static bool claim_if_faster(const fusecl_backend_context *context, const fusecl_node *composite)
+static bool is_large_on_a_gpu(const fusecl_backend_context *context, const fusecl_region *region)
 {
     Product product;
-    return strcmp(context->schedule, "cpu") != 0 && product_read(composite, &product) &&
+    return strcmp(context->schedule, "cpu") != 0 && product_read(region->nodes[0], &product) &&
            product.m >= AUTO_MIN_SIZE && product.n >= AUTO_MIN_SIZE && product.k >= AUTO_MIN_SIZE;
 }
 
@@ -101,6 +101,8 @@ static const char *find_obstacle(const fusecl_backend_context *context, const Pr
         return "the device has no cl_khr_fp16";
     if (product->result->type == FUSECL_FLOAT64 && !has_extension(context, "cl_khr_fp64"))
         return "the device has no cl_khr_fp64";
+    if (CLBLAST_VERSION < 10602 && !strcmp(fusecl_device_get_info(context->device)->schedule, "mali"))
+        return "Mali GPUs need CLBlast 1.6.2 or later, for faults in its preprocessor";
     if (product->a.value->count > INT_MAX || product->b.value->count > INT_MAX ||
         product->result->count > INT_MAX)
         return "a tensor has too many elements for its 32-bit indices";
@@ -234,17 +236,17 @@ static void device_closing(cl_context context)
     pthread_mutex_unlock(&clblast_mutex);
 }
 
-#define BACKEND(claim)                                                                           \
+#define BACKEND(forecast)                                                                        \
     {                                                                                            \
         .struct_size = sizeof(fusecl_backend), .name = "clblast",                                \
         .patterns = &(const fusecl_pattern){"gemm", PRODUCT_PATTERN, claim}, .pattern_count = 1, \
         .no_merge = true, .compile = compile, .enqueue = enqueue, .release = release,            \
-        .device_closing = device_closing                                                         \
+        .device_closing = device_closing, .is_faster = forecast                                  \
     }
 
 static const fusecl_backend BACKENDS[] = {
-    [FUSECL_CLBLAST_AUTO] = BACKEND(claim_if_faster),
-    [FUSECL_CLBLAST_ALWAYS] = BACKEND(claim_always),
+    [FUSECL_CLBLAST_AUTO] = BACKEND(is_large_on_a_gpu),
+    [FUSECL_CLBLAST_ALWAYS] = BACKEND(NULL),
 };
 
 const fusecl_backend *fusecl_clblast_backend(fusecl_clblast_policy policy)

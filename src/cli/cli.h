@@ -32,6 +32,7 @@ typedef enum Normalize {
 
 typedef struct Options {
     void (*command)(const struct Options *options);
+    char **words; /* the command line, without the program */
     const char *model, *device, *output_folder, *cache, *trace;
     Strings inputs, shapes;
     fusecl_session_options session;
@@ -40,6 +41,7 @@ typedef struct Options {
     const char *labels;
     int top;
     int runs;
+    double seconds;
     bool protobuf, json, source, dot, no_cache, profile;
 } Options;
 
@@ -55,6 +57,8 @@ void command_info(const Options *options);
 void command_run(const Options *options);
 void command_plan(const Options *options);
 void command_bench(const Options *options);
+void command_verify(const Options *options);
+void command_tune(const Options *options);
 
 /* ---- job.c: a model on a device, and its tensors ---- */
 
@@ -66,7 +70,7 @@ typedef struct Job {
     fusecl_tensor **inputs, **outputs;
     size_t input_count, output_count;
     double load_ms; /* loading the model and creating the session */
-    bool has_run;
+    bool has_cache, has_run;
 } Job;
 
 /* The inputs are those that -i gives. Any other that has no default is still NULL. */
@@ -157,7 +161,8 @@ void profile_write_trace(const Profile *profile, const char *path);
 
 /* ---- progress.c ---- */
 
-/* A session's progress callback. It shows nothing unless standard error is a terminal. */
+/* A session's progress callback. It shows nothing unless standard error is a terminal. `user` names the work.
+ */
 bool progress_show(void *user, double done);
 void progress_clear(void);
 
@@ -169,6 +174,10 @@ void check(fusecl_status status, const char *subject, const fusecl_error *error)
 /* Zeroed, and never NULL. */
 void *allocate(size_t count, size_t size) __attribute__((returns_nonnull));
 double now_ms(void);
+/* CLBlast prints its build logs to standard output, which is for results. Between these, that is diverted. */
+int output_divert(void);
+void output_restore(int output);
+
 double sort_for_median(double *values, size_t count);
 
 /* A copy that is valid UTF-8, for the caller to free. Unless it is for JSON, it has no control characters. */

@@ -3,7 +3,6 @@
 #include <fusecl/clblast.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 static void print_warning(void *user, fusecl_log_level level, const char *message)
 {
@@ -71,6 +70,7 @@ Job job_open(const Options *options)
                                             .cache_folder = cache),
                              &job.device, &error),
           NULL, &error);
+    job.has_cache = cache;
     free(cache);
 
     start = now_ms();
@@ -94,27 +94,12 @@ static void run(Job *job)
           job->options->model, &error);
 }
 
-/* CLBlast compiles during the first run, and prints its build logs to standard output, which is for results.
- */
-static void run_with_output_diverted(Job *job)
-{
-    fflush(stdout);
-    int output = dup(STDOUT_FILENO);
-    if (output < 0)
-        die("standard output is closed");
-    dup2(STDERR_FILENO, STDOUT_FILENO);
-    run(job);
-    fflush(stdout);
-    dup2(output, STDOUT_FILENO);
-    close(output);
-}
-
 void job_run(Job *job)
 {
-    if (job->has_run)
-        run(job);
-    else
-        run_with_output_diverted(job);
+    int output = job->has_run ? -1 : output_divert();
+    run(job);
+    if (!job->has_run)
+        output_restore(output);
     job->has_run = true;
 }
 

@@ -7,8 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { DEVICES = 1, RUN = 2, PLAN = 4, BENCH = 8, INFO = 64, MODEL_COMMANDS = RUN | PLAN | BENCH };
-enum { DEFAULT_RUNS = 20, DEFAULT_TOP = 5, MAX_COUNT = 10000000 };
+enum { DEVICES = 1, RUN = 2, PLAN = 4, BENCH = 8, VERIFY = 16, TUNE = 32, INFO = 64 };
+enum { MODEL_COMMANDS = RUN | PLAN | BENCH | VERIFY | TUNE };
+enum { DEFAULT_RUNS = 20, DEFAULT_SECONDS = 60, DEFAULT_TOP = 5, MAX_COUNT = 10000000 };
 
 typedef struct Command {
     const char *name;
@@ -26,6 +27,10 @@ static const Command COMMANDS[] = {
     {"plan", PLAN, command_plan, "Show a model's kernels, and why fusion stopped between them",
      " model.onnx --dot | dot -Tsvg > plan.svg"},
     {"bench", BENCH, command_bench, "Time a model", " model.onnx --shape image=8x3x224x224 --runs 100"},
+    {"verify", VERIFY, command_verify, "Check each of a model's kernels on this device against the host",
+     " model.onnx > report.txt"},
+    {"tune", TUNE, command_tune, "Find faster kernels for a model on this device, and keep them",
+     " model.onnx --seconds 300"},
     {0},
 };
 
@@ -36,6 +41,7 @@ enum {
     TOP,
     LABELS,
     RUNS,
+    SECONDS,
     PROFILE,
     TRACE,
     SOURCE,
@@ -66,6 +72,7 @@ static const Flag FLAGS[] = {
     {'o', RUN, "output", "DIR", "write output_0.npy, output_1.npy, ... there"},
     {FORMAT, RUN, "format", "npy|pb", "the format of those files"},
     {RUNS, BENCH, "runs", "N", "how many runs to time (default 20)"},
+    {SECONDS, TUNE, "seconds", "N", "how long to search (default 60)"},
     {PROFILE, BENCH, "profile", NULL, "time each step, against the device's ceilings"},
     {TRACE, BENCH, "trace", "FILE", "write a run's steps there, for ui.perfetto.dev"},
     {SOURCE, PLAN, "source", NULL, "print the kernels too"},
@@ -77,7 +84,7 @@ static const Flag FLAGS[] = {
     {MATMUL, MODEL_COMMANDS, "matmul", "NAME", "who runs matrix products: auto, clblast or generated"},
     {NO_FUSE, MODEL_COMMANDS, "no-fuse", NULL, "one kernel for each operator"},
     {CACHE, MODEL_COMMANDS, "cache", "DIR", "keep compiled kernels there (default ~/.cache/fusecl)"},
-    {NO_CACHE, MODEL_COMMANDS, "no-cache", NULL, "neither read nor keep compiled kernels"},
+    {NO_CACHE, MODEL_COMMANDS & ~TUNE, "no-cache", NULL, "neither read nor keep compiled kernels"},
     {'h', DEVICES | INFO | MODEL_COMMANDS, "help", NULL, "show this help"},
 };
 
@@ -200,6 +207,11 @@ static void apply(const Command *command, Options *options, int key, const char 
     case TOP: options->top = parse_count(command, "--top", argument); break;
     case LABELS: options->labels = argument; break;
     case RUNS: options->runs = parse_count(command, "--runs", argument); break;
+    case SECONDS:
+        options->seconds = strtod(argument, &end);
+        if (*end || !(options->seconds > 0))
+            misuse(command, "--seconds takes a number above 0, not '%s'", argument);
+        break;
     case SHAPE:
         end = strrchr(argument, '=');
         if (!end || !shape_parse(end + 1, &(Shape){0}))
@@ -254,10 +266,15 @@ Options options_parse(int argc, char **argv)
     const Command *command = find_command(argv[1]);
     Options options = {
         .command = command->run,
+        .words = argv + 1,
         .inputs.at = allocate((size_t)argc, sizeof(char *)),
         .shapes.at = allocate((size_t)argc, sizeof(char *)),
         .session.struct_size = sizeof options.session,
+        .session.progress_user = command->bit == TUNE     ? "tuning"
+                                 : command->bit == VERIFY ? "verifying"
+                                                          : "compiling kernels",
         .runs = DEFAULT_RUNS,
+        .seconds = DEFAULT_SECONDS,
     };
     parse_flags(command, &options, argc - 1, argv + 1);
     return options;

@@ -7,11 +7,13 @@ static bool shown;
 
 bool progress_show(void *user, double done)
 {
-    (void)user;
+    static const char BAR[] = "##############################";
+    const int width = sizeof BAR - 1;
     if (done >= 1) {
         progress_clear();
     } else if (isatty(STDERR_FILENO)) {
-        fprintf(stderr, "\rcompiling kernels: %2d%%", (int)(100 * done));
+        fprintf(stderr, "\r%s: %2d%% [%-*.*s]", (const char *)user, (int)(100 * done), width,
+                (int)(done * width), BAR);
         shown = true;
     }
     return true;

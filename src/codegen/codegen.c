@@ -47,6 +47,13 @@ static void count_bytes(Step *step, const Prim *node, const Buffer *buffer)
             argument->bytes = min64(buffer->bytes, saturating_add(argument->bytes, prim_bytes(node)));
 }
 
+static void list_result(Arena *arena, Step *step, const Store *store)
+{
+    for (int i = 0; i < step->arguments.count; i++)
+        if (step->arguments.at[i].buffer == store->place.buffer)
+            PUSH(arena, step->results, (Result){store->node, i, store->place.address});
+}
+
 static Emitter emit_groups(Emitter e, Arena *scratch, const Launch *launch, Type index_type)
 {
     e.k = kernel_create(scratch);
@@ -87,8 +94,10 @@ void generate_kernel(Arena *arena, const Launch *launch, const Schedule *schedul
         const Group *group = launch->groups.at[g];
         for (int i = 0; i < group->loads.count; i++)
             count_bytes(step, group->loads.at[i].node, group->loads.at[i].place.buffer);
-        for (int i = 0; i < group->stores.count; i++)
+        for (int i = 0; i < group->stores.count; i++) {
             count_bytes(step, group->stores.at[i].node, group->stores.at[i].place.buffer);
+            list_result(arena, step, &group->stores.at[i]);
+        }
     }
     arena_free(scratch);
 }

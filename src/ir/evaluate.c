@@ -3,161 +3,303 @@
 #include "base/arith.h"
 #include "ir/plan.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct Evaluator {
-    Arena *arena;
-    Table values; /* the elements of each node that is not a view, by the node's address */
-} Evaluator;
+/* Views are followed and never held, since a contraction's operands span its whole iteration space. */
+typedef struct Operand {
+    const Prim *node;
+    const void *data; /* NULL for a view or an iota */
+    struct Operand **inputs;
+} Operand;
 
 typedef struct Position {
     int64_t at[VIEW_VARS];
 } Position;
 
-static uint64_t key(const Prim *node)
-{
-    return hash_mix(0, (uintptr_t)node);
-}
+enum { ALL_AXES = (1 << MAX_RANK) - 1 };
 
-static void advance(Position *position, const Shape *shape, int first_axis)
+/* Moves on along some axes, in row-major order. After the last position, it is back at the first: false. */
+static bool advance(Position *position, const Shape *shape, unsigned axes)
 {
-    for (int axis = shape->rank - 1; axis >= first_axis && ++position->at[axis] == shape->dims[axis]->value;
-         axis--)
+    for (int axis = shape->rank - 1; axis >= 0; axis--) {
+        if (!(axes >> axis & 1))
+            continue;
+        if (++position->at[axis] < shape->dims[axis]->value)
+            return true;
         position->at[axis] = 0;
+    }
+    return false;
 }
 
-static bool follow_view(const Prim *view, Position *position)
+static int64_t offset_of(const int64_t *at, const Shape *shape, unsigned axes)
 {
-    Position source = {0};
+    int64_t offset = 0;
+    for (int axis = 0; axis < shape->rank; axis++)
+        offset = axes >> axis & 1 ? offset * shape->dims[axis]->value + at[axis] : offset;
+    return offset;
+}
+
+static int64_t count_along(const Shape *shape, unsigned axes)
+{
+    int64_t count = 1;
+    for (int axis = 0; axis < shape->rank; axis++)
+        count *= axes >> axis & 1 ? shape->dims[axis]->value : 1;
+    return count;
+}
+
+static bool follow_view(const Prim *view, const int64_t *at, int64_t *source)
+{
     for (int i = 0; i < view->view->guard_count; i++)
-        if (expr_evaluate(view->view->guards[i], position->at) < 0)
+        if (expr_evaluate(view->view->guards[i], at) < 0)
             return false;
     for (int axis = 0; axis < view->inputs[0]->shape.rank; axis++)
-        source.at[axis] = expr_evaluate(view->view->index.at[axis], position->at);
-    *position = source;
+        source[axis] = expr_evaluate(view->view->index.at[axis], at);
     return true;
 }
 
-/* Views are followed and never held, since a contraction's operands span its whole iteration space. */
-static Scalar element(const Evaluator *e, const Prim *node, Position position)
+static Scalar element(const Operand *x, const int64_t *at)
 {
-    for (; prim_is_view(node) || node->kind == PRIM_STORED; node = node->inputs[0])
-        if (node->view && !follow_view(node, &position))
-            return node->view->fill;
-    if (node->kind == PRIM_IOTA)
-        return (Scalar){.i = expr_evaluate(node->view->index.at[0], position.at)};
-    int64_t offset = 0;
-    for (int axis = 0; axis < node->shape.rank; axis++)
-        offset = offset * node->shape.dims[axis]->value + position.at[axis];
-    return scalar_load(node->type, table_find(&e->values, key(node), NULL, NULL), offset);
+    Position sources[2];
+    for (; !x->data; x = x->inputs[0]) {
+        if (x->node->kind == PRIM_IOTA)
+            return (Scalar){.i = expr_evaluate(x->node->view->index.at[0], at)};
+        if (x->node->kind == PRIM_STORED)
+            continue;
+        int64_t *source = sources[at == sources[0].at].at;
+        if (!follow_view(x->node, at, source))
+            return x->node->view->fill;
+        at = source;
+    }
+    return scalar_load(x->node->type, x->data, offset_of(at, &x->node->shape, ALL_AXES));
 }
 
-/* Floats accumulate in double precision. */
-static Scalar accumulate(const Evaluator *e, const Prim *node, Position position)
-{
-    const Shape *space = &node->inputs[0]->shape;
-    Type type = type_is_float(node->type) ? FUSECL_FLOAT64 : node->type;
-    Op op = node->kind == PRIM_REDUCE ? node->op : OP_ADD;
-    Scalar total = scalar_identity(op, type);
-    for (int64_t left = shape_count(space) / shape_count(&node->shape); left; left--) {
-        Scalar term = element(e, node->inputs[0], position);
-        if (node->kind == PRIM_CONTRACT)
-            term = scalar_apply(OP_MUL, type, type, (Scalar[]){term, element(e, node->inputs[1], position)});
-        total = scalar_apply(op, type, type, (Scalar[]){total, term});
-        advance(&position, space, node->shape.rank);
-    }
-    return total;
-}
+/* ---- Rounding ---- */
 
-static Scalar gather(const Evaluator *e, const Prim *node, Position position)
+/* Rounds a float that was computed from terms of this size, all told, to the node's type. */
+static Scalar round_result(Evaluation *e, const Prim *node, int64_t offset, double value, double size)
 {
-    for (int k = 1; k < node->input_count; k++) {
-        int64_t last = gathered_extent(node, k - 1)->value - 1;
-        position.at[GATHERED_VAR + k - 1] = min64(max64(element(e, node->inputs[k], position).i, 0), last);
+    if (e->skew && isfinite(size)) {
+        double error = node->type == FUSECL_FLOAT16   ? 0x1p-10
+                       : node->type == FUSECL_FLOAT32 ? 0x1p-18
+                                                      : 0x1p-47;
+        uint64_t toss = e->skew <= 2 ? e->skew : hash_mix(hash_mix(e->skew, node->hash), (uint64_t)offset);
+        value += (toss & 1 ? error : -error) * size;
     }
-    follow_view(node, &position);
-    return element(e, node->inputs[0], position);
-}
-
-static Scalar compute(const Evaluator *e, const Prim *node, Position position)
-{
-    if (node->kind == PRIM_MAP) {
-        Scalar operands[3] = {0};
-        for (int i = 0; i < node->input_count; i++)
-            operands[i] = element(e, node->inputs[i], position);
-        return scalar_apply(node->op, node->type, node->inputs[0]->type, operands);
-    }
-    if (node->kind == PRIM_CONCAT) {
-        Prim *const *piece = node->inputs;
-        for (; position.at[node->number] >= (*piece)->shape.dims[node->number]->value; piece++)
-            position.at[node->number] -= (*piece)->shape.dims[node->number]->value;
-        return element(e, *piece, position);
-    }
-    if (node->kind == PRIM_REDUCE || node->kind == PRIM_CONTRACT)
-        return accumulate(e, node, position);
-    return node->input_count > 1 ? gather(e, node, position) : element(e, node, position);
-}
-
-static void *compute_all(const Evaluator *e, Arena *arena, const Prim *node);
-
-static void *compute_call(const Evaluator *e, Arena *arena, const Prim *call)
-{
-    const void **inputs = NEW_ARRAY(arena, const void *, call->input_count);
-    for (int i = 0; i < call->input_count; i++)
-        inputs[i] = compute_all(e, arena, call->inputs[i]);
-    void *result = arena_alloc(arena, (size_t)*call->call->result_bytes, 1);
-    call->call->evaluate(call, inputs, result);
+    Scalar result = scalar_of(node->type, value);
+    if (node->type == FUSECL_FLOAT16 && isinf(result.f) && isfinite(value) && !e->overflowed)
+        e->overflowed = node;
     return result;
 }
 
-static void *compute_all(const Evaluator *e, Arena *arena, const Prim *node)
+static bool is_exact(Op op)
 {
-    void *data = arena_alloc(arena, (size_t)prim_bytes(node), 1);
+    return op == OP_CAST || op == OP_NEG || op == OP_ABS || op == OP_MIN || op == OP_MAX || op == OP_FLOOR ||
+           op == OP_CEIL || op == OP_RINT || op == OP_SELECT;
+}
+
+/* ---- One element at a time ---- */
+
+static Scalar map(Evaluation *e, const Operand *x, const int64_t *at, int64_t offset)
+{
+    const Prim *node = x->node;
+    Scalar operands[3] = {0};
+    for (int i = 0; i < node->input_count; i++)
+        operands[i] = element(x->inputs[i], at);
+    Type from = node->inputs[0]->type;
+    if (!type_is_float(node->type) || node->op == OP_BITCAST ||
+        (node->op == OP_CAST && node->type != FUSECL_FLOAT16))
+        return scalar_apply(node->op, node->type, from, operands);
+    double value = scalar_apply(node->op, FUSECL_FLOAT64, from, operands).f;
+    return round_result(e, node, offset, value, is_exact(node->op) ? 0 : fabs(value));
+}
+
+/* Floats accumulate in double precision. */
+static Scalar reduce(Evaluation *e, const Operand *x, Position position, int64_t offset)
+{
+    const Prim *node = x->node;
+    const Shape *space = &node->inputs[0]->shape;
+    Type type = type_is_float(node->type) ? FUSECL_FLOAT64 : node->type;
+    Scalar total = scalar_identity(node->op, type);
+    double size = 0;
+    for (int64_t left = count_along(space, ~0u << node->shape.rank); left; left--) {
+        Scalar term = element(x->inputs[0], position.at);
+        total = scalar_apply(node->op, type, type, (Scalar[]){total, term});
+        size = is_exact(node->op) ? 0 : node->op == OP_ADD ? size + fabs(term.f) : fabs(total.f);
+        advance(&position, space, ~0u << node->shape.rank);
+    }
+    return type == FUSECL_FLOAT64 ? round_result(e, node, offset, total.f, size) : total;
+}
+
+static Scalar gather(const Operand *x, Position position)
+{
+    for (int k = 1; k < x->node->input_count; k++) {
+        int64_t last = gathered_extent(x->node, k - 1)->value - 1;
+        position.at[GATHERED_VAR + k - 1] = min64(max64(element(x->inputs[k], position.at).i, 0), last);
+    }
+    Position source = {0};
+    follow_view(x->node, position.at, source.at);
+    return element(x->inputs[0], source.at);
+}
+
+static Scalar concat(const Operand *x, Position position)
+{
+    int axis = x->node->number;
+    Operand *const *piece = x->inputs;
+    for (; position.at[axis] >= (*piece)->node->shape.dims[axis]->value; piece++)
+        position.at[axis] -= (*piece)->node->shape.dims[axis]->value;
+    return element(*piece, position.at);
+}
+
+static Scalar compute(Evaluation *e, const Operand *x, const Position *position, int64_t offset)
+{
+    switch (x->node->kind) {
+    case PRIM_MAP: return map(e, x, position->at, offset);
+    case PRIM_CONCAT: return concat(x, *position);
+    case PRIM_REDUCE: return reduce(e, x, *position, offset);
+    default: return x->node->input_count > 1 ? gather(x, *position) : element(x, position->at);
+    }
+}
+
+/* ---- Contractions: a row is what an operand gives to one sum, and is read once ---- */
+
+static void read_row(const Operand *x, Position position, unsigned summed, int64_t depth, Scalar *row)
+{
+    for (int64_t i = 0; i < depth; i++, advance(&position, &x->node->shape, summed))
+        row[i] = element(x, position.at);
+}
+
+static Scalar dot(Evaluation *e, const Prim *node, int64_t offset, const Scalar *a, const Scalar *b,
+                  int64_t depth)
+{
+    if (!type_is_float(node->type)) {
+        uint64_t bits = 0;
+        for (int64_t i = 0; i < depth; i++)
+            bits += (uint64_t)a[i].i * (uint64_t)b[i].i;
+        return (Scalar){.i = (int64_t)bits};
+    }
+    double sum = 0, size = 0;
+    for (int64_t i = 0; i < depth; i++) {
+        sum += a[i].f * b[i].f;
+        size += fabs(a[i].f * b[i].f);
+    }
+    return round_result(e, node, offset, sum, size);
+}
+
+static void contract(Evaluation *e, Arena *arena, const Operand *x, void *data)
+{
+    const Shape *shape = &x->node->shape;
+    bool first_has_fewer_rows =
+        count_along(shape, x->node->inputs[0]->varies) < count_along(shape, x->node->inputs[1]->varies);
+    const Operand *held = x->inputs[!first_has_fewer_rows], *passing = x->inputs[first_has_fewer_rows];
+    unsigned summed = ~0u << shape->rank, held_axes = held->node->varies, outer = passing->node->varies;
+    int64_t depth = count_along(&held->node->shape, summed), count = count_along(shape, held_axes);
+
+    Arena *scratch = arena_child(arena);
+    Scalar *rows = NEW_ARRAY(scratch, Scalar, count * depth), *row = NEW_ARRAY(scratch, Scalar, depth);
     Position position = {0};
-    for (int64_t offset = 0, count = shape_count(&node->shape); offset < count; offset++) {
-        scalar_store(node->type, data, offset, compute(e, node, position));
-        advance(&position, &node->shape, 0);
+    for (int64_t i = 0; i < count; i++, advance(&position, shape, held_axes))
+        read_row(held, position, summed, depth, rows + i * depth);
+    do {
+        read_row(passing, position, summed, depth, row);
+        do {
+            int64_t offset = offset_of(position.at, shape, ALL_AXES);
+            const Scalar *other = rows + offset_of(position.at, shape, held_axes) * depth;
+            scalar_store(x->node->type, data, offset, dot(e, x->node, offset, row, other, depth));
+        } while (advance(&position, shape, ~outer));
+    } while (advance(&position, shape, outer));
+    arena_free(scratch);
+}
+
+/* ---- Whole tensors ---- */
+
+static const void *compute_all(Evaluation *e, Arena *arena, const Operand *x)
+{
+    const Prim *node = x->node;
+    if (x->data)
+        return x->data;
+    void *data = arena_alloc(arena, (size_t)prim_bytes(node), 1);
+    if (node->kind == PRIM_RESULT) {
+        const Operand *call = x->inputs[0];
+        const void **inputs = NEW_ARRAY(arena, const void *, call->node->input_count);
+        for (int i = 0; i < call->node->input_count; i++)
+            inputs[i] = compute_all(e, arena, call->inputs[i]);
+        call->node->call->evaluate(call->node, inputs, data);
+    } else if (node->kind == PRIM_CONTRACT) {
+        contract(e, arena, x, data);
+    } else {
+        Position position = {0};
+        for (int64_t offset = 0, count = shape_count(&node->shape); offset < count; offset++) {
+            scalar_store(node->type, data, offset, compute(e, x, &position, offset));
+            advance(&position, &node->shape, ALL_AXES);
+        }
     }
     return data;
 }
 
+typedef struct Walk {
+    Arena *arena;
+    const Evaluation *e;
+    VEC(Operand *) needed;
+    Table seen;
+} Walk;
+
+static Operand *need(Walk *walk, const Prim *node)
+{
+    const Evaluation *e = walk->e;
+    uint64_t key = hash_mix(0, (uintptr_t)node);
+    Operand *x = table_find(&walk->seen, key, NULL, NULL);
+    if (x)
+        return x;
+    x = NEW(walk->arena, Operand);
+    x->node = node;
+    x->data = node->kind == PRIM_CONSTANT             ? node->data
+              : node->kind == PRIM_INPUT && e->inputs ? e->inputs[node->number]
+              : e->recall                             ? e->recall(e->user, node)
+                                                      : NULL;
+    table_add(walk->arena, &walk->seen, key, x);
+    PUSH(walk->arena, walk->needed, x);
+    return x;
+}
+
 static int by_id(const void *a, const void *b)
 {
-    return (*(const Prim *const *)a)->id - (*(const Prim *const *)b)->id;
+    return (*(const Operand *const *)a)->node->id - (*(const Operand *const *)b)->node->id;
+}
+
+const void *ir_evaluate_with(Arena *arena, const Prim *node, Evaluation *e)
+{
+    Walk walk = {.arena = arena, .e = e};
+    Operand *result = need(&walk, node);
+    for (int next = 0; next < walk.needed.count; next++) {
+        Operand *x = walk.needed.at[next];
+        if (x->data)
+            continue;
+        if (x->node->kind == PRIM_INPUT || (x->node->call && !x->node->call->evaluate))
+            return NULL;
+        x->inputs = NEW_ARRAY(arena, Operand *, x->node->input_count);
+        for (int i = 0; i < x->node->input_count; i++)
+            x->inputs[i] = need(&walk, x->node->inputs[i]);
+    }
+    if (walk.needed.count)
+        qsort(walk.needed.at, (size_t)walk.needed.count, sizeof(Operand *), by_id);
+
+    for (int i = 0; i < walk.needed.count; i++) {
+        Operand *x = walk.needed.at[i];
+        PrimKind kind = x->node->kind;
+        if (x == result ||
+            !(prim_is_view(x->node) || kind == PRIM_STORED || kind == PRIM_IOTA || kind == PRIM_CALL))
+            x->data = compute_all(e, arena, x);
+    }
+    return result->data;
 }
 
 const void *ir_evaluate(Arena *arena, const Prim *node, const void *const *inputs)
 {
-    VEC(const Prim *) needed = {0};
-    Table seen = {0};
-    PUSH(arena, needed, node);
-    for (int next = 0; next < needed.count; next++)
-        for (int i = 0; i < needed.at[next]->input_count; i++) {
-            Prim *input = needed.at[next]->inputs[i];
-            if (!table_find(&seen, key(input), NULL, NULL)) {
-                table_add(arena, &seen, key(input), input);
-                PUSH(arena, needed, input);
-            }
-        }
-    qsort(needed.at, (size_t)needed.count, sizeof(Prim *), by_id);
-
-    Evaluator e = {.arena = arena};
-    const void *data = NULL;
-    for (int i = 0; i < needed.count; i++) {
-        const Prim *next = needed.at[i];
-        if ((next->call && !next->call->evaluate) || (next->kind == PRIM_INPUT && !inputs))
-            fail(arena->trap, FUSECL_UNSUPPORTED,
-                 "a value is needed on the host that only the device can compute");
-        if (next->kind == PRIM_CALL)
-            continue;
-        if (next != node && (prim_is_view(next) || next->kind == PRIM_STORED || next->kind == PRIM_IOTA))
-            continue;
-        data = next->kind == PRIM_INPUT      ? inputs[next->number]
-               : next->kind == PRIM_CONSTANT ? next->data
-               : next->kind == PRIM_RESULT   ? compute_call(&e, arena, next->inputs[0])
-                                             : compute_all(&e, arena, next);
-        table_add(arena, &e.values, key(next), (void *)data);
-    }
+    const void *data = ir_evaluate_with(arena, node, &(Evaluation){.inputs = inputs});
+    if (!data)
+        fail(arena->trap, FUSECL_UNSUPPORTED,
+             "a value is needed on the host that only the device can compute");
     return data;
 }

@@ -7,6 +7,20 @@
 /* The dense, row-major value of `node`. `inputs` has the model's inputs, and may be NULL for a known node. */
 const void *ir_evaluate(Arena *arena, const Prim *node, const void *const *inputs);
 
+typedef struct Evaluation {
+    const void *const *inputs;
+    /* May be NULL. A node's value if the caller has it, which then spares all that the node depends on. */
+    const void *(*recall)(void *user, const Prim *node);
+    void *user;
+    /* Unless it is 0, each rounding errs about as much as a device's may: up for 1, down for 2, and at random
+     * for any other. */
+    uint64_t skew;
+    const Prim *overflowed; /* receives the first float16 node in which a finite value became infinite */
+} Evaluation;
+
+/* NULL if the value depends on an input that is not given, or on a backend. */
+const void *ir_evaluate_with(Arena *arena, const Prim *node, Evaluation *evaluation);
+
 /* One element of a known integer tensor, as an extent: an expression over the free dimensions where the
  * arithmetic allows it, else its present value. This is how lowering reads shapes, axes and bounds. */
 Expr ir_extent_at(Ir *ir, const Prim *node, int64_t position);

@@ -59,6 +59,8 @@ static void merge_runs(const Prim *node, const void *const *inputs, void *result
     const int64_t *sizes = node->call->sizes, length = sizes[1], width = sizes[2],
                   kept = min64(width, sizes[3]);
     Type type = node->inputs[0]->type;
+    memset(result, -1,
+           (size_t)*node->call->result_bytes); /* what verification leaves where nothing is kept */
     for (int64_t row = 0; row < sizes[0]; row += length)
         for (int64_t start = row, end = row + length; start < end; start += 2 * width) {
             int64_t next[] = {start, start + width};

@@ -25,6 +25,19 @@ typedef struct Buffer {
     const char *reason; /* why an activation is stored, and not fused into its readers */
 } Buffer;
 
+/* A node whose value one of a step's arguments holds. */
+typedef struct Result {
+    const Prim *node;
+    int argument;
+    Expr address; /* over the node's coordinates; NULL for row-major order */
+} Result;
+
+/* What a backend's call stands for, in the nodes that lowering first made. */
+typedef struct Reference {
+    VEC(Result) aliases;
+    const Prim **wanted, **got; /* each output of the region: by its own operators, and by way of the call */
+} Reference;
+
 /* What a PRIM_CALL runs: work that a backend enqueues, or a hand-written kernel. */
 typedef struct Call {
     const char *backend;
@@ -39,6 +52,7 @@ typedef struct Call {
     void *state;
     int result_count;
     const int64_t *result_bytes;
+    const Reference *reference;
 
     /* Of a hand-written kernel (opaque.h), which has one result and no scratch. See Step. */
     const char *name, *source;
@@ -56,6 +70,7 @@ typedef struct Argument {
 
 typedef struct Step {
     VEC(Argument) arguments;
+    VEC(Result) results; /* all that it stores, for verification */
     VEC(const Origin *) origins;
     bool at_load;
     int64_t flops;

@@ -70,7 +70,7 @@ static void enqueue(const Call *call, void *queue, void *const *buffers, Trap *t
     outline_enqueue(call->state, buffers, trap);
 }
 
-static const Call *make_call(Lowering *l, const Outline *outline)
+static const Call *make_call(Lowering *l, const Outline *outline, const Reference *reference)
 {
     const Origin **origins = NEW_ARRAY(l->arena, const Origin *, outline->nodes.count);
     uint64_t key = (uintptr_t)outline->backend;
@@ -90,20 +90,24 @@ static const Call *make_call(Lowering *l, const Outline *outline)
                    .enqueue = enqueue,
                    .state = (void *)outline,
                    .result_count = outline->outputs.count,
-                   .result_bytes = result_bytes};
+                   .result_bytes = result_bytes,
+                   .reference = reference};
     return call;
 }
 
 /* The outputs still have their values from the first pass, and so their shapes over the free dimensions. */
-static void lower_call(Lowering *l, const Outline *outline)
+static void lower_call(Lowering *l, const Outline *outline, Reference *reference)
 {
     Value *inputs = NEW_ARRAY(l->arena, Value, outline->inputs.count);
-    for (int i = 0; i < outline->inputs.count; i++)
+    for (int i = 0; i < outline->inputs.count; i++) {
         inputs[i] = lower_edge(l, outline->inputs.at[i]);
-    Prim *call = ir_call(l->ir, make_call(l, outline), inputs, outline->inputs.count);
+        PUSH(l->arena, reference->aliases, (Result){inputs[i], i, NULL});
+    }
+    Prim *call = ir_call(l->ir, make_call(l, outline, reference), inputs, outline->inputs.count);
     for (int k = 0; k < outline->outputs.count; k++) {
         Value *value = &l->values[outline->outputs.at[k]->id];
         *value = ir_result(l->ir, call, k, (*value)->type, &(*value)->shape);
+        PUSH(l->arena, reference->aliases, (Result){*value, outline->inputs.count + k, NULL});
     }
 }
 
@@ -121,14 +125,30 @@ static void replace_outputs(Lowering *l, const Outline *outline)
         l->values[outline->outputs.at[k]->id] = results[k];
 }
 
-static void lower_outline(Lowering *l, const Outline *outline)
+/* `plain` has each edge's value from the first pass. */
+static void complete_reference(Lowering *l, const Outline *outline, const Value *plain, Reference *reference)
 {
+    for (int i = 0; i < outline->inputs.count; i++)
+        if (outline->inputs.at[i]->id < l->model->edge_count)
+            PUSH(l->arena, reference->aliases, (Result){plain[outline->inputs.at[i]->id], i, NULL});
+    reference->wanted = NEW_ARRAY(l->arena, const Prim *, outline->outputs.count);
+    reference->got = NEW_ARRAY(l->arena, const Prim *, outline->outputs.count);
+    for (int k = 0; k < outline->outputs.count; k++) {
+        reference->wanted[k] = plain[outline->outputs.at[k]->id];
+        reference->got[k] = l->values[outline->outputs.at[k]->id];
+    }
+}
+
+static void lower_outline(Lowering *l, const Outline *outline, const Value *plain)
+{
+    Reference *reference = NEW(l->arena, Reference);
     for (int i = 0; i < outline->before.count; i++)
         lower_node(l, outline->before.at[i]);
-    lower_call(l, outline);
+    lower_call(l, outline, reference);
     for (int i = 0; i < outline->after.count; i++)
         lower_node(l, outline->after.at[i]);
     replace_outputs(l, outline);
+    complete_reference(l, outline, plain, reference);
 }
 
 static void make_room_for_edges(Lowering *l, int count)
@@ -147,11 +167,12 @@ static void make_room_for_edges(Lowering *l, int count)
 
 static void lower_units(Lowering *l, const Units *units)
 {
+    const Value *plain = l->values;
     make_room_for_edges(l, units->edge_count);
     for (int i = 0; i < units->order.count; i++) {
         Unit unit = units->order.at[i];
         if (unit.outline)
-            lower_outline(l, unit.outline);
+            lower_outline(l, unit.outline, plain);
         else if (lower_is_needed(l->needed, unit.node))
             lower_node(l, unit.node);
     }

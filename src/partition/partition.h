@@ -16,6 +16,9 @@ typedef struct Backend {
     fusecl_backend_context context;
     const struct Pattern **patterns; /* parsed */
     bool has_compiled;
+    /* Tuning's word on a region of a backend that has `is_faster`. Equal keys are equal work. */
+    bool (*decide)(void *decider, uint64_t key, bool is_faster);
+    void *decider;
 } Backend;
 
 typedef VEC(Backend *) Backends;

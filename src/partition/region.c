@@ -1,4 +1,5 @@
 /* Showing a region to its backend, which compiles it or gives it back. */
+#include "base/table.h"
 #include "partition/view.h"
 
 static bool is_inside(const Region *region, const Operator *op)
@@ -85,6 +86,34 @@ static void decline(Region *region, const char *reason)
         region->operators.at[i]->note = note;
 }
 
+static uint64_t hash_values(uint64_t key, const fusecl_value *const *values, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        key = hash_bytes(hash_mix(key, 2 * values[i]->type + !values[i]->data), values[i]->dims,
+                         (size_t)values[i]->rank * sizeof(int64_t));
+    return key;
+}
+
+static bool is_slower(Region *region)
+{
+    const Backend *backend = region->backend;
+    if (!backend->hooks.is_faster)
+        return false;
+    uint64_t key = hash_mix(hash_string(backend->hooks.name), hash_string(backend->context.schedule));
+    for (int i = 0; i < region->operators.count; i++) {
+        if (region->operators.at[i]->is_custom)
+            return false;
+        key = hash_mix(key, hash_string(region->operators.at[i]->node->op));
+    }
+    key = hash_values(key, region->shown.inputs, region->shown.input_count);
+    key = hash_values(key, region->shown.outputs, region->shown.output_count);
+    bool expected = backend->hooks.is_faster(&backend->context, &region->shown);
+    bool found = backend->decide(backend->decider, key, expected);
+    if (expected && !found)
+        decline(region, "tuning found generated kernels faster");
+    return !found;
+}
+
 static void release(void *resource)
 {
     const Region *region = *(Region **)resource;
@@ -102,6 +131,8 @@ void region_compile(Region *region)
         return;
     }
     show(region);
+    if (is_slower(region))
+        return;
     *(Region **)arena_resource(partition->arena, sizeof region, release) = region;
     fusecl_error error = {0};
     fusecl_status status = backend->hooks.compile

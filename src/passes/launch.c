@@ -193,9 +193,13 @@ static void describe_call(Fusion *f, const Prim *node, Step *step)
         PUSH(f->arena, step->arguments,
              (Argument){operand_buffer(f, node->inputs[i]), false, prim_bytes(node->inputs[i])});
     Buffer **results = NEW_ARRAY(f->arena, Buffer *, call->result_count);
-    for (int id = node->id + 1; id < f->ir->nodes.count; id++)
-        if (f->ir->nodes.at[id]->kind == PRIM_RESULT && f->ir->nodes.at[id]->inputs[0] == node)
-            results[f->ir->nodes.at[id]->number] = f->nodes[id].place.buffer;
+    for (int id = node->id + 1; id < f->ir->nodes.count; id++) {
+        const Prim *result = f->ir->nodes.at[id];
+        if (result->kind == PRIM_RESULT && result->inputs[0] == node && f->nodes[id].place.buffer) {
+            results[result->number] = f->nodes[id].place.buffer;
+            PUSH(f->arena, step->results, (Result){result, node->input_count + result->number, NULL});
+        }
+    }
     for (int k = 0; k < call->result_count; k++)
         PUSH(f->arena, step->arguments,
              (Argument){results[k] ? results[k] : add_bytes(f, call->result_bytes[k]), true,

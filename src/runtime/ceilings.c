@@ -49,7 +49,7 @@ static cl_program build(Device *device, Arena *scratch, int lanes)
     cl_program program;
     Arena *locked = arena_child(scratch);
     device_lock(device, locked);
-    program_build(device, locked, &step, 1, &program);
+    program_build(&(Stream){.device = device}, locked, &step, 1, &program);
     arena_free(locked);
     return program;
 }

@@ -1,5 +1,6 @@
 #include "runtime/device.h"
 
+#include "base/host.h"
 #include "runtime/program.h"
 
 #include <fusecl/opencl.h>
@@ -72,6 +73,10 @@ Device *device_open(Arena *arena, const fusecl_device_options *options)
         device->hardware = *probe_choose(arena, probe_devices(arena, device->cl), options->name);
         device->context = create_context(device, arena);
     }
+    if (!device->hardware.has_full_floats)
+        host_log(&arena->host, FUSECL_LOG_WARNING,
+                 "this device lacks infinities, NaN or rounding to nearest, which kernels rely on: verify "
+                 "each model on it");
     device->queue = device_queue(device, arena, 0);
     device->mutex = arena_resource(arena, sizeof(pthread_mutex_t), destroy_mutex);
     *device->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
@@ -135,10 +140,23 @@ void device_on_closing(Device *device, Arena *scratch, void (*callback)(cl_conte
     arena_free(locked);
 }
 
+/* Some drivers crash on a binary that is not their own. */
+CacheKey device_cache_key(const Device *device, const char *text)
+{
+    const fusecl_device_info *info = &device->hardware.info;
+    const char *parts[] = {info->platform, info->vendor, info->name, info->driver, info->versions, text};
+    CacheKey key = {{sizeof(void *)}};
+    for (int i = 0; i < COUNT_OF(parts); i++)
+        key = cache_key(key, parts[i]);
+    return key;
+}
+
 cl_command_queue device_queue(const Device *device, Arena *arena, cl_command_queue_properties properties)
 {
     if (device->has_one_queue && !properties)
         return device->queue;
+    if (properties & CL_QUEUE_PROFILING_ENABLE && device->hardware.hangs_when_timed)
+        fail(arena->trap, FUSECL_UNSUPPORTED, "this device's driver hangs when it is asked to time its work");
     const Driver *cl = device->cl;
     const cl_ulong low[] = {CL_QUEUE_PROPERTIES, properties, QUEUE_PRIORITY_KHR, QUEUE_PRIORITY_LOW_KHR, 0};
     Owned *owned = driver_own(arena, cl);

@@ -38,6 +38,9 @@ void device_lock(Device *device, Arena *scratch);
 /* Has `callback` called once, however often it is given, just before the context is released. */
 void device_on_closing(Device *device, Arena *scratch, void (*callback)(cl_context context));
 
+/* A key for the cache, which depends on `text`, and on all that could tell two devices or drivers apart. */
+CacheKey device_cache_key(const Device *device, const char *text);
+
 /* An in-order queue that lasts as long as the arena. */
 cl_command_queue device_queue(const Device *device, Arena *arena, cl_command_queue_properties properties);
 /* Memory for the caller to release, with a copy of `data` unless that is NULL. For no bytes, NULL. */

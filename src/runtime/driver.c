@@ -100,7 +100,10 @@ void driver_check(Trap *trap, cl_int code, const char *action)
         fail(trap, FUSECL_OUT_OF_MEMORY, "could not %s: the driver is out of memory (OpenCL error %d)",
              action, code);
     if (code != CL_SUCCESS)
-        fail(trap, FUSECL_DEVICE_ERROR, "could not %s: OpenCL error %d", action, code);
+        fail(trap, FUSECL_DEVICE_ERROR, "could not %s: OpenCL error %d%s", action, code,
+             code == CL_OUT_OF_RESOURCES
+                 ? " (out of resources: a kernel may be too large for the device, or run too long)"
+                 : "");
 }
 
 void driver_release(Owned *owned)

@@ -35,6 +35,8 @@
     X(SetKernelArg)               \
     X(ReleaseKernel)              \
     X(EnqueueNDRangeKernel)       \
+    X(EnqueueFillBuffer)          \
+    X(EnqueueReadBuffer)          \
     X(EnqueueWriteBuffer)         \
     X(EnqueueMapBuffer)           \
     X(EnqueueUnmapMemObject)      \

@@ -37,11 +37,10 @@ static void choose_range(Launch *launch, Trap *trap, const Hardware *hardware)
 Launch *launch_create(Arena *arena, const Device *device, const Step *step, cl_program program)
 {
     Launch *launch = NEW(arena, Launch);
-    *launch = (Launch){.step = step, .cl = device->cl};
-    if (step->call) {
-        launch->buffers = NEW_ARRAY(arena, void *, step->arguments.count);
+    *launch =
+        (Launch){.step = step, .cl = device->cl, .buffers = NEW_ARRAY(arena, void *, step->arguments.count)};
+    if (step->call)
         return launch;
-    }
     Owned *owned = driver_own(arena, device->cl);
     cl_int code;
     launch->kernel = owned->kernel = device->cl->CreateKernel(program, step->name, &code);
@@ -53,10 +52,11 @@ Launch *launch_create(Arena *arena, const Device *device, const Step *step, cl_p
 
 void launch_bind(Launch *launch, Trap *trap, int argument, cl_mem memory)
 {
-    if (launch->step->call)
-        launch->buffers[argument] = launch->step->arguments.at[argument].buffer->bytes ? memory : NULL;
-    else
+    if (!launch->step->call)
         set_argument(launch, trap, argument, sizeof memory, &memory);
+    else if (!launch->step->arguments.at[argument].buffer->bytes)
+        memory = NULL;
+    launch->buffers[argument] = memory;
 }
 
 void launch_enqueue(const Launch *launch, Trap *trap, cl_command_queue queue, cl_event *event)

@@ -10,7 +10,7 @@ typedef struct Launch {
     const Driver *cl;
     cl_kernel kernel;
     size_t global_size, local_size;
-    void **buffers; /* a call's arguments */
+    void **buffers; /* the cl_mem of each argument */
 } Launch;
 
 /* `program` has the step's kernel, and is NULL for a call. The buffers are still to be bound. */

@@ -102,8 +102,8 @@ static const cl_program *build_kernels(Loader *loader, const Plan *plan, const b
     if (kernels.count)
         advance(loader, 0);
     for (int next = 0, built; next < kernels.count; next += built) {
-        built =
-            program_build(loader->device, sources, kernels.at + next, kernels.count - next, programs + next);
+        built = program_build(loader->executable->stream, sources, kernels.at + next, kernels.count - next,
+                              programs + next);
         arena_free(sources);
         advance(loader, built);
     }
@@ -184,10 +184,10 @@ static Launch *prepare(Loader *loader, Arena *arena, const Step *step, cl_progra
 static void run_at_load(Loader *loader, const Step *step, cl_program program)
 {
     Trap *trap = loader->arena->trap;
-    cl_command_queue queue = loader->executable->stream->queue;
+    Stream *stream = loader->executable->stream;
     Arena *once = arena_child(loader->scratch);
-    launch_enqueue(prepare(loader, once, step, program), trap, queue, NULL);
-    driver_check(trap, loader->device->cl->Finish(queue), "prepare the weights");
+    stream_run_step(stream, trap, loader->executable->plan, prepare(loader, once, step, program));
+    stream_finish(stream, trap);
     arena_free(once);
     for (int i = 0; i < step->arguments.count; i++) {
         Slot *slot = slot_of(loader, step, i);

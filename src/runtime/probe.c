@@ -8,25 +8,32 @@
 
 enum { MAX_KERNEL_ARGUMENTS = 255, MAX_WORK_DIMENSIONS = 16 };
 
-/* A query that fails gives zero or the empty string, so that one broken driver does not hide the others. */
+/* A query that fails gives zero or the empty string, and rules the device out. One broken driver then does
+ * not hide the others. */
 typedef struct Probe {
     Arena *arena;
     const Driver *cl;
     cl_platform_id platform;
     cl_device_id id;
+    cl_int *failure;
 } Probe;
+
+static void note(const Probe *probe, cl_int code)
+{
+    *probe->failure = code ? code : *probe->failure;
+}
 
 static cl_uint query_uint(const Probe *probe, cl_device_info what)
 {
     cl_uint value = 0;
-    probe->cl->GetDeviceInfo(probe->id, what, sizeof value, &value, NULL);
+    note(probe, probe->cl->GetDeviceInfo(probe->id, what, sizeof value, &value, NULL));
     return value;
 }
 
 static cl_ulong query_ulong(const Probe *probe, cl_device_info what)
 {
     cl_ulong value = 0;
-    probe->cl->GetDeviceInfo(probe->id, what, sizeof value, &value, NULL);
+    note(probe, probe->cl->GetDeviceInfo(probe->id, what, sizeof value, &value, NULL));
     return value;
 }
 
@@ -34,25 +41,25 @@ static cl_ulong query_ulong(const Probe *probe, cl_device_info what)
 static size_t query_size(const Probe *probe, cl_device_info what)
 {
     size_t values[MAX_WORK_DIMENSIONS] = {0};
-    probe->cl->GetDeviceInfo(probe->id, what, sizeof values, values, NULL);
+    note(probe, probe->cl->GetDeviceInfo(probe->id, what, sizeof values, values, NULL));
     return values[0];
 }
 
 static const char *query_string(const Probe *probe, cl_device_info what)
 {
     size_t size = 0;
-    probe->cl->GetDeviceInfo(probe->id, what, 0, NULL, &size);
+    note(probe, probe->cl->GetDeviceInfo(probe->id, what, 0, NULL, &size));
     char *string = NEW_ARRAY(probe->arena, char, size + 1);
-    probe->cl->GetDeviceInfo(probe->id, what, size, string, NULL);
+    note(probe, probe->cl->GetDeviceInfo(probe->id, what, size, string, NULL));
     return string;
 }
 
 static const char *query_platform(const Probe *probe, cl_platform_info what)
 {
     size_t size = 0;
-    probe->cl->GetPlatformInfo(probe->platform, what, 0, NULL, &size);
+    note(probe, probe->cl->GetPlatformInfo(probe->platform, what, 0, NULL, &size));
     char *string = NEW_ARRAY(probe->arena, char, size + 1);
-    probe->cl->GetPlatformInfo(probe->platform, what, size, string, NULL);
+    note(probe, probe->cl->GetPlatformInfo(probe->platform, what, size, string, NULL));
     return string;
 }
 
@@ -112,8 +119,10 @@ static Target target_of(const Probe *probe, const fusecl_device_info *info)
 }
 
 /* A GPU with memory of its own, then any GPU, then the rest; among those, the most cycles a second. */
-static uint64_t merit_of(const Probe *probe, const fusecl_device_info *info)
+static uint64_t merit_of(Probe optional, const fusecl_device_info *info)
 {
+    optional.failure = &(cl_int){0}; /* the first of these queries is deprecated */
+    const Probe *probe = &optional;
     uint64_t class = info->is_gpu ? 1 + !query_uint(probe, CL_DEVICE_HOST_UNIFIED_MEMORY) : 0;
     return (class << 48) + (uint64_t)info->compute_units * query_uint(probe, CL_DEVICE_MAX_CLOCK_FREQUENCY);
 }
@@ -128,20 +137,26 @@ static Hardware describe(const Probe *probe)
         .is_gpu = query_ulong(probe, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU,
         .compute_units = (int)max64(1, query_uint(probe, CL_DEVICE_MAX_COMPUTE_UNITS)),
         .memory_bytes = query_ulong(probe, CL_DEVICE_GLOBAL_MEM_SIZE),
+        .versions =
+            arena_printf(probe->arena, "%s, %s, %s", query_string(probe, CL_DEVICE_VERSION),
+                         query_string(probe, CL_DEVICE_OPENCL_C_VERSION), /* which has an Adreno's model */
+                         query_platform(probe, CL_PLATFORM_VERSION)),
     };
     const char *extensions = query_string(probe, CL_DEVICE_EXTENSIONS);
     return (Hardware){.platform = probe->platform,
                       .id = probe->id,
                       .info = info,
-                      .versions = arena_printf(probe->arena, "%s, %s", query_string(probe, CL_DEVICE_VERSION),
-                                               query_platform(probe, CL_PLATFORM_VERSION)),
+
                       .target = target_of(probe, &info),
                       .max_group_size = query_size(probe, CL_DEVICE_MAX_WORK_ITEM_SIZES),
                       .has_slow_binaries = mentions(info.platform, "Portable Computing Language"),
+                      .hangs_when_timed = mentions(info.name, "Mali-T628"),
+                      .has_full_floats = !(~query_ulong(probe, CL_DEVICE_SINGLE_FP_CONFIG) &
+                                           (CL_FP_INF_NAN | CL_FP_ROUND_TO_NEAREST)),
                       .has_queue_priority = probe->cl->CreateCommandQueueWithProperties &&
                                             mentions(extensions, "cl_khr_priority_hints"),
                       .has_context_priority = mentions(extensions, "cl_qcom_priority_hint"),
-                      .merit = merit_of(probe, &info)};
+                      .merit = merit_of(*probe, &info)};
 }
 
 static void probe_platform(Probe probe, HardwareList *list)
@@ -154,8 +169,10 @@ static void probe_platform(Probe probe, HardwareList *list)
         return;
     for (cl_uint i = 0; i < count; i++) {
         probe.id = ids[i];
-        if (is_usable(&probe))
-            PUSH(probe.arena, *list, describe(&probe));
+        probe.failure = &(cl_int){0};
+        Hardware hardware = describe(&probe);
+        if (is_usable(&probe) && !*probe.failure)
+            PUSH(probe.arena, *list, hardware);
     }
 }
 
@@ -176,11 +193,14 @@ HardwareList probe_devices(Arena *arena, const Driver *cl)
 
 Hardware probe_device(Arena *arena, const Driver *cl, cl_device_id id)
 {
-    Probe probe = {.arena = arena, .cl = cl, .id = id};
-    cl->GetDeviceInfo(id, CL_DEVICE_PLATFORM, sizeof probe.platform, &probe.platform, NULL);
-    if (!is_usable(&probe))
+    Probe probe = {.arena = arena, .cl = cl, .id = id, .failure = &(cl_int){0}};
+    note(&probe, cl->GetDeviceInfo(id, CL_DEVICE_PLATFORM, sizeof probe.platform, &probe.platform, NULL));
+    Hardware hardware = describe(&probe);
+    bool is_fit = is_usable(&probe);
+    driver_check(arena->trap, *probe.failure, "ask about the application's device");
+    if (!is_fit)
         fail(arena->trap, FUSECL_NO_DEVICE, "the application's device cannot compile and run OpenCL C 1.2");
-    return describe(&probe);
+    return hardware;
 }
 
 const Hardware *probe_choose(Arena *arena, HardwareList list, const char *name)

@@ -9,10 +9,11 @@ typedef struct Hardware {
     cl_platform_id platform;
     cl_device_id id;
     fusecl_device_info info; /* but for the schedule's name */
-    const char *versions; /* of the device and its platform, which may change while the driver's does not */
     Target target;
     size_t max_group_size;
     bool has_slow_binaries; /* PoCL compiles every kernel again when it is asked for a program's binary */
+    bool hangs_when_timed;  /* in clFinish, on a queue that profiles */
+    bool has_full_floats;   /* infinities, NaN and rounding to nearest, which the embedded profile may lack */
     bool has_queue_priority, has_context_priority; /* Khronos's extension, and Qualcomm's */
     uint64_t merit;                                /* the default device has the most */
 } Hardware;

@@ -14,8 +14,9 @@ static const char *build_log(const Device *device, Arena *scratch, cl_program pr
     return log;
 }
 
-static void build_from_source(const Device *device, Arena *scratch, const char *source, Owned *attempt)
+static void build_from_source(Stream *stream, Arena *scratch, const char *source, Owned *attempt)
 {
+    const Device *device = stream->device;
     const Driver *cl = device->cl;
     cl_int code;
     attempt->program = cl->CreateProgramWithSource(device->context, 1, &source, NULL, &code);
@@ -25,6 +26,7 @@ static void build_from_source(const Device *device, Arena *scratch, const char *
     if (code == CL_BUILD_PROGRAM_FAILURE) {
         const char *log = build_log(device, scratch, attempt->program);
         host_log(&scratch->host, FUSECL_LOG_ERROR, log);
+        stream->build_failed = true;
         fail(scratch->trap, FUSECL_DEVICE_ERROR, "the driver could not compile a generated kernel: %.1500s",
              log);
     }
@@ -44,44 +46,34 @@ static bool build_from_binary(const Device *device, const unsigned char *binary,
     return !code;
 }
 
-/* Some drivers crash on a binary that is not their own, so the key has all that could tell two apart. */
-static CacheKey key_of(const Hardware *hardware, const char *source)
-{
-    const fusecl_device_info *info = &hardware->info;
-    const char *parts[] = {info->platform,     info->vendor,  info->name, info->driver,
-                           hardware->versions, BUILD_OPTIONS, source};
-    CacheKey key = {{sizeof(void *)}};
-    for (int i = 0; i < COUNT_OF(parts); i++)
-        key = cache_key(key, parts[i]);
-    return key;
-}
-
 typedef struct Unsaved {
     cl_program program;
     CacheKey key;
     struct Unsaved *next;
 } Unsaved;
 
-static cl_program build(Device *device, Arena *scratch, const char *source)
+static cl_program build(Stream *stream, Arena *scratch, const char *source)
 {
-    CacheKey key = key_of(&device->hardware, source);
+    Device *device = stream->device;
+    CacheKey key = cache_key(device_cache_key(device, BUILD_OPTIONS), source);
     size_t size;
     const void *binary = cache_read(&device->cache, scratch, key, &size);
     Owned *attempt = driver_own(scratch, device->cl);
     bool was_cached = binary && build_from_binary(device, binary, size, attempt);
     if (!was_cached)
-        build_from_source(device, scratch, source, attempt);
+        build_from_source(stream, scratch, source, attempt);
 
     Owned *kept = driver_own(&device->arena, device->cl);
     device->cl->RetainProgram(kept->program = attempt->program);
-    if (!was_cached && cache_exists(&device->cache))
+    if (!was_cached && !stream->is_trial && cache_exists(&device->cache))
         device->unsaved =
             COPY_ARRAY(&device->arena, Unsaved, (&(Unsaved){kept->program, key, device->unsaved}), 1);
     return kept->program;
 }
 
-int program_build(Device *device, Arena *scratch, const Step *const *steps, int count, cl_program *programs)
+int program_build(Stream *stream, Arena *scratch, const Step *const *steps, int count, cl_program *programs)
 {
+    Device *device = stream->device;
     Text source = {.arena = scratch};
     Table added = {0};
     int taken = 0;
@@ -93,7 +85,7 @@ int program_build(Device *device, Arena *scratch, const Step *const *steps, int 
         }
     }
 
-    cl_program fresh = added.count ? build(device, scratch, text_string(&source)) : NULL;
+    cl_program fresh = added.count ? build(stream, scratch, text_string(&source)) : NULL;
     for (int i = 0; i < taken; i++) {
         uint64_t key = hash_string(steps[i]->name);
         programs[i] = table_find(&device->programs, key, NULL, NULL);

@@ -2,13 +2,12 @@
 #ifndef FUSECL_RUNTIME_PROGRAM_H
 #define FUSECL_RUNTIME_PROGRAM_H
 
-#include "ir/plan.h"
-#include "runtime/device.h"
+#include "runtime/stream.h"
 
 /* Gives programs[i] the program that has the kernel of steps[i]; it lasts as long as the device, which must
  * be locked. Kernels that are new are built together, since a compiler takes long to start, but only so many
  * at once, since it cannot be interrupted. Returns how many of the steps it has dealt with. */
-int program_build(Device *device, Arena *scratch, const Step *const *steps, int count, cl_program *programs);
+int program_build(Stream *stream, Arena *scratch, const Step *const *steps, int count, cl_program *programs);
 /* Puts those that were built from source into the cache. Call it once they have run, since some drivers make
  * their best code only at a kernel's first launch. */
 void program_save_all(Device *device);

@@ -25,7 +25,7 @@ static void run_first(Executable *executable, Trap *trap)
 {
     Stream *stream = executable->stream;
     for (int i = 0; i < executable->launches.count; i++) {
-        stream_launch(stream, trap, executable->launches.at[i]);
+        stream_run_step(executable->stream, trap, executable->plan, executable->launches.at[i]);
         if (stream->progress)
             stream_finish(stream, trap);
         stream_report(stream, trap, (double)(executable->work_done + i + 1) / executable->work);
@@ -53,5 +53,5 @@ void executable_run(Executable *executable, Trap *trap, Tensor *const *inputs, T
         return;
     }
     for (int i = 0; i < executable->launches.count; i++)
-        stream_launch(executable->stream, trap, executable->launches.at[i]);
+        stream_run_step(executable->stream, trap, executable->plan, executable->launches.at[i]);
 }

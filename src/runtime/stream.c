@@ -9,7 +9,7 @@ static void mark(const Stream *stream, Trap *trap, Owned *owned)
 static void launch_timed(const Stream *stream, Trap *trap, const Launch *launch)
 {
     Timeline *timeline = stream->timeline;
-    Span span = {.after = driver_own(timeline->arena, launch->cl)};
+    Span span = {.step = launch->step, .after = driver_own(timeline->arena, launch->cl)};
     if (launch->global_size) {
         launch_enqueue(launch, trap, stream->queue, &span.after->event);
     } else {
@@ -22,7 +22,7 @@ static void launch_timed(const Stream *stream, Trap *trap, const Launch *launch)
 
 void stream_launch(Stream *stream, Trap *trap, const Launch *launch)
 {
-    if (stream->timeline)
+    if (stream->timeline && !launch->step->at_load)
         launch_timed(stream, trap, launch);
     else
         launch_enqueue(launch, trap, stream->queue, NULL);
@@ -30,6 +30,37 @@ void stream_launch(Stream *stream, Trap *trap, const Launch *launch)
         stream->unflushed = 0;
         driver_check(trap, stream->device->cl->Flush(stream->queue), "start the model's work");
     }
+}
+
+static const Step *first_use(const Plan *plan, const Buffer *buffer)
+{
+    for (const Step *const *step = (const Step *const *)plan->steps.at;; step++)
+        for (int i = 0; i < (*step)->arguments.count; i++)
+            if ((*step)->arguments.at[i].buffer == buffer)
+                return *step;
+}
+
+/* Else an element that a kernel fails to write could still be right, from an earlier run. */
+static void fill_with_nan(const Stream *stream, Trap *trap, const Plan *plan, const Launch *launch)
+{
+    const cl_uchar ones = 0xFF;
+    for (int i = 0; i < launch->step->arguments.count; i++) {
+        const Argument *argument = &launch->step->arguments.at[i];
+        if (argument->written && argument->buffer->bytes && first_use(plan, argument->buffer) == launch->step)
+            driver_check(trap,
+                         launch->cl->EnqueueFillBuffer(stream->queue, launch->buffers[i], &ones, 1, 0,
+                                                       (size_t)argument->buffer->bytes, 0, NULL, NULL),
+                         "fill a buffer");
+    }
+}
+
+void stream_run_step(Stream *stream, Trap *trap, const Plan *plan, const Launch *launch)
+{
+    if (stream->observe)
+        fill_with_nan(stream, trap, plan, launch);
+    stream_launch(stream, trap, launch);
+    if (stream->observe)
+        stream->observe(stream->observer, plan, launch);
 }
 
 cl_event stream_signal(Stream *stream, Trap *trap)

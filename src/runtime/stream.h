@@ -6,6 +6,7 @@
 
 /* A kernel has one event. Any other step lies between two markers. */
 typedef struct Span {
+    const Step *step;
     Owned *before, *after;
 } Span;
 
@@ -23,9 +24,16 @@ typedef struct Stream {
     bool (*progress)(void *user, double done);
     void *progress_user;
     const Arena *files; /* the owner of the files that weights are mapped from, if any */
+    /* May be NULL. Called after each step has been enqueued, those at load too. */
+    void (*observe)(void *observer, const Plan *plan, const Launch *launch);
+    void *observer;
+    bool is_trial;     /* its programs are not worth a place in the cache */
+    bool build_failed; /* the driver's compiler has refused one of them */
 } Stream;
 
 void stream_launch(Stream *stream, Trap *trap, const Launch *launch);
+/* The same for a step of a plan, which the observer is shown. */
+void stream_run_step(Stream *stream, Trap *trap, const Plan *plan, const Launch *launch);
 /* Hands the work so far to the driver. The event, which follows that work, is the caller's to release. */
 cl_event stream_signal(Stream *stream, Trap *trap);
 void stream_finish(Stream *stream, Trap *trap);

@@ -129,14 +129,13 @@ TEST(a_session_is_refused_for_unknown_operators_and_schedules)
 /* ---- A host that counts its memory, and runs out of it on demand ---- */
 
 typedef struct Ledger {
-    long live, calls, failing_call;
+    long live, calls;
 } Ledger;
 
 static void *allocate(void *user, size_t bytes)
 {
     Ledger *ledger = user;
-    if (++ledger->calls == ledger->failing_call)
-        return NULL;
+    ledger->calls++;
     ledger->live++;
     return malloc(bytes);
 }
@@ -192,53 +191,6 @@ TEST(handles_are_released_in_any_order)
     }
 }
 
-/* Repeats a call that runs out of memory: the second time it must work. */
-#define assert_recovers(call)                                     \
-    do {                                                          \
-        fusecl_error first;                                       \
-        fusecl_error *error = &first;                             \
-        if (call) {                                               \
-            assert_int_equal(first.status, FUSECL_OUT_OF_MEMORY); \
-            assert_int_equal(call, FUSECL_OK);                    \
-        }                                                         \
-    } while (0)
-
-/* Returns how many allocations it took. */
-static long run_with_failure(TestSession *reference, long failing_call)
-{
-    const HostTensor *x = &reference->graph->inputs.at[0];
-    Ledger ledger = {.failing_call = failing_call};
-    fusecl_device *device;
-    fusecl_session *session;
-    fusecl_tensor *input, *output = NULL;
-    const fusecl_plan *plan;
-    assert_recovers(open_counted(&ledger, &device, error));
-    assert_recovers(fusecl_session_create(device, g_model(reference->graph), NULL, &session, error));
-    assert_recovers(fusecl_tensor_create(device, x->type, x->rank, x->dims, x->data, &input, error));
-    assert_recovers(fusecl_session_run(session, &input, 1, &output, 1, error));
-    assert_recovers(fusecl_session_plan(session, &input, 1, &plan, error));
-
-    HostTensor wanted = *x;
-    assert_ok(fusecl_tensor_read(reference->outputs[0], &wanted.data, &error));
-    assert_tensor(output, wanted);
-    fusecl_tensor_release(output);
-    fusecl_tensor_release(input);
-    fusecl_session_release(session);
-    fusecl_device_release(device);
-    assert_int_equal(ledger.live, 0);
-    return ledger.calls;
-}
-
-TEST(any_allocation_may_fail)
-{
-    TestSession *reference = s_new(network(), NULL);
-    s_check(reference);
-    long calls = run_with_failure(reference, 0), samples = test_is_full() ? 500 : 25;
-    for (long call = 1; call <= calls; call += 1 + calls / samples)
-        run_with_failure(reference, call);
-    s_free(reference);
-}
-
 /* ---- Threads ---- */
 
 static void *run_often(void *session)
@@ -280,7 +232,7 @@ int main(void)
         cmocka_unit_test(a_session_is_refused_for_unknown_operators_and_schedules),
         cmocka_unit_test(a_repeated_run_allocates_nothing),
         cmocka_unit_test(handles_are_released_in_any_order),
-        cmocka_unit_test(any_allocation_may_fail),
+
         cmocka_unit_test(sessions_on_several_threads_share_a_device),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

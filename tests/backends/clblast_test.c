@@ -64,6 +64,9 @@ static uint64_t check(TestGraph *g, const char *steps)
         memset(data, 0xFF, fusecl_tensor_get_info(s->outputs[k])->bytes); /* NaN */
     }
     s_check(s);
+    const fusecl_verdict *verdict;
+    assert_ok(fusecl_session_verify(s->session, s->inputs, s->input_count, &verdict, &error));
+    assert_true(!verdict->difference && !verdict->unchecked_count);
     uint64_t bytes = s_plan(s)->activation_bytes;
     s_free(s);
     return bytes;

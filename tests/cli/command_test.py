@@ -118,14 +118,16 @@ def test_a_profile_has_each_step_with_its_work():
     save_model(
         "two.onnx", "(float[8,16] a, float[16,32] b) => (float[8,32] y) { p = MatMul(a, b) y = Softmax(p) }"
     )
-    report = json.loads(fusecl("bench two.onnx --runs 3 --profile --json --matmul generated"))
+    report = json.loads(fusecl("bench two.onnx --runs 3 --profile --json --matmul generated --no-fuse"))
     assert [step["ops"] for step in report["steps"]] == [["MatMul"], ["Softmax"]]
     product = report["steps"][0]
     assert product["flops"] == 2 * 8 * 16 * 32
     assert product["gflop_per_s"] == pytest.approx(product["flops"] / product["median_ms"] / 1e6)
     assert product["gb_per_s"] == pytest.approx(product["bytes_moved"] / product["median_ms"] / 1e6)
     assert min(report["ceilings"].values()) > 0
-    assert re.search(r"\n +1 .*%  Softmax -> float32\[8,32\]\n", fusecl("bench two.onnx --runs 1 --profile"))
+    assert re.search(
+        r"\n +1 .*%  Softmax -> float32\[8,32\]\n", fusecl("bench two.onnx --runs 1 --profile --no-fuse")
+    )
 
 
 def test_a_trace_has_the_steps_in_order_and_keeps_names_as_text():
@@ -271,3 +273,36 @@ def test_each_command_has_help():
     assert "run" in commands
     for command in commands:
         assert f"example: fusecl {command}" in fusecl(f"{command} --help")
+
+
+def test_verify_prints_a_whole_report():
+    report = fusecl("verify sub.onnx --no-cache -i a.npy -i b.npy")
+    for line in r"fusecl +\d", "command +verify .*sub.onnx", "device +.", "driver +.", "difference none":
+        assert re.search(f"^{line}", report, re.MULTILINE)
+    assert json.loads(fusecl("verify sub.onnx --no-cache -i a.npy -i b.npy --json"))["element_count"] == 6
+
+
+def test_verify_fails_at_an_overflow():
+    save_model("half.onnx", "(float[2,3] a) => (float16[2,3] y) { y = Cast<to=10>(a) }")
+    np.save("large.npy", A * 1e5)
+    done = subprocess.run(
+        [os.environ["FUSECL"], "verify", "half.onnx", "--no-cache", "-i", "large.npy"], capture_output=True
+    )
+    assert done.returncode == 1 and b"overflows" in done.stderr
+    assert re.search(rb"^overflow +step 0 \(Cast", done.stdout, re.MULTILINE)
+
+
+def test_tune_shows_its_progress_on_a_terminal():
+    save_model(
+        "product.onnx",
+        "(float[2,3] a, float[3,4] b) => (int32[2,4] y) { p = MatMul(a, b) y = Cast<to=6>(p) }",
+    )
+    screen, terminal = os.openpty()
+    line = [
+        os.environ["FUSECL"],
+        *"tune product.onnx --cache kept --seconds 1 --matmul generated --json".split(),
+    ]
+    report = json.loads(subprocess.check_output(line, stderr=terminal))
+    assert report["after_ms"] <= report["before_ms"] and report["rejected_count"] == 0
+    assert re.match(rb"\rtuning: +\d+% \[", os.read(screen, 4096))
+    assert "--seconds" in fusecl("tune product.onnx --seconds 0", status=2)

@@ -57,6 +57,18 @@ static inline fusecl_status spy_enqueue(const fusecl_backend_context *context, c
     return FUSECL_DEVICE_ERROR;
 }
 
+/* In place of that: copies a float32 input to the output. */
+static inline fusecl_status spy_copy(const fusecl_backend_context *context, const fusecl_region *region,
+                                     const cl_mem *inputs, const cl_mem *outputs, cl_mem scratch,
+                                     fusecl_error *error)
+{
+    (void)scratch, (void)error;
+    assert_false(FUSECL_CL(context->device,
+                           clEnqueueCopyBuffer)(context->opencl->queue, inputs[0], outputs[0], 0, 0,
+                                                region->outputs[0]->count * sizeof(float), 0, NULL, NULL));
+    return FUSECL_OK;
+}
+
 /* Fills in what `backend` leaves out. The result lasts as long as the graph. */
 static inline const fusecl_backend *spy_create(TestGraph *g, fusecl_backend backend)
 {

@@ -17,6 +17,8 @@ static const Fake IRIS = {"Iris Xe", "Intel(R) Corporation", CL_DEVICE_TYPE_GPU,
 static const Fake RADEON = {"Radeon RX 6800", "AMD", CL_DEVICE_TYPE_GPU, 30, false, "OpenCL C 2.0"};
 static const Fake ANCIENT = {"Ancient GPU", "Acme", CL_DEVICE_TYPE_GPU, 99, false, "OpenCL C 1.1"};
 
+static const Fake MUTE = {"Mute GPU", "Acme", CL_DEVICE_TYPE_GPU, 99, false, "OpenCL C 1.2"};
+
 /* Each platform has one device, or none for NULL. */
 static const Fake *const *platforms;
 static cl_uint platform_count;
@@ -73,7 +75,7 @@ static cl_int get_device_info(cl_device_id id, cl_device_info what, size_t room,
     case CL_DEVICE_AVAILABLE:
     case CL_DEVICE_COMPILER_AVAILABLE:
     case CL_DEVICE_ENDIAN_LITTLE: return answer(&(cl_uint){1}, sizeof(cl_uint), result, size);
-    default: return CL_INVALID_VALUE;
+    default: return fake == &MUTE ? CL_INVALID_VALUE : answer("", 1, result, size);
     }
 }
 
@@ -118,7 +120,7 @@ TEST(the_default_is_the_best_gpu_else_a_cpu)
 {
     assert_ptr_equal(CHOOSE(NULL, &CPU, &IRIS, &RADEON).device, &RADEON);
     assert_ptr_equal(CHOOSE(NULL, &CPU, &ADRENO, &MALI).device, &MALI);
-    assert_ptr_equal(CHOOSE(NULL, NULL, &ANCIENT, &CPU).device, &CPU);
+    assert_ptr_equal(CHOOSE(NULL, NULL, &ANCIENT, &MUTE, &CPU).device, &CPU);
 }
 
 TEST(a_short_number_is_a_position_and_a_long_one_a_name)

@@ -1,0 +1,330 @@
+/* Tuning times the model itself, since a kernel's speed depends on what is fused into it and on what its
+ * neighbours leave in the caches. Each trial compiles and runs all of it:
+ *
+ *     tiles      every contraction tries its next candidate at once, and is judged by its own step's time
+ *     a region   one goes to its backend or comes back, which changes its neighbours too, so whole runs count
+ *
+ * A candidate that wins is checked against the evaluator before it is kept. */
+#include "api/check.h"
+#include "base/host.h"
+
+#include <math.h>
+#include <time.h>
+
+enum { MIN_RUNS = 3, MAX_RUNS = 30, REMATCHES = 2 };
+static const double TIMING_MS = 200, MIN_SHARE = 0.002, MIN_GAIN = 0.03, REGION_SHARE = 0.25;
+
+typedef enum Setting { SETTING_OLD, SETTING_BEST, SETTING_TRIED, SETTING_COUNT } Setting;
+
+/* One thing to choose. */
+typedef struct Knob {
+    uint64_t key;
+    const uint32_t *codes; /* the likeliest first */
+    int count, next;
+    uint32_t settings[SETTING_COUNT];
+    double best_ms, ms, run_ms; /* its steps' time: at best, in the latest trial, and in its present run */
+    bool wins;
+} Knob;
+
+typedef struct Search {
+    Session *session;
+    Tensor *const *inputs;
+    size_t input_count;
+    Tensor **outputs;
+    VEC(Knob *) knobs;
+    Table by_key, trusted; /* the knobs; the steps that need no check */
+    Setting setting;
+    Checker checker;
+    double run_ms; /* of the latest trial */
+    double start, budget_ms, region_ms;
+    Stream stream; /* the session's, as it was */
+    bool cancelled;
+    fusecl_tuning result;
+} Search;
+
+static double now_ms(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return 1e3 * (double)time.tv_sec + 1e-6 * (double)time.tv_nsec;
+}
+
+static double share_spent(const Search *s)
+{
+    return fmin(1, (now_ms() - s->start) / s->budget_ms);
+}
+
+static bool is_region(const Knob *knob)
+{
+    return knob->codes[0] == CHOICE_BACKEND || knob->codes[0] == CHOICE_GENERATED;
+}
+
+static bool is_tried(const Knob *knob)
+{
+    return knob->settings[SETTING_TRIED] != knob->settings[SETTING_BEST];
+}
+
+/* ---- What the session calls back ---- */
+
+static uint32_t choose(void *user, uint64_t key, const uint32_t *codes, int count)
+{
+    Search *s = user;
+    Arena *arena = &s->session->work;
+    Knob *knob = table_find(&s->by_key, key, NULL, NULL);
+    if (!knob) {
+        uint32_t old = choices_find(&s->session->choices, key, codes, count);
+        knob = NEW(arena, Knob);
+        *knob = (Knob){.key = key,
+                       .codes = COPY_ARRAY(arena, uint32_t, codes, count),
+                       .count = count,
+                       .settings = {old, old, old}};
+        PUSH(arena, s->knobs, knob);
+        table_add(arena, &s->by_key, key, knob);
+    }
+    return knob->settings[s->setting];
+}
+
+/* Only a candidate's trial is cut short when the time is up. */
+static bool report(void *user, double compiled)
+{
+    (void)compiled;
+    Search *s = user;
+    double done = share_spent(s);
+    s->cancelled |= s->stream.progress && !s->stream.progress(s->stream.progress_user, done);
+    return !s->cancelled && (done < 1 || s->setting != SETTING_TRIED);
+}
+
+static bool trust(Search *s, const Step *step)
+{
+    uint64_t key = step->call ? step->call->key : hash_string(step->name);
+    bool is_new = !table_find(&s->trusted, key, NULL, NULL);
+    if (is_new)
+        table_add(&s->session->work, &s->trusted, key, s);
+    return is_new;
+}
+
+static void observe(void *user, const Plan *plan, const Launch *launch)
+{
+    Search *s = user;
+    const Step *step = launch->step;
+    Knob *knob = table_find(&s->by_key, step->tile_key, NULL, NULL);
+    if (step->at_load || (knob && is_tried(knob) && !knob->wins) || !trust(s, step)) {
+        check_skip(&s->checker, plan, launch);
+        return;
+    }
+    const char *difference = check_step(&s->checker, plan, launch).difference;
+    if (!difference)
+        return;
+    host_log(&s->session->arena.host, FUSECL_LOG_WARNING,
+             arena_printf(s->checker.arena, "tuning drops %s: %s",
+                          step->call ? step->call->backend : step->name, difference));
+    s->trusted = (Table){0};
+    for (int i = 0; i < s->knobs.count; i++)
+        if (s->knobs.at[i]->wins && (s->knobs.at[i] == knob || !knob || !is_tried(knob))) {
+            s->knobs.at[i]->wins = false;
+            s->result.rejected_count++;
+        }
+}
+
+/* ---- Trials ---- */
+
+static void time_run(Search *s)
+{
+    Session *session = s->session;
+    session_start_timeline(session);
+    session_run(session, s->outputs);
+    uint64_t first = 0, start, end = 0;
+    for (int i = 0; i < session->timeline.spans.count; i++) {
+        const Step *step = session->timeline.spans.at[i].step;
+        stream_read_span(&session->stream, &session->trap, i, &start, &end);
+        first = i ? first : start;
+        Knob *knob = table_find(&s->by_key, step->tile_key, NULL, NULL);
+        if (knob)
+            knob->run_ms += 1e-6 * (double)(end - start);
+        if (s->setting != SETTING_TRIED)
+            trust(s, step);
+    }
+    session_stop_timeline(session);
+    s->run_ms = fmin(s->run_ms, end > first ? 1e-6 * (double)(end - first) : 0);
+    for (Knob **knob = s->knobs.at; knob < s->knobs.at + s->knobs.count; knob++) {
+        (*knob)->ms = fmin((*knob)->ms, (*knob)->run_ms);
+        (*knob)->run_ms = 0;
+    }
+}
+
+/* The least of several times is the one that other work has disturbed least. */
+static double time_setting(Search *s, Setting setting)
+{
+    s->setting = setting;
+    session_forget_plans(s->session);
+    session_run(s->session, s->outputs);
+    s->run_ms = INFINITY;
+    for (int i = 0; i < s->knobs.count; i++) {
+        s->knobs.at[i]->ms = INFINITY;
+        s->knobs.at[i]->run_ms = 0;
+    }
+    double start = now_ms();
+    for (int run = 0; run < MIN_RUNS || (run < MAX_RUNS && now_ms() - start < TIMING_MS); run++)
+        time_run(s);
+    for (Knob **knob = s->knobs.at; knob < s->knobs.at + s->knobs.count; knob++)
+        if ((*knob)->settings[setting] == (*knob)->settings[SETTING_BEST] && !(*knob)->best_ms)
+            (*knob)->best_ms = (*knob)->ms;
+    return s->run_ms;
+}
+
+/* The session's plans are those of the candidates. */
+static void keep_winners(Search *s)
+{
+    bool any = false;
+    for (int i = 0; i < s->knobs.count; i++) {
+        any |= s->knobs.at[i]->wins;
+        s->result.candidate_count += is_tried(s->knobs.at[i]);
+    }
+    if (!any)
+        return;
+    s->checker = (Checker){.arena = arena_child(&s->session->work), .session = s->session};
+    s->session->stream.observe = observe;
+    s->session->stream.observer = s;
+    session_run(s->session, s->outputs);
+    s->session->stream.observe = NULL;
+    arena_free(s->checker.arena);
+    for (Knob **knob = s->knobs.at; knob < s->knobs.at + s->knobs.count; knob++)
+        if ((*knob)->wins) {
+            (*knob)->settings[SETTING_BEST] = (*knob)->settings[SETTING_TRIED];
+            (*knob)->best_ms = (*knob)->ms;
+        }
+}
+
+static void try_tiles(Search *s)
+{
+    time_setting(s, SETTING_TRIED);
+    for (Knob **knob = s->knobs.at; knob < s->knobs.at + s->knobs.count; knob++)
+        (*knob)->wins = is_tried(*knob) && (*knob)->ms > 0 && (*knob)->ms < (1 - MIN_GAIN) * (*knob)->best_ms;
+    keep_winners(s);
+}
+
+static void try_region(Search *s)
+{
+    double best_ms = time_setting(s, SETTING_BEST), tried_ms = time_setting(s, SETTING_TRIED);
+    for (int i = 0; i < s->knobs.count; i++)
+        s->knobs.at[i]->wins = is_tried(s->knobs.at[i]) && tried_ms < (1 - MIN_GAIN) * best_ms;
+    keep_winners(s);
+}
+
+/* Sets the next candidate of the first region that has one, or of each tile that takes a share of the time.
+ */
+static bool turn_knobs(Search *s, bool region)
+{
+    bool any = false;
+    for (int i = 0; i < s->knobs.count; i++) {
+        Knob *knob = s->knobs.at[i];
+        knob->wins = false;
+        knob->settings[SETTING_TRIED] = knob->settings[SETTING_BEST];
+        if (is_region(knob) != region || (region ? any : knob->best_ms <= MIN_SHARE * s->result.before_ms))
+            continue;
+        knob->next += knob->next < knob->count && knob->codes[knob->next] == knob->settings[SETTING_OLD];
+        if (knob->next < knob->count) {
+            knob->settings[SETTING_TRIED] = knob->codes[knob->next++];
+            any = true;
+        }
+    }
+    return any;
+}
+
+/* ---- The search ---- */
+
+static void begin(Search *s)
+{
+    s->outputs = session_spare_outputs(s->session, &s->session->work);
+    session_read_inputs(s->session, s->inputs, s->input_count);
+    s->result.before_ms = s->result.after_ms = time_setting(s, SETTING_OLD);
+}
+
+/* Times that were taken far apart can mislead, so the winners must also beat the old choices in turn. */
+static void conclude(Search *s)
+{
+    Session *session = s->session;
+    Choices choices = {0};
+    for (Knob **knob = s->knobs.at; knob < s->knobs.at + s->knobs.count; knob++)
+        if ((*knob)->settings[SETTING_BEST] != (*knob)->settings[SETTING_OLD])
+            PUSH(&session->work, choices, (Choice){(*knob)->key, (*knob)->settings[SETTING_BEST]});
+    double old_ms = INFINITY, new_ms = INFINITY;
+    for (int i = 0; choices.count && i < REMATCHES; i++) {
+        s->result.before_ms = s->result.after_ms = old_ms = fmin(old_ms, time_setting(s, SETTING_OLD));
+        new_ms = fmin(new_ms, time_setting(s, SETTING_BEST));
+    }
+    if (new_ms < old_ms) {
+        session->choices = choices_merge(&session->arena, choices, session->choices);
+        choices_write(session->device, &session->scratch, choices);
+        s->result.after_ms = new_ms;
+        s->result.changed_count = (size_t)choices.count;
+    }
+    s->budget_ms = 0;
+    s->setting = SETTING_BEST;
+    stream_report(&session->stream, &session->trap, 1);
+    session->tuning = s->result;
+}
+
+static fusecl_status attempt(Search *s, void (*action)(Search *s), fusecl_error *error)
+{
+    ON_FAILURE (&s->session->trap, error)
+        return session_recover(s->session);
+    action(s);
+    return FUSECL_OK;
+}
+
+/* A candidate that the driver cannot build or run has only lost. */
+static fusecl_status try_candidates(Search *s, fusecl_error *error)
+{
+    while (share_spent(s) < 1) {
+        double start = now_ms();
+        bool region = s->region_ms < REGION_SHARE * (start - s->start) && s->result.candidate_count;
+        if (!turn_knobs(s, region) && !turn_knobs(s, region = !region))
+            break;
+        fusecl_error cause;
+        fusecl_status status = attempt(s, region ? try_region : try_tiles, &cause);
+        s->region_ms += region ? now_ms() - start : 0;
+        if (s->cancelled)
+            return error_set(error, FUSECL_CANCELLED, "%s", cause.message);
+        if (status && status != FUSECL_CANCELLED) {
+            host_log(&s->session->arena.host, FUSECL_LOG_WARNING, cause.message);
+            s->trusted = (Table){0};
+        }
+    }
+    return FUSECL_OK;
+}
+
+fusecl_status fusecl_session_tune(fusecl_session *session, fusecl_tensor *const *inputs, size_t input_count,
+                                  double seconds, const fusecl_tuning **tuning, fusecl_error *error)
+{
+    if (tuning)
+        *tuning = NULL;
+    if (!session || !(seconds > 0))
+        return error_set(error, FUSECL_INVALID_ARGUMENT,
+                         "fusecl_session_tune needs a session, and some seconds");
+    Search s = {.session = session,
+                .inputs = inputs,
+                .input_count = input_count,
+                .start = now_ms(),
+                .budget_ms = 1e3 * seconds,
+                .stream = session->stream};
+    Tuner tuner = session->tuner;
+    session->tuner.choose = choose;
+    session->tuner.user = session->stream.progress_user = &s;
+    session->stream.progress = report;
+    session->stream.is_trial = true;
+
+    fusecl_status status = attempt(&s, begin, error);
+    if (!status)
+        status = try_candidates(&s, error);
+    if (!status)
+        status = attempt(&s, conclude, error);
+
+    session->tuner = tuner;
+    session->stream = s.stream;
+    session_forget_plans(session);
+    arena_free(&session->work);
+    if (tuning && !status)
+        *tuning = &session->tuning;
+    return status;
+}
