@@ -227,7 +227,10 @@ FUSECL_API void fusecl_tensor_release(fusecl_tensor *tensor);
 typedef struct fusecl_session_options {
     size_t struct_size;
     const char *schedule; /* "cpu", "mali", "adreno", "intel" or "amd"; NULL or "auto" for the device's own */
-    bool no_fuse;         /* one kernel for each operator */
+    /* "fp32", or NULL for that; or "fp16", which keeps float32 weights, and what products read and write, as
+     * halves. Sums stay in float32, and so do the inputs and outputs. */
+    const char *precision;
+    bool no_fuse;                          /* one kernel for each operator */
     const fusecl_backend *const *backends; /* each is offered what those before it leave */
     size_t backend_count;
     /* Called now and then while a call compiles, with the share of that work that is done. It starts from 0

@@ -27,14 +27,18 @@ Plan *compile_graph(Ir *ir, const Target *target, const Tuner *tuner)
     ir = fold_graph(ir);
     if (schedule.winograd && !ir->unfused)
         ir = winograd_graph(ir, &schedule);
+    if (target->half_precision)
+        ir = halve_weights(ir);
     schedule_contractions(ir, target, tuner);
     ir = pack_operands(ir);
 
-    Launches launches = fuse_graph(ir, choose_layouts(ir), target, &schedule, plan);
+    Layout *layouts = choose_layouts(ir, &schedule);
+    if (target->half_precision)
+        halve_activations(ir, layouts);
+    Launches launches = fuse_graph(ir, layouts, target, &schedule, plan);
     for (int i = 0; i < launches.count; i++) {
         for (int g = 0; launches.at[i].blocks && g < launches.at[i].groups.count; g++)
-            if (launches.at[i].groups.at[g]->contraction)
-                schedule_block(ir->arena, launches.at[i].groups.at[g], target);
+            schedule_block(ir->arena, launches.at[i].groups.at[g], &schedule);
         if (launches.at[i].groups.count)
             generate_kernel(ir->arena, &launches.at[i], &schedule, target, ir->exprs);
         launches.at[i].step->flops = count_flops(&launches.at[i]);

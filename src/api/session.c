@@ -27,6 +27,14 @@ static size_t choose_flush_steps(const Device *device, size_t asked)
     return !asked && device->hardware.target.family == FAMILY_MALI ? MALI_STEPS : asked;
 }
 
+static bool is_half(Trap *trap, const char *precision)
+{
+    if (precision && strcmp(precision, "fp16") != 0 && strcmp(precision, "fp32") != 0)
+        fail(trap, FUSECL_INVALID_ARGUMENT, "there is no precision '%.200s'; the precisions are fp32, fp16",
+             precision);
+    return precision && !strcmp(precision, "fp16");
+}
+
 static fusecl_status try_allocate(Device *device, Model *model, Session **result, fusecl_error *error)
 {
     Trap trap;
@@ -76,6 +84,7 @@ static fusecl_status try_set_up(Session *session, const fusecl_session_options *
     Arena *arena = &session->arena;
     Device *device = session->device;
     session->target = choose_target(&session->scratch, device, options->schedule);
+    session->target.half_precision = is_half(&session->trap, options->precision);
     session->no_fuse = options->no_fuse;
     session->inputs = NEW_ARRAY(arena, InputType, session->model->graph.inputs.count);
     session->values.arena = arena;

@@ -50,6 +50,7 @@ enum {
     DEVICE,
     SHAPE,
     SCHEDULE,
+    PRECISION,
     MATMUL,
     NO_FUSE,
     CACHE,
@@ -81,6 +82,7 @@ static const Flag FLAGS[] = {
     {DEVICE, MODEL_COMMANDS, "device", "N|NAME", "a number from `fusecl devices`, or part of a name"},
     {SHAPE, MODEL_COMMANDS, "shape", "NAME=1x3x8x8", "the shape of an input with free dimensions"},
     {SCHEDULE, MODEL_COMMANDS, "schedule", "NAME", "auto, cpu, mali, adreno, intel or amd"},
+    {PRECISION, MODEL_COMMANDS, "precision", "NAME", "fp32, or fp16 for half the memory"},
     {MATMUL, MODEL_COMMANDS, "matmul", "NAME", "who runs matrix products: auto, clblast or generated"},
     {NO_FUSE, MODEL_COMMANDS, "no-fuse", NULL, "one kernel for each operator"},
     {CACHE, MODEL_COMMANDS, "cache", "DIR", "keep compiled kernels there (default ~/.cache/fusecl)"},
@@ -195,6 +197,7 @@ static void apply(const Command *command, Options *options, int key, const char 
     case DEVICE: options->device = argument; break;
     case SCHEDULE: options->session.schedule = argument; break;
     case MATMUL: options->matmul = parse_matmul(command, argument); break;
+    case PRECISION: options->session.precision = argument; break;
     case NO_FUSE: options->session.no_fuse = true; break;
     case CACHE: options->cache = argument; break;
     case NO_CACHE: options->no_cache = true; break;

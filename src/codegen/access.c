@@ -76,7 +76,7 @@ static Inst *compose(Kernel *k, const Element *elements, int count)
     return vector;
 }
 
-static Inst *lane_of(Kernel *k, Inst *value, int lane)
+Inst *lane_of(Kernel *k, Inst *value, int lane)
 {
     return compose(k, &(Element){.value = value, .lane = value->lanes > 1 ? lane : 0}, 1);
 }
@@ -88,7 +88,7 @@ static Type storage_type(const Buffer *buffer)
 
 static Parameter *parameter_of(Emitter *e, Buffer *buffer)
 {
-    return kernel_parameter(e->k, buffer, NULL, storage_type(buffer));
+    return kernel_parameter(e->k, (Parameter){.buffer = buffer}, storage_type(buffer));
 }
 
 static bool is_direct(const Emitter *e, const Buffer *buffer, int lanes)
@@ -117,6 +117,37 @@ static Inst *load_run(Emitter *e, Buffer *buffer, Inst *start, int lanes)
     Inst *value = emit_lanes(e->k, half ? FUSECL_FLOAT32 : storage_type(buffer), lanes, text,
                              ARGS(parameter_of(e, buffer)->name, start));
     value->helper = direct ? kernel_source_vector : NULL;
+    value->stem = "x";
+    if (half && lanes > 1)
+        value->narrow =
+            emit_lanes(e->k, FUSECL_FLOAT16, lanes, "vload$N(0, &$0[$1])", ARGS(value->operands[0], start));
+    return value;
+}
+
+/* An image is a view of a whole buffer of the plan's own, which this kernel must not write. */
+static bool may_sample(const Emitter *e, const Buffer *buffer)
+{
+    int64_t texel = type_bytes(buffer->type, 4);
+    bool allowed = e->sampling && (buffer->kind == BUFFER_WEIGHT || buffer->kind == BUFFER_ACTIVATION) &&
+                   (buffer->type == FUSECL_FLOAT32 || buffer->type == FUSECL_FLOAT16) &&
+                   buffer->bytes / texel <= e->schedule->max_texels;
+    for (int i = 0; i < e->group->stores.count; i++)
+        allowed &= e->group->stores.at[i].place.buffer != buffer;
+    int others = 0;
+    for (int i = 0; i < e->k->parameters.count; i++)
+        others += e->k->parameters.at[i]->image && e->k->parameters.at[i]->buffer != buffer;
+    return allowed && others < MAX_IMAGES;
+}
+
+/* NULL unless the address is that of one texel. */
+static Inst *sample(Emitter *e, Buffer *buffer, const Address *address)
+{
+    Expr start = expr_offset(e->x, address->base, address->offsets[0]), four = expr_int(e->x, 4);
+    if (address->lanes != 4 || !is_contiguous(address) || !expr_is(expr_mod(e->x, start, four), 0))
+        return NULL;
+    Inst *image = kernel_parameter(e->k, (Parameter){.buffer = buffer, .image = true}, buffer->type)->name;
+    Inst *texel = emit_convert(e->k, FUSECL_INT32, emit_index(e, expr_div(e->x, start, four)));
+    Inst *value = emit_lanes(e->k, FUSECL_FLOAT32, 4, "read_imagef($0, $1)", ARGS(image, texel));
     value->stem = "x";
     return value;
 }
@@ -147,7 +178,9 @@ static Inst *load_lanes(Emitter *e, Buffer *buffer, const Address *address)
 Inst *emit_load(Emitter *e, Buffer *buffer, Expr address)
 {
     Address parts = split_address(e, address);
-    Inst *value = emit_convert(e->k, register_type(storage_type(buffer)), load_lanes(e, buffer, &parts));
+    Inst *value = may_sample(e, buffer) ? sample(e, buffer, &parts) : NULL;
+    value = emit_convert(e->k, register_type(storage_type(buffer)),
+                         value ? value : load_lanes(e, buffer, &parts));
     return buffer->type == FUSECL_BOOL ? emit_cast(e->k, FUSECL_BOOL, FUSECL_UINT8, value) : value;
 }
 
@@ -229,4 +262,9 @@ void emit_writes(Emitter *e, const Writes *writes)
     }
     if (loose.count)
         store_elements(e, loose.at, loose.count);
+}
+
+void emit_write(Emitter *e, Write write)
+{
+    emit_writes(e, &(Writes){.at = &write, .count = 1});
 }

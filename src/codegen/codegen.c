@@ -32,10 +32,11 @@ static const char *title_of(Arena *arena, const Group *group)
     return title.length ? text_string(&title) : "copy";
 }
 
-static const char *attributes_of(Arena *arena, const Schedule *schedule)
+static const char *attributes_of(Arena *arena, const Schedule *schedule, bool cooperative)
 {
-    return arena_printf(arena, "%s%s",
-                        schedule->group_size == 1 ? "__attribute__((reqd_work_group_size(1, 1, 1)))\n" : "",
+    const char *size =
+        arena_printf(arena, "__attribute__((reqd_work_group_size(%d, 1, 1)))\n", schedule->group_size);
+    return arena_printf(arena, "%s%s", schedule->group_size == 1 || cooperative ? size : "",
                         schedule->wide_registers ? "__attribute__((min_vector_width(512)))\n" : "");
 }
 
@@ -44,7 +45,9 @@ static void count_bytes(Step *step, const Prim *node, const Buffer *buffer)
     for (Argument *argument = step->arguments.at; argument < step->arguments.at + step->arguments.count;
          argument++)
         if (argument->buffer == buffer)
-            argument->bytes = min64(buffer->bytes, saturating_add(argument->bytes, prim_bytes(node)));
+            argument->bytes =
+                min64(buffer->bytes,
+                      saturating_add(argument->bytes, type_bytes(buffer->type, shape_count(&node->shape))));
 }
 
 static void list_result(Arena *arena, Step *step, const Store *store)
@@ -85,7 +88,9 @@ void generate_kernel(Arena *arena, const Launch *launch, const Schedule *schedul
         e = emit_groups(blank, scratch, launch, FUSECL_INT64);
 
     Step *step = launch->step;
-    kernel_print(e.k, title_of(scratch, launch->groups.at[0]), attributes_of(scratch, schedule), arena, step);
+    step->cooperative = e.member;
+    kernel_print(e.k, title_of(scratch, launch->groups.at[0]),
+                 attributes_of(scratch, schedule, step->cooperative), arena, step);
     step->wide = e.index_type == FUSECL_INT64;
     step->items = e.items->value;
     step->tile_key = e.group->tile && !launch->blocks ? e.group->tile->key : 0;

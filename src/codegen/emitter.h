@@ -20,11 +20,18 @@ typedef struct Emitter {
     VEC(Inst *) vars;
     Table indices;
 
+    /* Of a kernel whose work-items cooperate */
+    Expr member; /* the work-item's position in its work-group, or NULL */
+    int team;    /* how many neighbours share each sum */
+
+    int64_t longest_sum, sum_bytes; /* in turns of its loop; of all the sums, for one work-item */
+
     /* The present group */
     const Group *group;
     Table loads, members, values;
     Block *top;        /* its outermost block */
     VEC(Expr) assumed; /* guards that hold in the present block */
+    bool sampling;     /* loads may go through images */
     Inst *product;     /* the contraction's value, in an epilogue */
 } Emitter;
 
@@ -33,6 +40,8 @@ typedef struct Emitter {
 Inst *emit_index(Emitter *e, Expr expr);
 /* Whether an expression is zero or more. */
 Inst *emit_guard(Emitter *e, Expr guard);
+/* A value that differs among work-items, though it has no operands. */
+Inst *emit_id(Emitter *e, const char *text);
 Expr lane_var(Emitter *e, int lanes);
 /* A new variable for a value that lies in the range from 0 to extent - 1. */
 Expr bind_var(Emitter *e, Inst *value, Expr extent);
@@ -44,6 +53,19 @@ void open_blocks(Emitter *e, Expr blocks);
  * loops, as far as the schedule wants. `work` is the cost of the body. */
 void open_nest(Emitter *e, int count, const Expr *extents, double work, Expr *counters);
 
+/* ---- team.c ---- */
+
+/* As open_nest, but each turn goes to `team` neighbouring work-items, and all in a work-group have the same
+ * counters for the first `common` loops. */
+void open_teams(Emitter *e, int count, const Expr *extents, int common, int team, Expr *counters);
+/* A loop whose turns are shared out among `sharers` neighbours. */
+Expr open_shared_counter(Emitter *e, Expr extent, int sharers);
+/* An array of the work-group's. */
+Buffer *local_array(Emitter *e, Type type, int64_t count);
+void emit_barrier(Emitter *e);
+/* Replaces each value by `op` over those of the whole team. */
+void combine_team(Emitter *e, Op op, Type type, Inst **values, int count);
+
 /* ---- access.c ---- */
 
 typedef struct Write {
@@ -54,10 +76,12 @@ typedef struct Write {
 
 typedef VEC(Write) Writes;
 
+Inst *lane_of(Kernel *k, Inst *value, int lane);
 Inst *emit_load(Emitter *e, Buffer *buffer, Expr address);
 /* A hint, so the address may lie past the buffer. */
 void emit_prefetch(Emitter *e, Buffer *buffer, Expr address);
 void emit_writes(Emitter *e, const Writes *writes);
+void emit_write(Emitter *e, Write write);
 
 /* ---- value.c ---- */
 

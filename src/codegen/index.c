@@ -103,7 +103,7 @@ Inst *emit_index(Emitter *e, Expr expr)
         value =
             expr->id == LANE_VAR ? emit_lane(e, (int)expr->a->value) : e->vars.at[expr->id - LANE_VAR - 1];
     else if (expr->kind == EXPR_DIM)
-        value = kernel_parameter(e->k, NULL, expr, e->index_type)->name;
+        value = kernel_parameter(e->k, (Parameter){.dim = expr}, e->index_type)->name;
     else
         value = expr->kind == EXPR_SUM ? emit_sum(e, expr) : emit_binary(e, expr);
     table_add(e->k->arena, &e->indices, key, value);
@@ -132,17 +132,23 @@ Expr open_counter(Emitter *e, Expr extent)
 {
     if (expr_is(extent, 1))
         return expr_int(e->x, 0);
-    return bind_var(e, open_loop(e->k, number(e, 0), emit_index(e, extent), (double)expr_typical(extent)),
+    return bind_var(e, open_loop(e->k, number(e, 0), emit_index(e, extent), 1, (double)expr_typical(extent)),
                     extent);
+}
+
+Inst *emit_id(Emitter *e, const char *text)
+{
+    Inst *id = compute(e, text, NULL, NULL);
+    id->constant = false;
+    id->stem = "id";
+    return id;
 }
 
 /* Takes the next `count` work-items, and returns the position among them. */
 static Expr open_range(Emitter *e, Expr count)
 {
     Kernel *k = e->k;
-    Inst *id = compute(e, "($T)get_global_id(0)", NULL, NULL), *item = id;
-    id->constant = false;
-    id->stem = "id";
+    Inst *id = emit_id(e, "($T)get_global_id(0)"), *item = id;
     Expr start = e->items;
     e->items = expr_add(e->x, start, count);
     if (e->shared) {
@@ -203,7 +209,7 @@ void open_nest(Emitter *e, int count, const Expr *extents, double work, Expr *co
         if (i == outer - 1 && chunk > 1) {
             Expr begin = expr_scale(x, counters[i], chunk),
                  end = expr_min(x, expr_offset(x, begin, chunk), extents[i]);
-            counter = open_loop(e->k, emit_index(e, begin), emit_index(e, end), (double)chunk);
+            counter = open_loop(e->k, emit_index(e, begin), emit_index(e, end), 1, (double)chunk);
         }
         counters[i] = bind_var(e, counter, extents[i]);
     }

@@ -109,8 +109,10 @@ static void keep(Kernel *k, const Inst *inst)
 Inst *emit_statement(Kernel *k, const char *text, Inst *const *operands)
 {
     Inst *statement = append(k, describe(INST_STATEMENT, 0, 1, text, operands), k->block);
-    statement->type = operands[statement->operand_count - 1]->type;
-    statement->lanes = operands[statement->operand_count - 1]->lanes;
+    if (operands) {
+        statement->type = operands[statement->operand_count - 1]->type;
+        statement->lanes = operands[statement->operand_count - 1]->lanes;
+    }
     keep(k, statement);
     return statement;
 }
@@ -129,14 +131,14 @@ static void set_head(Kernel *k, Block *block, Inst head)
     keep(k, block->head);
 }
 
-Inst *open_loop(Kernel *k, Inst *begin, Inst *end, double times)
+Inst *open_loop(Kernel *k, Inst *begin, Inst *end, int step, double times)
 {
     Block *block = open_block(k, times);
     Inst *counter = create(k, describe(INST_NAME, end->type, 1, "", NULL), block);
     counter->stem = "i";
-    set_head(
-        k, block,
-        describe(INST_STATEMENT, end->type, 1, "for ($T $0 = $1; $0 < $2; $0++)", ARGS(counter, begin, end)));
+    const char *text = step > 1 ? arena_printf(k->arena, "for ($T $0 = $1; $0 < $2; $0 += %d)", step)
+                                : "for ($T $0 = $1; $0 < $2; $0++)";
+    set_head(k, block, describe(INST_STATEMENT, end->type, 1, text, ARGS(counter, begin, end)));
     return counter;
 }
 
@@ -151,13 +153,15 @@ void close_blocks(Kernel *k, const Block *block)
         PUSH(k->arena, k->block->parent->body, k->block->head);
 }
 
-Parameter *kernel_parameter(Kernel *k, Buffer *buffer, Expr dim, Type type)
+Parameter *kernel_parameter(Kernel *k, Parameter wanted, Type type)
 {
-    for (int i = 0; i < k->parameters.count; i++)
-        if (k->parameters.at[i]->buffer == buffer && k->parameters.at[i]->dim == dim)
-            return k->parameters.at[i];
-    Parameter *parameter = NEW(k->arena, Parameter);
-    *parameter = (Parameter){create(k, describe(INST_NAME, type, 1, "", NULL), k->root), buffer, dim, false};
+    for (int i = 0; i < k->parameters.count; i++) {
+        Parameter *known = k->parameters.at[i];
+        if (known->buffer == wanted.buffer && known->dim == wanted.dim && known->image == wanted.image)
+            return known;
+    }
+    wanted.name = create(k, describe(INST_NAME, type, 1, "", NULL), k->root);
+    Parameter *parameter = COPY_ARRAY(k->arena, Parameter, &wanted, 1);
     PUSH(k->arena, k->parameters, parameter);
     return parameter;
 }

@@ -27,10 +27,11 @@ typedef struct Inst {
     struct Inst **operands;
     int operand_count;
     struct Block *block, *inner;
-    const char *stem;   /* what its name starts with */
-    const char *helper; /* the text from kernels/ that it calls */
-    int cost;           /* roughly, in instructions */
-    bool constant;      /* it is made of literals */
+    const char *stem;    /* what its name starts with */
+    const char *helper;  /* the text from kernels/ that it calls */
+    int cost;            /* roughly, in instructions */
+    bool constant;       /* it is made of literals */
+    struct Inst *narrow; /* of a load that widens halves: the same, left as halves */
 
     int serial, uses;
     const struct Block *user; /* the block of the last use */
@@ -49,7 +50,7 @@ typedef struct Parameter {
     Inst *name;
     Buffer *buffer; /* or else */
     Expr dim;
-    bool written;
+    bool written, image;
 } Parameter;
 
 typedef struct Kernel {
@@ -70,17 +71,17 @@ Inst *emit_lanes(Kernel *k, Type type, int lanes, const char *text, Inst *const 
 /* A copy of `value` that is made in the present block, at this moment. */
 Inst *emit_here(Kernel *k, Inst *value);
 Inst *emit_variable(Kernel *k, const char *stem, Inst *initial);
-/* Its $T and $N are those of its last operand. */
+/* Its $T and $N are those of its last operand, if it has any. */
 Inst *emit_statement(Kernel *k, const char *text, Inst *const *operands);
 
 /* Each of these opens a block. `times` is how often it runs for one run of the present one. */
-Inst *open_loop(Kernel *k, Inst *begin, Inst *end, double times);
+Inst *open_loop(Kernel *k, Inst *begin, Inst *end, int step, double times);
 void open_branch(Kernel *k, Inst *condition);
 /* Closes blocks until `block` is the present one. */
 void close_blocks(Kernel *k, const Block *block);
 
-/* The parameter for a buffer, or for a free dimension as an integer of `type`. */
-Parameter *kernel_parameter(Kernel *k, Buffer *buffer, Expr dim, Type type);
+/* The parameter like `wanted`: a buffer or an image of `type`, or a free dimension as such an integer. */
+Parameter *kernel_parameter(Kernel *k, Parameter wanted, Type type);
 
 /* ---- print.c ---- */
 

@@ -12,6 +12,7 @@ typedef struct Order {
     int axes[MAX_RANK];
     int count;
     int parallel; /* how many of them work-items may divide */
+    bool blocked; /* the last lies in blocks, which are far apart */
 } Order;
 
 /* The positions in the order over which vectors run. Empty for scalar code. */
@@ -19,7 +20,7 @@ typedef struct Run {
     int first, count;
 } Run;
 
-static Order choose_order(Exprs *x, const Group *group)
+static Order choose_order(Exprs *x, const Group *group, const Schedule *schedule)
 {
     const Store *store = group->stores.at;
     Expr address = expr_substitute(x, store->place.address, store->index.at, MAX_RANK);
@@ -36,11 +37,46 @@ static Order choose_order(Exprs *x, const Group *group)
             order.axes[i] = order.axes[i - 1];
         order.axes[i] = axis;
     }
+    int64_t at[MAX_RANK] = {0}, start = expr_evaluate(address, at);
+    if (order.count && schedule->blocked) {
+        at[order.axes[order.count - 1]] = schedule->lanes;
+        order.blocked = expr_evaluate(address, at) - start > schedule->lanes;
+    }
     return order;
 }
 
+/* Neighbouring work-items should have neighbouring addresses, so the loop over blocks goes outside the rest.
+ */
+static void open_parallel(Emitter *e, const Order *order, const Expr *turns, double work, int team,
+                          Expr *counters)
+{
+    int count = order->parallel, shift = order->blocked && count == order->count;
+    Expr extents[MAX_RANK], opened[MAX_RANK];
+    for (int i = 0; i < count; i++)
+        extents[(i + shift) % count] = turns[i];
+    if (team > 1)
+        open_teams(e, count, extents, 0, team, opened);
+    else
+        open_nest(e, count, extents, work, opened);
+    for (int i = 0; i < count; i++)
+        counters[i] = opened[(i + shift) % count];
+}
+
+/* The loops within a row. A team shares them out, and if there are none, its first member stores. */
+static void open_serial(Emitter *e, int count, const Expr *turns, Expr *counters)
+{
+    Expr total = expr_int(e->x, 1);
+    for (int i = 0; i < count; i++)
+        if (e->team > 1)
+            total = expr_mul(e->x, total, turns[i]);
+        else
+            counters[i] = open_counter(e, turns[i]);
+    if (e->team > 1)
+        expr_unflatten(e->x, count, turns, open_shared_counter(e, total, e->team), counters);
+}
+
 /* Returns how many times the parallel loops turn in all. */
-static double emit_loops(Emitter *e, const Order *order, Run run, double work)
+static double emit_loops(Emitter *e, const Order *order, Run run, double work, int team)
 {
     Exprs *x = e->x;
     Expr dims[MAX_RANK], turns[MAX_RANK], counters[MAX_RANK], length = expr_int(x, 1);
@@ -53,10 +89,9 @@ static double emit_loops(Emitter *e, const Order *order, Run run, double work)
     int lanes = schedule_lanes(e->schedule, length);
     if (run.count)
         turns[run.first] = expr_ceil_div(x, length, lanes);
-    open_nest(e, order->parallel, turns, work, counters);
+    open_parallel(e, order, turns, work, team, counters);
     double times = e->k->block->times;
-    for (int i = order->parallel; i < order->count; i++)
-        counters[i] = open_counter(e, turns[i]);
+    open_serial(e, order->count - order->parallel, turns + order->parallel, counters + order->parallel);
     if (run.count) {
         Expr position = tile_lane_position(x, length, lanes, counters[run.first], lane_var(e, lanes));
         expr_unflatten(x, run.count, dims + run.first, position, counters + run.first);
@@ -74,7 +109,22 @@ static double emit_loops(Emitter *e, const Order *order, Run run, double work)
 typedef struct Choice {
     Run run;
     double cost, work;
+    int team;
 } Choice;
+
+/* Teams grow until the device is full. Small ones pay even then, since together they read whole lines of
+ * memory. */
+static int choose_team(const Emitter *trial, double rows)
+{
+    enum { MIN_TURNS = 2 };
+    const Schedule *schedule = trial->schedule;
+    int team = 1;
+    while (team < schedule->group_size && trial->sum_bytes * schedule->group_size <= schedule->local_bytes &&
+           (int64_t)2 * team * MIN_TURNS <= trial->longest_sum &&
+           (team < schedule->min_team || rows * team < (double)schedule->threads))
+        team *= 2;
+    return team;
+}
 
 static void try_run(const Emitter *e, const Order *order, Run run, Choice *best)
 {
@@ -88,16 +138,16 @@ static void try_run(const Emitter *e, const Order *order, Run run, Choice *best)
     if (e->blocks)
         open_blocks(&trial, e->blocks);
     begin_group(&trial, e->group);
-    double times = emit_loops(&trial, order, run, INFINITY);
+    double times = emit_loops(&trial, order, run, INFINITY, 1);
     if (trial.k->cost < 0.9 * best->cost) /* a later choice has worse locality, which the cost does not see */
-        *best = (Choice){run, trial.k->cost, trial.k->cost / times};
+        *best = (Choice){run, trial.k->cost, trial.k->cost / times, choose_team(&trial, times)};
     arena_free(scratch);
 }
 
 void emit_pointwise(Emitter *e)
 {
     enum { MAX_RUN = 4 };
-    Order order = choose_order(e->x, e->group);
+    Order order = choose_order(e->x, e->group, e->schedule);
     Choice best = {.cost = INFINITY};
     for (int last = order.count - 1; last >= 0; last--) {
         int limit = last < order.parallel ? 0 : order.parallel;
@@ -105,5 +155,5 @@ void emit_pointwise(Emitter *e)
             try_run(e, &order, (Run){first, last - first + 1}, &best);
     }
     try_run(e, &order, (Run){0}, &best);
-    emit_loops(e, &order, best.run, best.work);
+    emit_loops(e, &order, best.run, best.work, best.team);
 }

@@ -11,7 +11,7 @@ typedef struct Printer {
     Arena *arena;
     Text helpers, body;
     int names;
-    bool uses_float64;
+    bool uses_float16, uses_float64;
 } Printer;
 
 static const char *const TYPE_NAMES[] = {
@@ -129,6 +129,7 @@ static void print_block(Printer *p, const Block *block)
         if (inst->kind != INST_STATEMENT && !inst->uses)
             continue;
         const char *text = fill_holes(p, inst);
+        p->uses_float16 |= inst->kind == INST_VALUE && inst->type == FUSECL_FLOAT16;
         if (inst->helper)
             print_helper(p, inst, text);
         if (inst->inner) {
@@ -187,9 +188,12 @@ static void print_parameters(Printer *p, const Kernel *k, Arena *arena, Step *st
             } else {
                 name->printed =
                     arena_printf(p->arena, "%s%d", parameter->written ? "out" : "in", step->arguments.count);
-                text_printf(&p->body, "%sglobal %s%s *restrict %s", separator,
-                            parameter->written ? "" : "const ", type, name->printed);
-                PUSH(arena, step->arguments, (Argument){parameter->buffer, parameter->written, 0});
+                const char *kind = parameter->image ? "read_only image1d_buffer_t"
+                                                    : arena_printf(p->arena, "global %s%s *restrict",
+                                                                   parameter->written ? "" : "const ", type);
+                text_printf(&p->body, "%s%s %s", separator, kind, name->printed);
+                PUSH(arena, step->arguments,
+                     (Argument){parameter->buffer, parameter->written, 0, parameter->image});
             }
             separator = ",\n    ";
         }
@@ -207,7 +211,8 @@ void kernel_print(Kernel *k, const char *title, const char *attributes, Arena *a
 
     uint64_t hash = hash_mix(hash_string(attributes), hash_string(text_string(&p.body)));
     step->name = arena_printf(arena, "%s_%012" PRIx64, title, hash >> 16);
-    step->source = arena_printf(arena, "%s%s%skernel void %s%s",
+    step->source = arena_printf(arena, "%s%s%s%skernel void %s%s",
+                                p.uses_float16 ? "#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n" : "",
                                 p.uses_float64 ? "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n" : "",
                                 text_string(&p.helpers), attributes, step->name, text_string(&p.body));
 }

@@ -1,6 +1,6 @@
 /* The row skeleton. A reduction is a loop in the outermost block where its index is known, which is once for
  * each row. If that index is a vector, each lane reduces a row of its own; if not, the lanes share one row.
- */
+ * On a GPU, a team of work-items may share it too. */
 #include "base/arith.h"
 #include "codegen/emitter.h"
 
@@ -40,7 +40,9 @@ static Inst *looped(Emitter *e, const Prim *node, Index index, Expr length, int 
     Inst *identity = emit_literal(k, node->type, scalar_identity(node->op, node->type));
     Inst *total = emit_variable(k, "total", emit_splat(k, identity, rows * lanes));
     const Block *outside = k->block;
-    Expr vector = open_counter(e, expr_ceil_div(x, length, lanes));
+    Expr turns = expr_ceil_div(x, length, lanes), vector = open_shared_counter(e, turns, e->team);
+    e->longest_sum = max64(e->longest_sum, expr_typical(turns));
+    e->sum_bytes += type_bytes(total->type == FUSECL_BOOL ? FUSECL_UINT8 : total->type, rows);
     Expr position = lanes > 1 ? tile_lane_position(x, length, lanes, vector, lane_var(e, lanes)) : vector;
     index.at[node->shape.rank] = position;
     Inst *term = value_at(e, node->inputs[0], &index);
@@ -51,7 +53,10 @@ static Inst *looped(Emitter *e, const Prim *node, Index index, Expr length, int 
         term = emit_op(k, OP_SELECT, node->type, ARGS(emit_guard(e, fresh), term, identity));
     emit_statement(k, "$0 = $1", ARGS(total, combine(e, node, emit_here(k, total), term)));
     close_blocks(k, outside);
-    return lanes > 1 ? across_lanes(e, node, total) : total;
+    total = lanes > 1 ? across_lanes(e, node, total) : total;
+    if (e->team > 1)
+        combine_team(e, node->op, node->type, &total, 1);
+    return total;
 }
 
 Inst *emit_reduction(Emitter *e, const Prim *node, const Index *index)

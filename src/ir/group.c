@@ -3,8 +3,8 @@
 Expr tile_lane_position(Exprs *x, Expr extent, int lanes, Expr vector, Expr lane)
 {
     Expr count = expr_div(x, extent, expr_int(x, lanes));
-    if (expr_scale(x, count, lanes) ==
-        extent) /* in this form, the simplifier sees that vectors are aligned */
+    /* In this form, the simplifier sees that the vectors are aligned. */
+    if (expr_scale(x, count, lanes) == extent)
         return expr_add(x, expr_scale(x, expr_min(x, vector, expr_offset(x, count, -1)), lanes), lane);
     return expr_add(x, expr_min(x, expr_scale(x, vector, lanes), expr_offset(x, extent, -lanes)), lane);
 }
@@ -45,9 +45,13 @@ Expr layout_address(Exprs *x, const Shape *shape, const Index *index, Layout lay
     if (layout.axis < 0)
         return expr_flatten(x, outer.rank, outer.dims, at.at);
     Expr inner = layout.lanes ? expr_int(x, layout.lanes) : shape->dims[layout.axis],
-         within = at.at[layout.axis];
-    outer.dims[layout.axis] = layout.lanes ? expr_div(x, shape->dims[layout.axis], inner) : expr_int(x, 1);
-    at.at[layout.axis] = layout.lanes ? expr_div(x, within, inner) : expr_int(x, 0);
-    return expr_add(x, expr_mul(x, expr_flatten(x, outer.rank, outer.dims, at.at), inner),
-                    layout.lanes ? expr_mod(x, within, inner) : within);
+         channel = at.at[layout.axis];
+    outer.dims[layout.axis] = expr_int(x, 1);
+    at.at[layout.axis] = expr_int(x, 0);
+    Expr position = expr_flatten(x, outer.rank, outer.dims, at.at);
+    if (layout.lanes) {
+        position = expr_add(x, position, expr_mul(x, expr_div(x, channel, inner), shape_volume(x, &outer)));
+        channel = expr_mod(x, channel, inner);
+    }
+    return expr_add(x, expr_mul(x, position, inner), channel);
 }

@@ -59,10 +59,11 @@ unsigned group_free_axes(const Group *group);
 enum { LANE_VAR = VIEW_VARS, BLOCK_VAR };
 
 /* The order of a tensor's elements in memory: row-major, but for `axis`, which is innermost. If `lanes` is
- * not 0, only that many of its elements are, and the rest of the axis keeps its place. */
+ * not 0, only that many of its elements are, and the rest of the axis is outermost. */
 typedef struct Layout {
     int axis; /* or -1 */
     int lanes;
+    bool half; /* its floats are kept as halves */
 } Layout;
 
 Expr layout_address(Exprs *x, const Shape *shape, const Index *index, Layout layout);

@@ -66,6 +66,7 @@ typedef struct Argument {
     Buffer *buffer;
     bool written;
     int64_t bytes; /* how much of it the step touches */
+    bool image;    /* the kernel reads it as a one-dimensional image of four channels */
 } Argument;
 
 typedef struct Step {
@@ -80,6 +81,7 @@ typedef struct Step {
     bool wide;          /* those are long, not int */
     int64_t items;      /* work-items; the kernel ignores any beyond them */
     int group_size;     /* the work-group size wanted */
+    bool cooperative;   /* and then required, since its work-items share local memory */
     uint64_t tile_key;  /* of the kernel's contraction, if it has one: see schedule.h */
 } Step;
 

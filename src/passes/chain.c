@@ -248,6 +248,7 @@ static void make_local(Fusion *f, const Chain *chain, const Group *group, Store 
     }
     Buffer *buffer = store->place.buffer;
     buffer->kind = BUFFER_LOCAL;
+    buffer->type = store->node->type; /* halves would save no traffic here */
     buffer->bytes =
         shape_volume(f->x, &shape)->symbolic ? room : type_bytes(buffer->type, shape_count(&shape));
     store->place.address = layout_address(f->x, &shape, &within, f->layouts[store->node->id]);

@@ -55,7 +55,7 @@ double cycles_apart(const Group *group, const Schedule *schedule)
         bytes += is_repeat(group, i) ? 0 : load_bytes(group, &group->loads.at[i]);
     for (int i = 0; i < group->stores.count; i++)
         bytes += node_bytes(group->stores.at[i].node);
-    return LAUNCH + (compute_cycles(group, schedule) + bytes / FAR_BYTES) / schedule->cores;
+    return LAUNCH + (compute_cycles(group, schedule) + bytes / FAR_BYTES) / (double)schedule->threads;
 }
 
 /* ---- One block ---- */
@@ -144,7 +144,7 @@ int64_t open_ended_room(const Chain *chain, const Schedule *schedule)
     int count = 0;
     for (int i = 0; i < chain->count; i++)
         count += __builtin_popcount(chain->stages[i].inner_stores);
-    return schedule->cache_bytes / max64(count, 1) / 64 * 64;
+    return schedule->local_bytes / max64(count, 1) / 64 * 64;
 }
 
 static bool is_symbolic(const Shape *shape)
@@ -201,19 +201,20 @@ static double cycles_of(const Chain *chain, const Schedule *schedule)
             blocks *= ceil((double)expr_typical(frame->dims[axis]) / size);
             sure *= ceil((double)max64(frame->dims[axis]->lo, 1) / size);
         }
-    double turns = ceil(sure / schedule->cores) * blocks / sure;
+    double turns = ceil(sure / (double)schedule->threads) * blocks / sure;
     Bill bill = {0};
     for (const Stage *stage = chain->stages; stage < chain->stages + chain->count; stage++) {
         const Group *group = stage->group;
         bool may_grow =
             is_symbolic(group->contraction ? &group->contraction->inputs[0]->shape : &group->space);
-        if (!add_stage(&bill, chain, stage, turns, schedule) || (may_grow && sure < schedule->cores))
+        if (!add_stage(&bill, chain, stage, turns, schedule) ||
+            (may_grow && sure < (double)schedule->threads))
             return INFINITY;
     }
-    if (bill.local > (double)schedule->cache_bytes)
+    if (bill.local > (double)schedule->local_bytes)
         return INFINITY;
     double cycles = bill.compute + bill.far / FAR_BYTES +
-                    bill.again / (bill.kept <= (double)schedule->cache_bytes ? NEAR_BYTES : FAR_BYTES);
+                    bill.again / (bill.kept <= (double)schedule->local_bytes ? NEAR_BYTES : FAR_BYTES);
     /* A core that starts late or runs slowly holds up the rest, by a part of one block. */
     return blocks > 1 ? LAUNCH + cycles * (1 + 0.1 / turns) : LAUNCH / 2 + cycles;
 }

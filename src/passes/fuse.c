@@ -187,15 +187,17 @@ static bool choose_place(Fusion *f, const Prim *node, const char *reason)
 {
     NodeState *state = state_of(f, node);
     Layout layout = is_leaf(node) ? ROW_MAJOR : f->layouts[node->id];
+    Type type = f->layouts[node->id].half ? FUSECL_FLOAT16 : node->type;
     for (int i = 0; i < state->destinations.count; i++) {
         state->place = state->destinations.at[i].place;
-        if (layout.axis < 0 || expr_stride(f->x, state->place.address, layout.axis) == 1)
+        bool wide_enough = state->place.buffer->type == type || state->place.buffer->type == node->type;
+        if (wide_enough && (layout.axis < 0 || expr_stride(f->x, state->place.address, layout.axis) == 1))
             return false;
     }
     BufferKind kind = node->kind == PRIM_INPUT                     ? BUFFER_INPUT
                       : node->fixed || node->kind == PRIM_CONSTANT ? BUFFER_WEIGHT
                                                                    : BUFFER_ACTIVATION;
-    Buffer *buffer = add_buffer(f, kind, node);
+    Buffer *buffer = add_buffer(f, kind, &(Prim){.type = type, .shape = node->shape});
     state->place = dense_place(f, buffer, node, layout);
     buffer->number = kind == BUFFER_INPUT ? node->number : 0;
     buffer->data = node->data;
@@ -425,7 +427,7 @@ Launches fuse_graph(const Ir *ir, const Layout *layouts, const Target *target, c
                 .layouts = layouts,
                 .schedule = schedule,
                 .next_var = VIEW_VARS};
-    int reserved = count_free_dimensions(ir);
+    int reserved = count_free_dimensions(ir) + (schedule->max_texels ? MAX_IMAGES : 0);
     f.max_buffers =
         target->max_arguments - (reserved < target->max_arguments / 2 ? reserved : target->max_arguments / 2);
     f.nodes = NEW_ARRAY(f.arena, NodeState, ir->nodes.count);

@@ -191,7 +191,7 @@ static void describe_call(Fusion *f, const Prim *node, Step *step)
         PUSH(f->arena, step->origins, call->origins[i]);
     for (int i = 0; i < node->input_count; i++)
         PUSH(f->arena, step->arguments,
-             (Argument){operand_buffer(f, node->inputs[i]), false, prim_bytes(node->inputs[i])});
+             (Argument){operand_buffer(f, node->inputs[i]), false, .bytes = prim_bytes(node->inputs[i])});
     Buffer **results = NEW_ARRAY(f->arena, Buffer *, call->result_count);
     for (int id = node->id + 1; id < f->ir->nodes.count; id++) {
         const Prim *result = f->ir->nodes.at[id];
@@ -203,7 +203,7 @@ static void describe_call(Fusion *f, const Prim *node, Step *step)
     for (int k = 0; k < call->result_count; k++)
         PUSH(f->arena, step->arguments,
              (Argument){results[k] ? results[k] : add_bytes(f, call->result_bytes[k]), true,
-                        call->result_bytes[k]});
+                        .bytes = call->result_bytes[k]});
     if (call->source) {
         step->name = call->name;
         step->source = call->source;
@@ -214,7 +214,8 @@ static void describe_call(Fusion *f, const Prim *node, Step *step)
         return;
     }
     step->call = call;
-    PUSH(f->arena, step->arguments, (Argument){add_bytes(f, call->scratch_bytes), true, call->scratch_bytes});
+    PUSH(f->arena, step->arguments,
+         (Argument){add_bytes(f, call->scratch_bytes), true, .bytes = call->scratch_bytes});
 }
 
 /* A kernel gets its step later, since it may yet join a chain. */
@@ -270,7 +271,7 @@ Launches order_launches(Fusion *f)
     for (int i = 0; i < count; i++)
         if (batches[i]->position == i)
             PUSH(f->arena, launches, launch_of(f, batches[i]));
-    if (f->schedule->cache_bytes && !f->ir->unfused)
+    if (f->schedule->chains && !f->ir->unfused)
         launches = chain_launches(f, launches);
     for (int i = 0; i < launches.count; i++) {
         if (launches.at[i].groups.count)

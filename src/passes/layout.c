@@ -99,7 +99,7 @@ static int inherited_axis(Exprs *x, const Prim *node, const int *minor)
     }
 }
 
-const Layout *choose_layouts(const Ir *ir)
+Layout *choose_layouts(const Ir *ir, const Schedule *schedule)
 {
     int *minor = NEW_ARRAY(ir->arena, int, ir->nodes.count);
     for (int id = 0; id < ir->nodes.count; id++)
@@ -107,15 +107,19 @@ const Layout *choose_layouts(const Ir *ir)
     /* A reader's wish wins: it loads each vector many times, where the writer stores it once. */
     for (int id = 0; id < ir->nodes.count; id++) {
         const Prim *node = ir->nodes.at[id];
-        for (int i = 0; node->kind == PRIM_CONTRACT && node->tile->lanes > 1 && i < 2; i++) {
-            int axis = node->tile->lane_axis;
+        for (int i = 0; node->kind == PRIM_CONTRACT && i < 2; i++) {
+            const Tile *tile = node->tile;
+            int axis = !i && tile->depth > 1 ? tile->channel_axis : tile->lanes > 1 ? tile->lane_axis : -1;
             const Prim *source = source_of(ir->exprs, node->inputs[i], &axis);
             if (axis >= 0)
                 minor[source->id] = axis;
         }
     }
     Layout *layouts = NEW_ARRAY(ir->arena, Layout, ir->nodes.count);
-    for (int id = 0; id < ir->nodes.count; id++)
-        layouts[id].axis = minor[id];
+    for (int id = 0; id < ir->nodes.count; id++) {
+        Expr extent = schedule->blocked && minor[id] >= 0 ? ir->nodes.at[id]->shape.dims[minor[id]] : NULL;
+        bool blocked = extent && !extent->symbolic && extent->value % schedule->lanes == 0;
+        layouts[id] = (Layout){.axis = minor[id], .lanes = blocked ? schedule->lanes : 0};
+    }
     return layouts;
 }

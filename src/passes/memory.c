@@ -9,6 +9,7 @@
 typedef struct Life {
     Buffer *buffer;
     int first, last; /* steps */
+    bool image;      /* it must start a pool, since some drivers make no image over a sub-buffer */
 } Life;
 
 typedef VEC(const Buffer *) Buffers;
@@ -26,8 +27,9 @@ static int by_address(const void *a, const void *b)
 }
 
 /* `others` are alive at the same time, in order of address. */
-static void place(Buffer *buffer, const Buffers *others, const Target *target)
+static void place(const Life *life, const Buffers *others, const Target *target)
 {
+    Buffer *buffer = life->buffer;
     int64_t alignment = max64(target->alignment, 128);
     for (int i = 0; i < others->count; i++) {
         const Buffer *other = others->at[i];
@@ -37,7 +39,7 @@ static void place(Buffer *buffer, const Buffers *others, const Target *target)
         if (other->number == buffer->number)
             buffer->offset =
                 max64(buffer->offset, ceil_div(other->offset + other->bytes, alignment) * alignment);
-        if (buffer->offset + buffer->bytes > target->max_allocation) {
+        if (buffer->offset + buffer->bytes > target->max_allocation || (life->image && buffer->offset)) {
             buffer->number++;
             buffer->offset = 0;
         }
@@ -54,7 +56,9 @@ void plan_memory(Arena *arena, Plan *plan, const Target *target)
                 fail(arena->trap, FUSECL_UNSUPPORTED,
                      "%s needs more than the %" PRId64 " bytes that this device can allocate at once",
                      shape_describe(arena, buffer->type, &buffer->shape), target->max_allocation);
-            lives[buffer->id] = (Life){buffer, lives[buffer->id].buffer ? lives[buffer->id].first : s, s};
+            Life *life = &lives[buffer->id];
+            *life = (Life){buffer, life->buffer ? life->first : s, s,
+                           life->image || plan->steps.at[s]->arguments.at[i].image};
         }
     int count = 0;
     for (int id = 0; id < plan->buffers.count; id++)
@@ -71,7 +75,7 @@ void plan_memory(Arena *arena, Plan *plan, const Target *target)
                 PUSH(arena, others, lives[j].buffer);
         if (others.count)
             qsort(others.at, (size_t)others.count, sizeof(Buffer *), by_address);
-        place(buffer, &others, target);
+        place(&lives[i], &others, target);
         if (buffer->number == plan->pools.count)
             PUSH(arena, plan->pools, 0);
         plan->pools.at[buffer->number] =

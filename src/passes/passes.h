@@ -36,7 +36,10 @@ bool is_decoded_weight(const Prim *node);
 /* The same values, from narrow constants that are stored in the order of this view. */
 Prim *store_codes(Ir *ir, Prim *weight);
 /* For each node, the layout that it should have if it is stored. */
-const Layout *choose_layouts(const Ir *ir);
+Layout *choose_layouts(const Ir *ir, const Schedule *schedule);
+/* For half precision. The first comes before scheduling, and the second amends the layouts. */
+Ir *halve_weights(const Ir *ir);
+void halve_activations(const Ir *ir, Layout *layouts);
 /* Groups the nodes into launches, in running order. Adds the buffers, and steps without source, to `plan`. */
 Launches fuse_graph(const Ir *ir, const Layout *layouts, const Target *target, const Schedule *schedule,
                     Plan *plan);

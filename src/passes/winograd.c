@@ -63,7 +63,7 @@ static double cycles_for(const Shape *space, int side, const Schedule *schedule)
     double each = pairs / 2 + (side > 1 ? TRANSFORM * (extent[OUT_CHANNEL] + extent[CHANNEL]) : 0);
     /* The batch is left out, so that every batch size has the same weights. */
     return extent[GROUP] * products * (squares * each / schedule->lanes + 4 * pairs / FAR_BYTES) +
-           (side > 1 ? 2 * LAUNCH * schedule->cores : 0);
+           (side > 1 ? 2 * LAUNCH * (double)schedule->threads : 0);
 }
 
 static const Form *choose_form(const Shape *space, const Schedule *schedule)

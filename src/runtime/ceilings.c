@@ -72,7 +72,7 @@ void ceilings_measure(Device *device, Arena *scratch, double *flops_per_second, 
                    .program = build(device, scratch, lanes),
                    .memory = owned->memory,
                    .group_size = 1};
-    while (is_gpu && meter.group_size < 64 && 2 * (size_t)meter.group_size <= device->hardware.max_group_size)
+    while (is_gpu && meter.group_size < 64 && 2 * meter.group_size <= device->hardware.target.max_group_size)
         meter.group_size *= 2;
 
     int64_t items = min64(target->compute_units * (is_gpu ? 4096LL : 64), bytes / vector_bytes), rounds = 16;

@@ -20,6 +20,7 @@
     X(ReleaseCommandQueue)        \
     X(CreateBuffer)               \
     X(CreateSubBuffer)            \
+    X(CreateImage)                \
     X(GetMemObjectInfo)           \
     X(RetainMemObject)            \
     X(ReleaseMemObject)           \

@@ -168,13 +168,30 @@ static cl_mem memory_of(Loader *loader, const Buffer *buffer)
     return owned->memory;
 }
 
+static cl_mem image_of(Loader *loader, Arena *arena, const Buffer *buffer)
+{
+    const Device *device = loader->device;
+    cl_image_format format = {CL_RGBA, buffer->type == FUSECL_FLOAT16 ? CL_HALF_FLOAT : CL_FLOAT};
+    cl_image_desc shape = {.image_type = CL_MEM_OBJECT_IMAGE1D_BUFFER,
+                           .image_width = (size_t)(buffer->bytes / type_bytes(buffer->type, 4))};
+    shape.buffer = buffer->kind == BUFFER_WEIGHT ? memory_of(loader, buffer) : loader->pools[buffer->number];
+    Owned *image = driver_own(arena, device->cl);
+    cl_int code;
+    image->memory = device->cl->CreateImage(device->context, CL_MEM_READ_ONLY, &format, &shape, NULL, &code);
+    driver_check(arena->trap, code, "view a buffer as an image");
+    return image->memory;
+}
+
 static Launch *prepare(Loader *loader, Arena *arena, const Step *step, cl_program program)
 {
     Launch *launch = launch_create(arena, loader->device, step, program);
     for (int i = 0; i < step->arguments.count; i++) {
         const Buffer *buffer = step->arguments.at[i].buffer;
         bool is_port = buffer->kind == BUFFER_INPUT || buffer->kind == BUFFER_OUTPUT;
-        launch_bind(launch, arena->trap, i, is_port ? NULL : memory_of(loader, buffer));
+        launch_bind(launch, arena->trap, i,
+                    is_port                       ? NULL
+                    : step->arguments.at[i].image ? image_of(loader, arena, buffer)
+                                                  : memory_of(loader, buffer));
         if (is_port)
             PUSH(arena, loader->executable->ports, (Port){.launch = launch, .argument = i, .buffer = buffer});
     }

@@ -3,6 +3,7 @@
 #include "base/arith.h"
 #include "base/text.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -112,6 +113,13 @@ static Target target_of(const Probe *probe, const fusecl_device_info *info)
         .max_allocation = (int64_t)(max_allocation < SIZE_MAX / 2 ? max_allocation : SIZE_MAX / 2),
         .alignment = max64(1, query_uint(probe, CL_DEVICE_MEM_BASE_ADDR_ALIGN) / 8),
         .local_bytes = (int64_t)query_ulong(probe, CL_DEVICE_LOCAL_MEM_SIZE),
+        .max_group_size = (int)min64(min64((int64_t)query_size(probe, CL_DEVICE_MAX_WORK_GROUP_SIZE),
+                                           (int64_t)query_size(probe, CL_DEVICE_MAX_WORK_ITEM_SIZES)),
+                                     INT_MAX),
+        .max_texels = query_uint(probe, CL_DEVICE_IMAGE_SUPPORT)
+                          ? (int64_t)query_size(probe, CL_DEVICE_IMAGE_MAX_BUFFER_SIZE)
+                          : 0,
+        .has_float16 = mentions(extensions, "cl_khr_fp16"),
         .has_float64 = mentions(extensions, "cl_khr_fp64"),
         .has_int64 = mentions(query_string(probe, CL_DEVICE_PROFILE), "FULL_PROFILE") ||
                      mentions(extensions, "cles_khr_int64"),
@@ -148,7 +156,7 @@ static Hardware describe(const Probe *probe)
                       .info = info,
 
                       .target = target_of(probe, &info),
-                      .max_group_size = query_size(probe, CL_DEVICE_MAX_WORK_ITEM_SIZES),
+
                       .has_slow_binaries = mentions(info.platform, "Portable Computing Language"),
                       .hangs_when_timed = mentions(info.name, "Mali-T628"),
                       .has_full_floats = !(~query_ulong(probe, CL_DEVICE_SINGLE_FP_CONFIG) &

@@ -10,7 +10,7 @@ typedef struct Hardware {
     cl_device_id id;
     fusecl_device_info info; /* but for the schedule's name */
     Target target;
-    size_t max_group_size;
+
     bool has_slow_binaries; /* PoCL compiles every kernel again when it is asked for a program's binary */
     bool hangs_when_timed;  /* in clFinish, on a queue that profiles */
     bool has_full_floats;   /* infinities, NaN and rounding to nearest, which the embedded profile may lack */

@@ -1,52 +1,23 @@
-#include "schedule/schedule.h"
-
-#include "base/arith.h"
+/* What every kind of device has in common: the axes of a contraction's tile, and the choice among its
+ * candidates. */
 #include "ir/group.h"
+#include "schedule/policy.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-typedef struct Policy {
-    const char *name;
-    int group_size;
-    int threads;   /* the work-items that keep one compute unit busy */
-    int registers; /* the vectors that a work-item can hold */
-    int max_rows, max_vectors;
-} Policy;
-
-/* The GPU rows are one generic schedule, at the tile and work-group sizes that each family is known to like.
- */
-static const Policy POLICIES[FAMILY_COUNT] = {
-    [FAMILY_CPU] = {"cpu", 1, 1, 16, 14, 4},         [FAMILY_MALI] = {"mali", 32, 256, 12, 4, 2},
-    [FAMILY_ADRENO] = {"adreno", 64, 768, 14, 4, 2}, [FAMILY_INTEL] = {"intel", 32, 56, 16, 4, 4},
-    [FAMILY_AMD] = {"amd", 64, 256, 20, 4, 4},
-};
-
 const char *family_name(Family family)
 {
-    return POLICIES[family].name;
+    static const char *const NAMES[FAMILY_COUNT] = {"cpu", "mali", "adreno", "intel", "amd"};
+    return NAMES[family];
 }
 
 Schedule schedule_for(const Target *target)
 {
-    if (target->family != FAMILY_CPU)
-        return (Schedule){.lanes = 4, .group_size = POLICIES[target->family].group_size, .min_items = 1};
-    int lanes = 1;
-    while (lanes < 16 && 2 * lanes <= target->vector_width)
-        lanes *= 2;
-    return (Schedule){.lanes = lanes,
-                      .group_size = 1,
-                      .item_work = 20000,
-                      .min_items = 16 * (int64_t)target->compute_units,
-                      .cores = (int)max64(target->compute_units, 1),
-                      .cache_bytes = min64(target->local_bytes * 3 / 4, 1 << 20),
-                      .winograd = true,
-                      .prefetch = true,
-                      .direct_access = true,
-                      .wide_registers = lanes == 16};
+    return (target->family == FAMILY_CPU ? cpu_schedule : gpu_schedule)(target);
 }
 
-/* ---- Contractions ---- */
+/* ---- Axes ---- */
 
 /* Vectors run along an axis of the second operand, and best along one on which the first stays the same. */
 static void choose_lanes(const Prim *node, const Schedule *schedule, Tile *tile)
@@ -76,16 +47,14 @@ static int window_axis(const Prim *node, int axis)
     return -1;
 }
 
-/* Rows share the second operand. Under a window they stay within one line of the image, where neighbours
- * share their loads and only the ends can touch the padding. */
-static void choose_rows(const Prim *node, Tile *tile)
+void choose_rows(const Prim *node, bool along_lines, Tile *tile)
 {
     enum { MAX_TAPS = 7 };
     const Prim *a = node->inputs[0];
     unsigned axes = a->varies & ~node->inputs[1]->varies & ((1u << node->shape.rank) - 1);
     tile->row_axes = axes;
     for (int axis = 0; axis < node->shape.rank; axis++) {
-        int window = axes >> axis & 1 ? window_axis(node, axis) : -1;
+        int window = along_lines && axes >> axis & 1 ? window_axis(node, axis) : -1;
         if (window >= 0) {
             tile->row_axes = 1u << axis;
             tile->unrolled_axis = a->shape.dims[window]->hi <= MAX_TAPS ? window : -1;
@@ -96,7 +65,7 @@ static void choose_rows(const Prim *node, Tile *tile)
             tile->channel_axis = axis;
 }
 
-static double typical_extent(const Shape *shape, unsigned axes)
+double typical_extent(const Shape *shape, unsigned axes)
 {
     double extent = 1;
     for (int axis = 0; axis < shape->rank; axis++)
@@ -105,26 +74,15 @@ static double typical_extent(const Shape *shape, unsigned axes)
     return extent;
 }
 
-/* The time that the device takes over one step of the sum, in multiply-adds; infinite if the tile spills. */
-static double tile_cost(const Prim *node, const Shape *shape, const Tile *tile, int registers, double threads)
+double count_lane_tiles(const Shape *shape, const Tile *tile)
 {
-    enum { IN_FLIGHT = 8 }; /* independent multiply-adds that it takes to hide their latency */
-    const Prim *a = node->inputs[0];
-    unsigned lane_axis = tile->lane_axis < 0 ? 0 : 1u << tile->lane_axis;
-    double taps = tile->unrolled_axis < 0 ? 1 : (double)a->shape.dims[tile->unrolled_axis]->value;
-    double sums = tile->rows * tile->vectors, weights = taps * tile->vectors;
-    double per_pixel = a->varies & lane_axis ? tile->vectors : 1;
-    if (sums > 1 && sums + weights + taps * per_pixel > registers)
-        return INFINITY;
+    return ceil(typical_extent(shape, lane_bit(tile)) / (tile->lanes * tile->vectors));
+}
 
-    /* Weights stream in from a farther cache than the first operand, which the tile's neighbours just read.
-     */
-    double loads = (tile->rows + taps - 1) * per_pixel + 2 * weights;
-    double step = fmax(taps * fmax(sums, IN_FLIGHT), loads) + loads / 3 + 1;
-    double tiles = ceil(typical_extent(shape, tile->row_axes) / tile->rows) *
-                   ceil(typical_extent(shape, lane_axis) / (tile->lanes * tile->vectors)) *
-                   typical_extent(shape, ~(tile->row_axes | lane_axis));
-    return step * ceil(tiles / threads);
+double count_row_tiles(const Shape *shape, const Tile *tile)
+{
+    return ceil(typical_extent(shape, tile->row_axes) / tile->rows) *
+           typical_extent(shape, ~(tile->row_axes | lane_bit(tile)));
 }
 
 static const Prim *source_of(const Prim *operand)
@@ -134,19 +92,16 @@ static const Prim *source_of(const Prim *operand)
     return operand;
 }
 
-static double source_elements(const Prim *operand)
+double source_elements(const Prim *operand)
 {
     return shape_typical(&source_of(operand)->shape);
 }
 
-typedef struct Candidate {
-    Tile tile;
-    double cost;
-} Candidate;
+/* ---- The choice ---- */
 
 static uint32_t code_of(const Tile *tile)
 {
-    return (uint32_t)(tile->rows | tile->vectors << 8);
+    return (uint32_t)(tile->rows | tile->vectors << 8 | (tile->team - 1) << 16 | tile->staged << 24);
 }
 
 static int by_cost(const void *a, const void *b)
@@ -161,6 +116,7 @@ static uint64_t key_of(const Prim *node, const Target *target, const Tile *tile)
     const int64_t facts[] = {target->family,
                              tile->lanes,
                              node->type,
+                             target->half_precision,
                              node->shape.rank,
                              node->inputs[0]->varies,
                              node->inputs[1]->varies,
@@ -184,39 +140,20 @@ static Tile choose_among(Arena *arena, Candidate *candidates, int count, const T
     return candidates[count].tile;
 }
 
-static int count_registers(const Prim *node, const Target *target)
-{
-    return POLICIES[target->family].registers * (schedule_for(target).wide_registers ? 2 : 1) /
-           (fusecl_type_bits(node->type) > 32 ? 2 : 1);
-}
-
 static Tile choose_tile(Arena *arena, const Prim *node, const Target *target, const Tuner *tuner)
 {
-    const Policy *policy = &POLICIES[target->family];
     Schedule schedule = schedule_for(target);
-    Tile tile = {.lane_axis = -1, .lanes = 1, .unrolled_axis = -1, .channel_axis = -1};
+    Tile tile = {.lane_axis = -1, .lanes = 1, .unrolled_axis = -1, .channel_axis = -1, .depth = 1, .team = 1};
     choose_lanes(node, &schedule, &tile);
-    choose_rows(node, &tile);
-    /* The larger operand goes in the outer loop, to cross the memory bus once. GPUs want adjacent stores. */
-    tile.lanes_outside =
-        target->family == FAMILY_CPU && source_elements(node->inputs[1]) > source_elements(node->inputs[0]);
-
-    int registers = count_registers(node, target);
-    double threads = (double)policy->threads * (double)max64(target->compute_units, 1);
     tile.key = key_of(node, target, &tile);
+    Candidates candidates = (target->family == FAMILY_CPU ? cpu_tiles : gpu_tiles)(arena, node, target, tile);
+
     const Prim *weight = source_of(node->inputs[1]);
     Table *widths = tuner && weight->known ? tuner->widths : NULL;
     const int *packed = widths ? table_find(widths, weight->hash, NULL, NULL) : NULL;
-    Candidate *candidates = NEW_ARRAY(arena, Candidate, policy->max_vectors * policy->max_rows);
-    int count = 0;
-    for (tile.vectors = 1; tile.vectors <= policy->max_vectors; tile.vectors++)
-        for (tile.rows = 1; tile.rows <= policy->max_rows; tile.rows++) {
-            double cost = tile_cost(node, &node->shape, &tile, registers, threads);
-            if (isfinite(cost))
-                candidates[count++] =
-                    (Candidate){tile, packed && *packed != tile.vectors ? 1e3 * cost : cost};
-        }
-    tile = choose_among(arena, candidates, count, tuner);
+    for (int i = 0; packed && i < candidates.count; i++)
+        candidates.at[i].cost *= *packed == candidates.at[i].tile.vectors ? 1 : 1e3;
+    tile = choose_among(arena, candidates.at, candidates.count, tuner);
     if (widths && !packed)
         table_add(tuner->arena, widths, weight->hash, COPY_ARRAY(tuner->arena, int, &tile.vectors, 1));
     return tile;
@@ -244,29 +181,4 @@ void schedule_contractions(Ir *ir, const Target *target, const Tuner *tuner)
             node->tile = COPY_ARRAY(ir->arena, Tile, &tile, 1);
         }
     }
-}
-
-/* The part of an operand's elements that the block reads. */
-static double part_read(const Prim *operand, const Group *group)
-{
-    return source_elements(operand) * typical_extent(&group->block, operand->varies) /
-           typical_extent(group_frame(group), operand->varies);
-}
-
-void schedule_block(Arena *arena, Group *group, const Target *target)
-{
-    const Prim *node = group->contraction;
-    if (node->transform)
-        return;
-    Tile tile = *group->tile, *best = COPY_ARRAY(arena, Tile, &tile, 1);
-    tile.lanes_outside = part_read(node->inputs[1], group) > part_read(node->inputs[0], group);
-    double least = INFINITY;
-    for (tile.rows = 1; tile.rows <= POLICIES[target->family].max_rows; tile.rows++) {
-        double cost = tile_cost(node, &group->block, &tile, count_registers(node, target), 1);
-        if (cost < least) {
-            least = cost;
-            *best = tile;
-        }
-    }
-    group->tile = best;
 }

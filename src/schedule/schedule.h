@@ -23,7 +23,7 @@ const char *family_name(Family family);
 Schedule schedule_for(const Target *target);
 /* Gives each contraction its tile. `tuner`, or its `choose`, may be NULL. */
 void schedule_contractions(Ir *ir, const Target *target, const Tuner *tuner);
-/* Fits the rows of a chained contraction's tile to its block. */
-void schedule_block(Arena *arena, struct Group *group, const Target *target);
+/* Fits the rows of a chained group's tile, if it has one, to its block. */
+void schedule_block(Arena *arena, struct Group *group, const Schedule *schedule);
 
 #endif

@@ -76,12 +76,19 @@ void lab_lower(Lab *lab, TestGraph *g, bool no_fuse)
     lab->x = lab->ir->exprs;
 }
 
+static uint32_t choose_at_random(void *user, uint64_t key, const uint32_t *codes, int count)
+{
+    (void)key;
+    return codes[lab_random(user, count)];
+}
+
 const Plan *lab_compile(Lab *lab)
 {
     const char *broken = ir_verify(lab->ir);
     if (broken)
         fail_msg("%s%s", lab->label, broken);
-    return compile_graph(lab->ir, &lab->target, NULL);
+    return compile_graph(lab->ir, &lab->target,
+                         lab->any_tile ? &(Tuner){.choose = choose_at_random, .user = lab} : NULL);
 }
 
 static void destroy_tensor(void *resource)

@@ -17,6 +17,7 @@ typedef struct Lab {
     Target target; /* the device's, until a test changes it */
     VEC(const void *) inputs;
     uint64_t seed;
+    bool any_tile;     /* contractions take random candidates, as tuning might have them do */
     const char *label; /* starts each message */
 } Lab;
 

@@ -251,6 +251,7 @@ void random_graph(Lab *lab, uint64_t seed, bool unfused)
     lab->ir->unfused = unfused;
     Maker maker = {.lab = lab, .ir = lab->ir, .x = lab->x}, *m = &maker;
     choose_target(m, &lab->target);
+    lab->any_tile = below(m, 2);
     Prim *value = new_value(m);
     int steps = 2 + below(m, 12);
     do {

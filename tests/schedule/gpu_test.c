@@ -1,0 +1,103 @@
+/* What the GPU schedules do, on whichever device runs the tests. oclgrind_test.py runs this again. */
+#include "ir/group.h"
+#include "schedule/schedule.h"
+#include "support/lab.h"
+
+#define OP(name, ...) g_op(g, name, "", __VA_ARGS__)
+
+static TestGraph *graph_for(Lab *lab, Family family, int compute_units)
+{
+    lab->target.family = family;
+    lab->target.compute_units = compute_units;
+    lab->label = family_name(family);
+    return lab_graph(lab);
+}
+
+static bool mentions(const Plan *plan, const char *text)
+{
+    bool found = false;
+    for (int i = 0; i < plan->steps.count; i++)
+        found |= !plan->steps.at[i]->at_load && strstr(plan->steps.at[i]->source, text);
+    return found;
+}
+
+static TestGraph *two_convolutions(Lab *lab, Family family)
+{
+    TestGraph *g = graph_for(lab, family, 1);
+    const char *x = OP("Conv", g_input(g, "float32[1,3,15,17]"), g_weight(g, "float32[16,3,1,1]"));
+    g_output(g, g_op(g, "Conv", "pads=[1,0,1,0]", x, g_weight(g, "float32[44,16,3,1]")));
+    return g;
+}
+
+LAB_TEST(each_family_reads_its_operands_in_its_own_way)
+{
+    for (Family family = FAMILY_MALI; family < FAMILY_COUNT; family++) {
+        const Plan *plan = lab_try(lab, two_convolutions(lab, family));
+        assert_int_equal(mentions(plan, "read_imagef"), family == FAMILY_ADRENO && lab->target.max_texels);
+        assert_int_equal(mentions(plan, "barrier"), family == FAMILY_INTEL || family == FAMILY_AMD);
+    }
+}
+
+LAB_TEST(a_weak_device_gets_plain_kernels)
+{
+    lab->target.max_texels = 0;
+    lab->target.max_group_size = 1;
+    for (Family family = FAMILY_MALI; family < FAMILY_COUNT; family++) {
+        lab_lower(lab, two_convolutions(lab, family), false);
+        const Plan *plan = lab_compile(lab);
+        assert_false(mentions(plan, "read_imagef") || mentions(plan, "barrier"));
+    }
+}
+
+LAB_TEST(tiles_shrink_until_the_device_is_full)
+{
+    for (Family family = FAMILY_MALI; family < FAMILY_COUNT; family++) {
+        int sums[2];
+        for (int large = 0; large < 2; large++) {
+            TestGraph *g = graph_for(lab, family, large ? 256 : 1);
+            g_output(g, OP("MatMul", g_input(g, "float32[256,12]"), g_weight(g, "float32[12,128]")));
+            lab_lower(lab, g, false);
+            schedule_contractions(lab->ir, &lab->target, NULL);
+            const Tile *tile = lab->ir->outputs.at[0]->tile;
+            sums[large] = tile->rows * tile->vectors;
+        }
+        assert_true(sums[0] >= 6 && sums[1] == 1);
+    }
+}
+
+LAB_TEST(teams_share_long_rows)
+{
+    TestGraph *g = graph_for(lab, FAMILY_MALI, 4);
+    g_output(g, OP("Softmax", g_input(g, "float32[n=3,301]")));
+    g_output(g, OP("ArgMax", g_input(g, "int32[70,5]")));
+    const Plan *plan = lab_try(lab, g);
+    assert_true(plan->steps.at[0]->cooperative && plan->steps.at[1]->cooperative);
+}
+
+LAB_TEST(teams_share_a_product_with_one_row)
+{
+    TestGraph *g = graph_for(lab, FAMILY_AMD, 4);
+    g_output(g, OP("Relu", OP("MatMul", g_input(g, "float32[1,132]"), g_weight(g, "float32[132,10]"))));
+    assert_true(mentions(lab_try(lab, g), "barrier"));
+}
+
+LAB_TEST(blocks_of_four_channels_are_outermost)
+{
+    Shape shape = shape_of(lab->x, 3, (int64_t[]){2, 8, 5});
+    Index own = ir_coordinates(lab->x, &shape);
+    Expr address = layout_address(lab->x, &shape, &own, (Layout){.axis = 1, .lanes = 4});
+    assert_int_equal(expr_evaluate(address, (int64_t[]){1, 6, 3}), ((1 * 2 + 1) * 5 + 3) * 4 + 2);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_family_reads_its_operands_in_its_own_way),
+        cmocka_unit_test(a_weak_device_gets_plain_kernels),
+        cmocka_unit_test(tiles_shrink_until_the_device_is_full),
+        cmocka_unit_test(teams_share_long_rows),
+        cmocka_unit_test(teams_share_a_product_with_one_row),
+        cmocka_unit_test(blocks_of_four_channels_are_outermost),
+    };
+    return cmocka_run_group_tests(tests, lab_open_device, lab_close_device);
+}
