@@ -15,6 +15,7 @@ import onnx
 import onnx.parser
 import onnxruntime
 import pytest
+from support.graph import Graph, noise
 
 DIGITS, SEVEN = pathlib.Path("examples/digits.onnx"), np.load("examples/digit.npy")
 DEVICE = fusecl.Device(cache=False)
@@ -134,6 +135,32 @@ def test_options_show_in_the_plan():
     plans = [session(product, matmul=name).plan({"x": A.T @ A}) for name in ("generated", "clblast")]
     assert "kernel void" in plans[0].steps[0].source
     assert plans[1].steps[0].backend == "clblast"
+
+
+def test_verify_finds_what_overflows():
+    ours = session("(float16[2] x) => (float16[2] y) { y = Mul(x, x) }")
+    small, large = (ours.verify({"x": [1, value]}) for value in (2, 300))
+    assert small and small.element_count == 2 and small.difference is None
+    assert not large and "Mul" in large.overflow
+
+
+def test_half_precision_halves_the_weights():
+    g = Graph()
+    product = g.model(g.MatMul(g.input(noise(4, 96)), noise(96, 64)))
+    sessions = [fusecl.Session(product, device=DEVICE, precision=name) for name in ("fp32", "fp16")]
+    assert [ours.plan(g.feeds).weight_bytes for ours in sessions] == [96 * 64 * 4, 96 * 64 * 2]
+
+
+def test_a_tuned_session_is_still_right():
+    ours, x = (
+        session("(float[32,32] x) => (float[32,32] y) { y = MatMul(x, x) }", matmul="generated"),
+        np.tri(32, dtype="f"),
+    )
+    tuning = ours.tune({"x": x}, seconds=1)
+    assert tuning.before_ms > 0 and tuning.changed_count <= tuning.candidate_count
+    np.testing.assert_array_equal(ours.run(None, {"x": x})[0], x @ x)
+    with pytest.raises(ValueError):
+        ours.tune({"x": x}, seconds=-1)
 
 
 def test_devices_are_chosen_by_position_or_name():

@@ -13,7 +13,7 @@ from ._errors import (
     UnsupportedError,
 )
 from ._model import ValueInfo
-from ._reports import Plan, Step
+from ._reports import Plan, Step, Tuning, Verdict
 from ._session import Session
 
 __version__: str = _c.library.fusecl_version().decode()
@@ -31,7 +31,9 @@ __all__ = [
     "Session",
     "Step",
     "Tensor",
+    "Tuning",
     "UnsupportedError",
     "ValueInfo",
+    "Verdict",
     "devices",
 ]

@@ -4,7 +4,7 @@ import ctypes
 import functools
 import logging
 import pathlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from ctypes import (
     CFUNCTYPE,
     POINTER,
@@ -17,12 +17,13 @@ from ctypes import (
     c_uint64,
     c_void_p,
 )
-from typing import Any
+from typing import Any, TypeVar
 
 from ._errors import BY_STATUS, Error
 
 FOLDER = pathlib.Path(__file__).parent / "native"
 STRUCTS: dict[str, Any] = {}
+T = TypeVar("T")
 
 
 def struct(name: str, /, **fields: Any) -> Any:
@@ -63,6 +64,7 @@ DeviceInfo = struct(
     is_gpu=c_bool,
     compute_units=c_int,
     memory_bytes=c_uint64,
+    versions=c_char_p,
 )
 DeviceOptions = struct(
     "fusecl_device_options", struct_size=c_size_t, host=POINTER(Host), name=c_char_p, cache_folder=c_char_p
@@ -93,6 +95,7 @@ SessionOptions = struct(
     "fusecl_session_options",
     struct_size=c_size_t,
     schedule=c_char_p,
+    precision=c_char_p,
     no_fuse=c_bool,
     backends=POINTER(c_void_p),
     backend_count=c_size_t,
@@ -121,6 +124,23 @@ Plan = struct(
     weight_bytes=c_uint64,
     activation_bytes=c_uint64,
 )
+Verdict = struct(
+    "fusecl_verdict",
+    difference=c_char_p,
+    source=c_char_p,
+    overflow=c_char_p,
+    step_count=c_size_t,
+    unchecked_count=c_size_t,
+    element_count=c_uint64,
+)
+Tuning = struct(
+    "fusecl_tuning",
+    before_ms=c_double,
+    after_ms=c_double,
+    candidate_count=c_size_t,
+    rejected_count=c_size_t,
+    changed_count=c_size_t,
+)
 VisitDevice = CFUNCTYPE(None, c_void_p, POINTER(DeviceInfo))
 
 # Arguments are not declared: a handle is a c_void_p, a size a c_size_t, and a struct goes by reference.
@@ -144,6 +164,12 @@ def create(name: str, *arguments: Any, kind: Any = c_void_p) -> Any:
     result = kind()
     call(name, *arguments, ctypes.byref(result))
     return result
+
+
+def copy_fields(kind: Callable[..., T], source: Any) -> T:
+    """As a dataclass whose fields have the names of the struct's."""
+    values = (getattr(source, name) for name in kind.__annotations__)
+    return kind(*(text(value) if isinstance(value, bytes) else value for value in values))
 
 
 def log(user: int | None, level: int, message: bytes) -> None:

@@ -7,7 +7,6 @@ import os
 import threading
 import weakref
 from ctypes import byref, c_int64, c_void_p
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -40,18 +39,17 @@ class DeviceInfo:
     is_gpu: bool
     compute_units: int
     memory_bytes: int
-
-
-def read_info(info: Any) -> DeviceInfo:
-    values: list[Any] = [getattr(info, field.name) for field in dataclasses.fields(DeviceInfo)]
-    return DeviceInfo(*(_c.text(value) if isinstance(value, bytes) else value for value in values))  # type: ignore[arg-type]
+    versions: str
 
 
 def devices() -> list[DeviceInfo]:
     """The usable OpenCL devices. With none, it raises NoDeviceError, which says what to install."""
     found: list[DeviceInfo] = []
     _c.call(
-        "fusecl_device_list", None, _c.VisitDevice(lambda _, info: found.append(read_info(info[0]))), None
+        "fusecl_device_list",
+        None,
+        _c.VisitDevice(lambda _, info: found.append(_c.copy_fields(DeviceInfo, info[0]))),
+        None,
     )
     return found
 
@@ -79,7 +77,7 @@ class Device:
             cache_folder=cache_folder(cache),
         )
         self._handle = Handle("device", _c.create("fusecl_device_open", byref(options)))
-        self.info = read_info(_c.library.fusecl_device_get_info(self._handle)[0])
+        self.info = _c.copy_fields(DeviceInfo, _c.library.fusecl_device_get_info(self._handle)[0])
 
 
 @functools.cache

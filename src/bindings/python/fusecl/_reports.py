@@ -28,6 +28,29 @@ class Plan:
     activation_bytes: int
 
 
+@dataclasses.dataclass(frozen=True)
+class Verdict:
+    """True if all is well."""
+
+    difference: str | None  # the first step that differs from the host, its operators, and the error
+    overflow: str | None  # the first float16 tensor that overflows
+    step_count: int
+    element_count: int
+    source: str | None = dataclasses.field(repr=False)  # of the step that differs
+
+    def __bool__(self) -> bool:
+        return not (self.difference or self.overflow)
+
+
+@dataclasses.dataclass(frozen=True)
+class Tuning:
+    before_ms: float  # a run, by the device's clock
+    after_ms: float
+    candidate_count: int  # that were timed
+    rejected_count: int  # that were faster, but gave a wrong result
+    changed_count: int  # that were kept
+
+
 def read_step(step: Any) -> Step:
     nodes = [node[0] for node in step.nodes[: step.node_count]]
     names, ops = [_c.text(node.name) for node in nodes], [_c.text(node.op) for node in nodes]

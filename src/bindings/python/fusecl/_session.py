@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from ctypes import POINTER, byref, c_size_t, c_void_p
+from ctypes import POINTER, byref, c_double, c_size_t, c_void_p
 from typing import Any, Literal
 
 import numpy as np
@@ -43,8 +43,8 @@ class Session:
     """A model on a device, with the methods of onnxruntime.InferenceSession. Threads take turns to use it.
 
     `model` is a path, the bytes of an ONNX file or an onnx.ModelProto. `device` is a Device, or a name for
-    one. `schedule`, `matmul` and `fuse` are as on the command line. `progress` is called with the share of a
-    compile that is done, and cancels it by raising an exception.
+    one. `schedule`, `matmul`, `precision` and `fuse` are as on the command line. `progress` is called with
+    the share of a compile that is done, and cancels it by raising an exception.
     """
 
     def __init__(
@@ -54,6 +54,7 @@ class Session:
         device: Device | int | str | None = None,
         schedule: Literal["auto", "cpu", "mali", "adreno", "intel", "amd"] = "auto",
         matmul: Literal["auto", "clblast", "generated"] = "auto",
+        precision: Literal["fp32", "fp16"] = "fp32",
         fuse: bool = True,
         progress: Callable[[float], object] | None = None,
     ):
@@ -75,6 +76,7 @@ class Session:
         options = _c.options(
             _c.SessionOptions,
             schedule=_c.chars(schedule),
+            precision=_c.chars(precision),
             no_fuse=not fuse,
             backends=_c.array(c_void_p, backends),
             backend_count=len(backends),
@@ -115,6 +117,20 @@ class Session:
         with self._fed(input_feed) as inputs:
             plan = _c.create("fusecl_session_plan", self._handle, *inputs, kind=POINTER(_c.Plan))
             return _reports.read_plan(plan[0])
+
+    def verify(self, input_feed: Feeds) -> _reports.Verdict:
+        """Compares what each kernel writes with what the host computes. It takes far longer than a run."""
+        with self._fed(input_feed) as inputs:
+            verdict = _c.create("fusecl_session_verify", self._handle, *inputs, kind=POINTER(_c.Verdict))
+            return _c.copy_fields(_reports.Verdict, verdict[0])
+
+    def tune(self, input_feed: Feeds, seconds: float = 60) -> _reports.Tuning:
+        """Looks for faster kernels. They serve this session and, through the device's cache, later ones."""
+        with self._fed(input_feed) as inputs:
+            tuning = _c.create(
+                "fusecl_session_tune", self._handle, *inputs, c_double(seconds), kind=POINTER(_c.Tuning)
+            )
+            return _c.copy_fields(_reports.Tuning, tuning[0])
 
     def _positions(self, names: Sequence[str] | None) -> Sequence[int]:
         return (
