@@ -8,6 +8,9 @@
 #include "model/builder.h"
 #include "model/wire.h"
 
+#define LFS_MAGIC "version https://git-lfs"
+#define LFS_DESCRIPTION "a Git LFS pointer: fetch the real file with `git lfs pull`"
+
 typedef struct Reader {
     Model *model;
     Arena *scratch;

@@ -17,7 +17,7 @@ typedef struct Impostor {
 #define MAGIC(offset, magic) offset, sizeof(magic) - 1, magic
 
 static const Impostor IMPOSTORS[] = {
-    {MAGIC(0, "version https://git-lfs"), "a Git LFS pointer: fetch the real file with `git lfs pull`"},
+    {MAGIC(0, LFS_MAGIC), LFS_DESCRIPTION},
     {MAGIC(4, "TFL3"), "a TFLite model: convert it, for example with tf2onnx"},
     {MAGIC(4, "ORTM"), "a model in ONNX Runtime's own format: use the .onnx file that it was made from"},
     {MAGIC(0, "PK\3\4"), "a zip archive, such as PyTorch saves: export the model with torch.onnx.export"},

@@ -116,6 +116,8 @@ static const MappedFile *map_external(Reader *reader, const char *location)
     trap->subject = arena_printf(reader->scratch, "%s: external data %s", subject, path);
     MappedFile *file = NEW(reader->scratch, MappedFile);
     *file = file_map(&reader->model->arena, path);
+    if (file->size >= strlen(LFS_MAGIC) && !memcmp(file->bytes, LFS_MAGIC, strlen(LFS_MAGIC)))
+        fail(trap, FUSECL_INVALID_MODEL, "this is " LFS_DESCRIPTION);
     trap->subject = subject;
     names_add(reader->scratch, &reader->files, location, file);
     return file;

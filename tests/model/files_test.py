@@ -93,3 +93,21 @@ def test_external_data_outside_the_folder_is_refused(location, tmp_path):
     (tmp_path / "model/model.onnx").write_bytes(model.SerializeToString())
     with pytest.raises(runner.Refused, match="must be inside the model's folder"):
         check(tmp_path / "model/model.onnx", tmp_path)
+
+
+@pytest.mark.parametrize(
+    "contents, words",
+    [
+        (None, "external data .*weights: cannot read the file: No such file"),
+        (b"version https://git-lfs.github.com/spec/v1\n".ljust(2000), "weights: this is a Git LFS pointer"),
+        (W.tobytes()[:-1], "needs 1280 bytes at offset 0, but 'weights' has only 1279"),
+    ],
+    ids=["missing", "pointer", "cut"],
+)
+def test_external_data_that_did_not_arrive_is_named(contents, words, tmp_path):
+    onnx.save(network(), tmp_path / "model.onnx", save_as_external_data=True, location="weights")
+    (tmp_path / "weights").unlink()
+    if contents:
+        (tmp_path / "weights").write_bytes(contents)
+    with pytest.raises(runner.Refused, match=words):
+        check(tmp_path / "model.onnx", tmp_path)
