@@ -18,7 +18,7 @@ typedef struct Position {
     int64_t at[VIEW_VARS];
 } Position;
 
-enum { ALL_AXES = (1 << MAX_RANK) - 1 };
+enum { ALL_AXES = (1 << MAX_RANK) - 1, STEPS_PER_NODE = 40 };
 
 /* Moves on along some axes, in row-major order. After the last position, it is back at the first: false. */
 static bool advance(Position *position, const Shape *shape, unsigned axes)
@@ -238,6 +238,31 @@ static const void *compute_all(Evaluation *e, Arena *arena, const Operand *x)
     return data;
 }
 
+/* Of reading one element of a node, through its views. */
+static int64_t reading_steps(const Prim *node)
+{
+    int64_t steps = 1;
+    for (; node->view || node->kind == PRIM_STORED; node = node->inputs[0]) {
+        for (int i = 0; node->view && i < MAX_RANK && node->view->index.at[i]; i++)
+            steps += node->view->index.at[i]->size / 2;
+        for (int i = 0; node->view && i < node->view->guard_count; i++)
+            steps += node->view->guards[i]->size / 2;
+        steps++;
+        if (!node->input_count)
+            break;
+    }
+    return steps;
+}
+
+static int64_t computing_steps(const Prim *node)
+{
+    int64_t each = reading_steps(node);
+    for (int i = 0; i < node->input_count; i++)
+        each = saturating_add(each, reading_steps(node->inputs[i]));
+    bool sums = node->kind == PRIM_REDUCE || node->kind == PRIM_CONTRACT;
+    return saturating_mul(each, shape_count(sums ? &node->inputs[0]->shape : &node->shape));
+}
+
 typedef struct Walk {
     Arena *arena;
     const Evaluation *e;
@@ -288,18 +313,32 @@ const void *ir_evaluate_with(Arena *arena, const Prim *node, Evaluation *e)
     for (int i = 0; i < walk.needed.count; i++) {
         Operand *x = walk.needed.at[i];
         PrimKind kind = x->node->kind;
-        if (x == result ||
-            !(prim_is_view(x->node) || kind == PRIM_STORED || kind == PRIM_IOTA || kind == PRIM_CALL))
+        bool is_held = x == result || !(prim_is_view(x->node) || kind == PRIM_STORED || kind == PRIM_IOTA ||
+                                        kind == PRIM_CALL);
+        if (e->payer)
+            exprs_spend(e->payer,
+                        saturating_add(STEPS_PER_NODE, is_held && !x->data ? computing_steps(x->node) : 0));
+        if (is_held)
             x->data = compute_all(e, arena, x);
     }
     return result->data;
 }
 
-const void *ir_evaluate(Arena *arena, const Prim *node, const void *const *inputs)
+static const void *evaluate_or_fail(Arena *arena, const Prim *node, Evaluation *e)
 {
-    const void *data = ir_evaluate_with(arena, node, &(Evaluation){.inputs = inputs});
+    const void *data = ir_evaluate_with(arena, node, e);
     if (!data)
         fail(arena->trap, FUSECL_UNSUPPORTED,
              "a value is needed on the host that only the device can compute");
     return data;
+}
+
+const void *ir_evaluate(Arena *arena, const Prim *node, const void *const *inputs)
+{
+    return evaluate_or_fail(arena, node, &(Evaluation){.inputs = inputs});
+}
+
+const void *ir_fold(Ir *ir, const Prim *node)
+{
+    return evaluate_or_fail(ir->arena, node, &(Evaluation){.payer = ir->exprs});
 }

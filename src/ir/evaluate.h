@@ -6,6 +6,8 @@
 
 /* The dense, row-major value of `node`. `inputs` has the model's inputs, and may be NULL for a known node. */
 const void *ir_evaluate(Arena *arena, const Prim *node, const void *const *inputs);
+/* The same for a known node, within the graph's limit on work. */
+const void *ir_fold(Ir *ir, const Prim *node);
 
 typedef struct Evaluation {
     const void *const *inputs;
@@ -16,6 +18,7 @@ typedef struct Evaluation {
      * for any other. */
     uint64_t skew;
     const Prim *overflowed; /* receives the first float16 node in which a finite value became infinite */
+    Exprs *payer;           /* NULL, or whose steps the work is counted among */
 } Evaluation;
 
 /* NULL if the value depends on an input that is not given, or on a backend. */

@@ -86,8 +86,17 @@ static bool same_node(const void *item, const void *key)
     return true;
 }
 
+void exprs_spend(Exprs *x, int64_t steps)
+{
+    if (x->max_steps && (x->steps = saturating_add(x->steps, steps)) > x->max_steps)
+        fail(x->arena->trap, FUSECL_UNSUPPORTED,
+             "unrolling the model and folding its constants passes the limit of %" PRId64 " steps",
+             x->max_steps);
+}
+
 Expr expr_intern(Exprs *x, ExprNode node)
 {
+    exprs_spend(x, 3 + node.term_count);
     const uint64_t fields[] = {node.kind, (uint64_t)node.id, (uint64_t)node.constant,
                                node.a ? node.a->hash : 0, node.b ? node.b->hash : 0};
     node.hash = hash_bytes(0, fields, sizeof fields);
@@ -96,6 +105,7 @@ Expr expr_intern(Exprs *x, ExprNode node)
     ExprNode *e = table_find(&x->table, node.hash, same_node, &node);
     if (e)
         return e;
+    exprs_spend(x, sizeof node / 4);
     e = COPY_ARRAY(x->arena, ExprNode, &node, 1);
     e->terms = COPY_ARRAY(x->arena, Term, node.terms, node.term_count);
     analyse(e);

@@ -47,7 +47,12 @@ typedef struct ExprNode {
 typedef struct Exprs {
     Arena *arena;
     Table table;
+    int64_t steps,
+        max_steps; /* of work on the host, for these and for the graph that has them; 0 for no limit */
 } Exprs;
+
+/* A small file can describe any amount of work. A step is some ten nanoseconds of it, and a few bytes. */
+void exprs_spend(Exprs *x, int64_t steps);
 
 static inline uint64_t var_bit(int id)
 {

@@ -109,7 +109,5 @@ Expr ir_extent_at(Ir *ir, const Prim *node, int64_t position)
     Index at = {0};
     expr_unflatten(ir->exprs, node->shape.rank, node->shape.dims, expr_int(ir->exprs, position), at.at);
     Expr symbolic = extent(&(Walk){.x = ir->exprs}, node, &at);
-    return symbolic
-               ? symbolic
-               : expr_int(ir->exprs, scalar_load(node->type, ir_evaluate(ir->arena, node, NULL), position).i);
+    return symbolic ? symbolic : expr_int(ir->exprs, scalar_load(node->type, ir_fold(ir, node), position).i);
 }

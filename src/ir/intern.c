@@ -175,6 +175,8 @@ static void check_shape(Ir *ir, const Prim *node)
 Prim *ir_intern(Ir *ir, Prim node)
 {
     check_shape(ir, &node);
+    exprs_spend(ir->exprs,
+                sizeof node / 4 + node.input_count + (node.data ? min64(prim_bytes(&node), SMALL) / 64 : 0));
     if (!shape_count(&node.shape))
         node = (Prim){.kind = PRIM_CONSTANT, .type = node.type, .shape = node.shape, .data = ""};
     node.hash = hash_node(&node);
@@ -185,7 +187,7 @@ Prim *ir_intern(Ir *ir, Prim node)
     classify(&node);
     node.id = ir->nodes.count;
     if (should_fold(&node))
-        return ir_constant(ir, node.type, &node.shape, ir_evaluate(ir->arena, &node, NULL));
+        return ir_constant(ir, node.type, &node.shape, ir_fold(ir, &node));
     Prim *made = COPY_ARRAY(ir->arena, Prim, &node, 1);
     made->inputs = COPY_ARRAY(ir->arena, Prim *, node.inputs, node.input_count);
     made->origin = node.kind == PRIM_CONSTANT || node.kind == PRIM_INPUT ? NULL : ir->origin;

@@ -75,7 +75,7 @@ static Carried kept(Lowering *l, const Edge *edge)
     Value x = value.codes;
     if (!x->known || shape_count(&x->shape) > MAX_LIST)
         return (Carried){ir_stored(l->ir, x), value.type};
-    const void *data = ir_evaluate(l->arena, x, NULL);
+    const void *data = ir_fold(l->ir, x);
     bool is_counter = shape_count(&x->shape) == 1 && (x->type == FUSECL_INT32 || x->type == FUSECL_INT64);
     int64_t count = is_counter ? scalar_load(x->type, data, 0).i : -1;
     value.codes = count >= 0 && count < INT32_MAX

@@ -1,7 +1,7 @@
 /* The driver: walks the operator graph, and has each node's row of the table lower it. */
 #include "lower/operator.h"
 
-enum { MAX_WORK = 250000 };
+enum { MAX_WORK = 250000, MAX_STEPS = 32000000 };
 
 bool lower_is_needed(const bool *needed, const Node *node)
 {
@@ -100,7 +100,8 @@ void lower_node(Lowering *l, const Node *node)
     const char *outer_subject = trap->subject;
     const Origin *outer_origin = l->ir->origin;
     const Operator *outer_row = l->row;
-    trap->subject = arena_printf(l->arena, "node '%s' (%s)", node->name, node->op);
+    exprs_spend(l->x, 20 + node->inputs.count + node->outputs.count + 10 * node->attributes.count);
+    trap->subject = arena_printf(l->arena, "node '%.200s' (%.64s)", node->name, node->op);
     l->ir->origin = lower_origin(l, node);
     l->row = operator_find(node);
     if (l->row) {
@@ -124,6 +125,7 @@ void lower_node(Lowering *l, const Node *node)
 
 void lower_graph(Lowering *l, const Graph *graph)
 {
+    exprs_spend(l->x, graph->nodes.count);
     for (int i = 0; i < graph->nodes.count; i++)
         if (lower_is_needed(l->needed, graph->nodes.at[i])) {
             lower_count_work(l, 1);
@@ -148,7 +150,7 @@ static void lower_outputs(Lowering *l)
 Ir *lower_model(Arena *arena, const Model *model, const LowerOptions *options)
 {
     Exprs *x = NEW(arena, Exprs);
-    x->arena = arena;
+    *x = (Exprs){.arena = arena, .max_steps = MAX_STEPS};
     Lowering l = {.arena = arena,
                   .ir = ir_create(arena, x),
                   .x = x,
@@ -164,5 +166,6 @@ Ir *lower_model(Arena *arena, const Model *model, const LowerOptions *options)
     else
         lower_graph(&l, &model->graph);
     lower_outputs(&l);
+    x->max_steps = 0;
     return lower_last_segment(&l);
 }

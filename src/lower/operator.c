@@ -181,7 +181,7 @@ const double *known_numbers(Lowering *l, const Node *node, int k, const char *na
     Value x = known_input(l, node, k, name);
     if (shape_count(&x->shape) != count)
         invalid(l, "'%s' is %s, but must have %d elements", name, describe(l, x), count);
-    return COPY_ARRAY(l->arena, double, ir_evaluate(l->arena, cast(l, x, FUSECL_FLOAT64), NULL), count);
+    return COPY_ARRAY(l->arena, double, ir_fold(l->ir, cast(l, x, FUSECL_FLOAT64)), count);
 }
 
 Extents extents(Lowering *l, const Node *node, const char *name, int k)

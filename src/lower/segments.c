@@ -243,6 +243,7 @@ static void cut(Lowering *l, Value wanted, Segment *segment)
     for (int k = 0; k < outputs.count; k++)
         PUSH(l->arena, segment->outputs, take_slot(l, outputs.at[k]));
     free_dead_slots(l);
+    exprs_spend(l->x, l->model->edge_count / 8 + l->held.count + l->cuts->occupants.count);
     arena_free(scratch);
 }
 
@@ -263,8 +264,11 @@ static Value read_from_device(Lowering *l, Value x)
     segment->bytes = (size_t)prim_bytes(x);
     void *data = arena_alloc(l->arena, segment->bytes, 1);
     const char *subject = l->arena->trap->subject;
+    int64_t max_steps = l->x->max_steps;
     l->arena->trap->subject = NULL;
+    l->x->max_steps = 0; /* compiling is not lowering */
     l->options->read(l->options->user, segment, data);
+    l->x->max_steps = max_steps;
     l->arena->trap->subject = subject;
     return ir_constant(l->ir, x->type, &x->shape, data);
 }
