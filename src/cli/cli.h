@@ -96,8 +96,18 @@ uint8_t *read_file(const char *path, size_t *size);
 fusecl_tensor *tensor_load(const Job *job, size_t index, const char *path);
 void tensor_save(fusecl_tensor *tensor, const char *name, const char *path, bool protobuf);
 
+typedef struct Npy {
+    fusecl_type type;
+    Shape shape;
+    bool big_endian, fortran_order;
+    const uint8_t *elements;
+    size_t bytes;
+} Npy;
+
 bool npy_matches(const uint8_t *bytes, size_t size);
-fusecl_tensor *npy_decode(fusecl_device *device, const char *path, const uint8_t *bytes, size_t size);
+Npy npy_parse(const char *path, const uint8_t *bytes, size_t size);
+/* In row-major order, and little-endian. */
+void npy_copy(const Npy *header, uint8_t *to);
 bool npy_has_type(fusecl_type type);
 void npy_write_header(FILE *file, const fusecl_tensor_info *info);
 

@@ -8,7 +8,7 @@
 #include <string.h>
 
 static const char MAGIC[] = "\x93NUMPY";
-enum { MAGIC_BYTES = sizeof MAGIC - 1, ALIGNMENT = 64 };
+enum { MAGIC_BYTES = sizeof MAGIC - 1, ALIGNMENT = 64, MAX_HEADER_BYTES = 10000 /* as in NumPy */ };
 
 static const char *const CODES[] = {
     [FUSECL_BOOL] = "b1",   [FUSECL_INT8] = "i1",    [FUSECL_INT16] = "i2",   [FUSECL_INT32] = "i4",
@@ -17,12 +17,6 @@ static const char *const CODES[] = {
 };
 
 enum { CODE_COUNT = sizeof CODES / sizeof *CODES };
-
-typedef struct Header {
-    fusecl_type type;
-    Shape shape;
-    bool big_endian, fortran_order;
-} Header;
 
 bool npy_matches(const uint8_t *bytes, size_t size)
 {
@@ -42,7 +36,7 @@ static const char *find_value(const char *path, const char *dict, const char *ke
     return value + 1 + strspn(value + 1, " ");
 }
 
-static void parse_type(const char *path, const char *value, Header *header)
+static void parse_type(const char *path, const char *value, Npy *header)
 {
     char order = 0, code[16] = "";
     sscanf(value, "%*1['\"]%c%15[^'\"]", &order, code);
@@ -70,7 +64,7 @@ static void parse_shape(const char *path, const char *value, Shape *shape)
 }
 
 /* Returns the offset of the elements. */
-static size_t parse_header(const char *path, const uint8_t *bytes, size_t size, Header *header)
+static size_t parse_header(const char *path, const uint8_t *bytes, size_t size, Npy *header)
 {
     int version = size > MAGIC_BYTES ? bytes[MAGIC_BYTES] : 1;
     if (version < 1 || version > 3)
@@ -81,11 +75,13 @@ static size_t parse_header(const char *path, const uint8_t *bytes, size_t size, 
     if (size < start || length > size - start)
         die("%s: the file is truncated, within its header", path);
 
-    char *dict = memcpy(allocate(length + 1, 1), bytes + start, length);
+    char dict[MAX_HEADER_BYTES + 1] = "";
+    if (length > MAX_HEADER_BYTES)
+        die("%s: the .npy header is longer than the limit of %d bytes", path, MAX_HEADER_BYTES);
+    memcpy(dict, bytes + start, length);
     parse_type(path, find_value(path, dict, "descr"), header);
     parse_shape(path, find_value(path, dict, "shape"), &header->shape);
     header->fortran_order = !strncmp(find_value(path, dict, "fortran_order"), "True", 4);
-    free(dict);
     return start + length;
 }
 
@@ -100,8 +96,10 @@ static size_t fortran_position(const Shape *shape, size_t index)
     return position;
 }
 
-static void copy_elements(const Header *header, uint8_t *to, const uint8_t *from, size_t count, size_t size)
+void npy_copy(const Npy *header, uint8_t *to)
 {
+    const uint8_t *from = header->elements;
+    size_t size = (size_t)fusecl_type_bits(header->type) / 8, count = header->bytes / size;
     if (count && !header->fortran_order && !header->big_endian) {
         memcpy(to, from, count * size);
         return;
@@ -114,27 +112,20 @@ static void copy_elements(const Header *header, uint8_t *to, const uint8_t *from
     }
 }
 
-fusecl_tensor *npy_decode(fusecl_device *device, const char *path, const uint8_t *bytes, size_t size)
+Npy npy_parse(const char *path, const uint8_t *bytes, size_t size)
 {
-    Header header = {0};
+    Npy header = {0};
     size_t start = parse_header(path, bytes, size, &header);
-    size_t element_bytes = (size_t)fusecl_type_bits(header.type) / 8;
-    double needed = (double)element_bytes; /* exact at any size that a file can have, and cannot wrap round */
+    /* A double is exact at any size that a file can have, and cannot wrap round. */
+    double needed = fusecl_type_bits(header.type) / 8.0;
     for (int axis = 0; axis < header.shape.rank; axis++)
-        needed *= (double)header.shape.dims[axis];
+        needed = header.shape.dims[axis] ? needed * (double)header.shape.dims[axis] : 0;
     if (needed > (double)(size - start))
-        die("%s: the file is truncated: its shape needs %.0f bytes, and it has %zu", path, needed,
+        die("%s: the file is truncated: its shape needs %.15g bytes, and it has %zu", path, needed,
             size - start);
-
-    fusecl_tensor *tensor;
-    fusecl_error error;
-    void *data;
-    check(fusecl_tensor_create(device, header.type, header.shape.rank, header.shape.dims, NULL, &tensor,
-                               &error),
-          path, &error);
-    check(fusecl_tensor_write(tensor, &data, &error), path, &error);
-    copy_elements(&header, data, bytes + start, fusecl_tensor_get_info(tensor)->count, element_bytes);
-    return tensor;
+    header.elements = bytes + start;
+    header.bytes = (size_t)needed;
+    return header;
 }
 
 void npy_write_header(FILE *file, const fusecl_tensor_info *info)

@@ -65,7 +65,13 @@ fusecl_tensor *tensor_load(const Job *job, size_t index, const char *path)
     fusecl_tensor *tensor;
     fusecl_error error;
     if (npy_matches(bytes, size)) {
-        tensor = npy_decode(job->device, path, bytes, size);
+        Npy array = npy_parse(path, bytes, size);
+        void *data;
+        check(fusecl_tensor_create(job->device, array.type, array.shape.rank, array.shape.dims, NULL, &tensor,
+                                   &error),
+              path, &error);
+        check(fusecl_tensor_write(tensor, &data, &error), path, &error);
+        npy_copy(&array, data);
     } else if (image_matches(bytes, size)) {
         Image image = image_decode(path, bytes, size);
         tensor = image_tensor(job, index, path, &image);
