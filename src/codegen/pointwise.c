@@ -37,8 +37,8 @@ static Order choose_order(Exprs *x, const Group *group, const Schedule *schedule
             order.axes[i] = order.axes[i - 1];
         order.axes[i] = axis;
     }
-    int64_t at[MAX_RANK] = {0}, start = expr_evaluate(address, at);
-    if (order.count && schedule->blocked) {
+    if (order.count && schedule->blocked) { /* and so not in a chain, whose addresses have another variable */
+        int64_t at[MAX_RANK] = {0}, start = expr_evaluate(address, at);
         at[order.axes[order.count - 1]] = schedule->lanes;
         order.blocked = expr_evaluate(address, at) - start > schedule->lanes;
     }
