@@ -32,7 +32,8 @@ add_library(stand_in MODULE EXCLUDE_FROM_ALL support/stand_in/driver.c)
 target_link_libraries(stand_in PRIVATE -ldl)
 target_compile_definitions(stand_in PRIVATE LOADER="${OPENCL_LOADER}")
 target_compile_definitions(test_support PRIVATE LOADER="${OPENCL_LOADER}" STAND_IN="$<TARGET_FILE:stand_in>")
-add_dependencies(test_support stand_in)
+add_library(strict_layer MODULE EXCLUDE_FROM_ALL support/stand_in/layer.c)
+add_dependencies(test_support stand_in strict_layer)
 
 # A locale whose decimal point is a comma.
 add_custom_command(OUTPUT de_DE.UTF-8/LC_NUMERIC COMMAND localedef -i de_DE -f UTF-8 ./de_DE.UTF-8)

@@ -1,6 +1,7 @@
 /* Matrix products by CLBlast. Two of its routines are avoided, since they can give wrong answers:
  * GemmStridedBatched ignores offsets and strides on its indirect path, and Gemv keeps a stale NaN in its
  * output even when beta is zero. */
+#include "forward.h"
 #include "product.h"
 
 #include <clblast_c.h>
@@ -97,6 +98,13 @@ static bool has_faulty_indirect_path(const fusecl_backend_context *context)
 /* NULL, or why CLBlast cannot run it here. */
 static const char *find_obstacle(const fusecl_backend_context *context, const Product *product)
 {
+#ifdef FORWARDS_OPENCL
+    pthread_mutex_lock(&clblast_mutex);
+    bool is_forwarded = forward_to(context->device);
+    pthread_mutex_unlock(&clblast_mutex);
+    if (!is_forwarded)
+        return "it is bound to another OpenCL library already";
+#endif
     if (product->result->type == FUSECL_FLOAT16 && !has_extension(context, "cl_khr_fp16"))
         return "the device has no cl_khr_fp16";
     if (product->result->type == FUSECL_FLOAT64 && !has_extension(context, "cl_khr_fp64"))

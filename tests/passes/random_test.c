@@ -1,11 +1,15 @@
 /* Random graphs, fused and unfused, against the evaluator. FUSECL_SEEDS=FIRST-LAST chooses them. */
+#include "base/arith.h"
 #include "support/random_graph.h"
 
 static void check_graph(unsigned long seed, bool unfused)
 {
     OPEN_LAB(lab);
     lab->label = arena_printf(&lab->arena, "seed %lu, %s: ", seed, unfused ? "unfused" : "fused");
+    Target device = lab->target;
     random_graph(lab, seed, unfused);
+    lab->target.max_arguments = (int)min64(lab->target.max_arguments, device.max_arguments);
+    lab->target.local_bytes = min64(lab->target.local_bytes, device.local_bytes);
     const Plan *plan = lab_compile(lab);
     for (int i = 0; i < plan->steps.count; i++)
         assert_in_range(plan->steps.at[i]->arguments.count + plan->steps.at[i]->sizes.count, 1,

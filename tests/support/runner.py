@@ -28,10 +28,12 @@ def numbered(folder: pathlib.Path, stem: str) -> list[pathlib.Path]:
     return sorted(folder.glob(f"{stem}_*.pb"), key=lambda path: int(path.stem.split("_")[1]))
 
 
-def run_files(model: pathlib.Path, inputs: Sequence[pathlib.Path], on_device: bool) -> list[np.ndarray]:
+def run_files(
+    model: pathlib.Path, inputs: Sequence[pathlib.Path], on_device: bool, options: Sequence[str] = ()
+) -> list[np.ndarray]:
     with tempfile.TemporaryDirectory() as out:
         if on_device:
-            command = [os.environ["FUSECL"], "run", str(model), "-o", out, "--format", "pb"]
+            command = [os.environ["FUSECL"], "run", str(model), "-o", out, "--format", "pb", *options]
             command += [word for path in inputs for word in ("-i", str(path))]
         else:
             command = [f"{os.environ['FUSECL_BUILD']}/tests/evaluate", str(model), out, *map(str, inputs)]
@@ -43,13 +45,15 @@ def run_files(model: pathlib.Path, inputs: Sequence[pathlib.Path], on_device: bo
         return [read_tensor(path) for path in numbered(pathlib.Path(out), "output")]
 
 
-def run(model: onnx.ModelProto, inputs: Sequence[np.ndarray], on_device: bool) -> list[np.ndarray]:
+def run(
+    model: onnx.ModelProto, inputs: Sequence[np.ndarray], on_device: bool, options: Sequence[str] = ()
+) -> list[np.ndarray]:
     with tempfile.TemporaryDirectory() as name:
         folder = pathlib.Path(name)
         onnx.save(model, folder / "model.onnx")
         for k, array in enumerate(inputs):
             onnx.save_tensor(numpy_helper.from_array(array), folder / f"input_{k}.pb")
-        return run_files(folder / "model.onnx", numbered(folder, "input"), on_device)
+        return run_files(folder / "model.onnx", numbered(folder, "input"), on_device, options)
 
 
 def run_peer(model: onnx.ModelProto, feeds: dict[str, np.ndarray]) -> list[np.ndarray]:
