@@ -18,6 +18,7 @@ function(register_test path)
         XDG_CACHE_HOME=${FUSECL_TEST_CACHE}
         LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/support/leaks.supp:print_suppressions=0
         UBSAN_OPTIONS=print_stacktrace=1
+        TSAN_OPTIONS=ignore_noninstrumented_modules=1
         PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}:${PROJECT_BINARY_DIR}/python)
 endfunction()
 
@@ -55,9 +56,13 @@ endforeach()
 target_sources(backends_example_test PRIVATE ../examples/backend.c)
 target_include_directories(backends_example_test PRIVATE ../examples)
 if(TARGET fusecl_clblast)
-    target_sources(backends_clblast_test PRIVATE $<TARGET_OBJECTS:fusecl_clblast>)
+    # CLBlast is tested in the form that phones have: static, with its calls forwarded.
+    find_library(CLBLAST_ARCHIVE libclblast.a REQUIRED)
+    target_sources(backends_clblast_test PRIVATE
+        ../src/backends/clblast.c ../src/backends/forward.c ../src/backends/product.c)
+    target_compile_definitions(backends_clblast_test PRIVATE FORWARDS_OPENCL)
     target_include_directories(backends_clblast_test SYSTEM PRIVATE ${CLBLAST_INCLUDE_DIR})
-    target_link_libraries(backends_clblast_test PRIVATE ${CLBLAST_LIBRARY})
+    target_link_libraries(backends_clblast_test PRIVATE ${CLBLAST_ARCHIVE} -l:libstdc++.so.6)
 endif()
 
 add_executable(evaluate EXCLUDE_FROM_ALL conformance/evaluate.c)

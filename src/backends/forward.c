@@ -10,7 +10,8 @@ typedef void (*BuildNotice)(cl_program, void *);
 
 /* Each function's result, name, parameters and arguments. */
 #define RELEASE(X, name, type) X(cl_int, name, (type a), (a))
-#define QUERY(X, name, type) X(cl_int, name, (type a, cl_uint b, size_t c, void *d, size_t *e), (a, b, c, d, e))
+#define QUERY(X, name, type) \
+    X(cl_int, name, (type a, cl_uint b, size_t c, void *d, size_t *e), (a, b, c, d, e))
 #define DEVICE_QUERY(X, name, type) \
     X(cl_int, name, (type a, cl_device_id b, cl_uint c, size_t d, void *e, size_t *f), (a, b, c, d, e, f))
 #define WAITS cl_uint x, const cl_event *y, cl_event *z

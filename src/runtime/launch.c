@@ -29,9 +29,7 @@ static void choose_range(Launch *launch, Trap *trap, const Hardware *hardware)
                                                     sizeof limit, &limit, NULL),
                  "ask for a kernel's work-group size");
     int64_t allowed = min64((int64_t)limit, hardware->target.max_group_size);
-    if (launch->step->cooperative && allowed < launch->step->group_size)
-        fail(trap, FUSECL_UNSUPPORTED, "the kernel %s needs work-groups of %d, but the driver allows it %d",
-             launch->step->name, launch->step->group_size, (int)allowed);
+    launch->is_too_large = launch->step->cooperative && allowed < launch->step->group_size;
     int64_t local = max64(1, min64(launch->step->group_size, allowed));
     launch->local_size = (size_t)local;
     launch->global_size = (size_t)(ceil_div(launch->step->items, local) * local);

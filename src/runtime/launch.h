@@ -10,7 +10,8 @@ typedef struct Launch {
     const Driver *cl;
     cl_kernel kernel;
     size_t global_size, local_size;
-    void **buffers; /* the cl_mem of each argument */
+    bool is_too_large; /* the driver has built it for smaller work-groups than it needs */
+    void **buffers;    /* the cl_mem of each argument */
 } Launch;
 
 /* `program` has the step's kernel, and is NULL for a call. The buffers are still to be bound. */

@@ -185,6 +185,12 @@ static cl_mem image_of(Loader *loader, Arena *arena, const Buffer *buffer)
 static Launch *prepare(Loader *loader, Arena *arena, const Step *step, cl_program program)
 {
     Launch *launch = launch_create(arena, loader->device, step, program);
+    if (launch->is_too_large) {
+        loader->executable->stream->build_failed = true;
+        fail(arena->trap, FUSECL_UNSUPPORTED,
+             "the kernel %s needs work-groups of %d, but the driver allows it %zu", step->name,
+             step->group_size, launch->local_size);
+    }
     for (int i = 0; i < step->arguments.count; i++) {
         const Buffer *buffer = step->arguments.at[i].buffer;
         bool is_port = buffer->kind == BUFFER_INPUT || buffer->kind == BUFFER_OUTPUT;

@@ -28,7 +28,7 @@ typedef struct Stream {
     void (*observe)(void *observer, const Plan *plan, const Launch *launch);
     void *observer;
     bool is_trial;     /* its programs are not worth a place in the cache */
-    bool build_failed; /* the driver's compiler has refused one of them */
+    bool build_failed; /* the driver's compiler has refused one of them, or built it unfit to launch */
 } Stream;
 
 void stream_launch(Stream *stream, Trap *trap, const Launch *launch);

@@ -117,6 +117,21 @@ TEST(the_first_float16_tensor_to_overflow_is_named)
     s_free(s);
 }
 
+TEST(half_precision_is_verified_as_it_is)
+{
+    TestGraph *g = g_new(21);
+    const char *x = g_op(g, "MatMul", "", g_input(g, "float32[96,64]"), g_weight(g, "float32[64,80]"));
+    g_output(g, g_op(g, "MatMul", "", x, g_weight(g, "float32[80,64]")));
+    TestSession *s = s_new_on(
+        device, g, FUSECL_OPTIONS(fusecl_session_options, .schedule = "adreno", .precision = "fp16"));
+    const fusecl_verdict *verdict = verify(s);
+    assert_true(!verdict->difference && !verdict->overflow);
+    fusecl_tensor_release(s->inputs[0]);
+    s->inputs[0] = tensor_from(device, g_tensor(g, "float32[96,64] = 30000"));
+    assert_contains(verify(s)->overflow, "float16[96,80], in node 'MatMul_0'");
+    s_free(s);
+}
+
 TEST(each_side_of_a_cut_is_verified)
 {
     TestGraph *g = g_new(21);
@@ -165,6 +180,7 @@ int main(void)
         cmocka_unit_test(a_kernel_that_writes_nothing_is_found_even_after_a_good_run),
         cmocka_unit_test(rounding_is_no_difference),
         cmocka_unit_test(the_first_float16_tensor_to_overflow_is_named),
+        cmocka_unit_test(half_precision_is_verified_as_it_is),
         cmocka_unit_test(each_side_of_a_cut_is_verified),
         cmocka_unit_test(a_backend_is_held_against_the_operators_that_it_claims),
     };

@@ -1,8 +1,10 @@
 /* CLBlast takes many seconds to compile each routine, precision and set of parameters. So the tests share
  * one device, whose indirect path starts at 64 cubed, as on a phone. Unless they run in full, its kernels
  * also get the smallest tiles, which compile several times as fast. */
+#include "backends/forward.h"
 #include "runtime/device.h"
 #include "support/session.h"
+#include "support/stand_in.h"
 
 #include <clblast_c.h>
 #include <fusecl/clblast.h>
@@ -21,9 +23,17 @@ static void override(const char *kernel, CLBlastPrecision precision, const char 
     assert_false(CLBlastOverrideParameters(device->hardware.id, kernel, precision, count, names, values));
 }
 
+/* CLBlast can reach this library's functions only by way of fusecl. */
+static void open_as_on_a_pixel(void)
+{
+    assert_ok(fusecl_device_open(FUSECL_OPTIONS(fusecl_device_options, .library = stand_in_library(NULL)),
+                                 &device, &error));
+}
+
 static int open_device(void **state __attribute__((unused)))
 {
-    assert_ok(fusecl_device_open(NULL, &device, &error));
+    open_as_on_a_pixel();
+    assert_true(forward_to(device));
     const CLBlastPrecision precisions[] = {CLBlastPrecisionHalf, CLBlastPrecisionSingle,
                                            CLBlastPrecisionDouble};
     for (int i = 0; i < COUNT_OF(precisions); i++)
@@ -221,12 +231,30 @@ TEST(auto_follows_the_schedule)
     assert_null(fusecl_clblast_backend((fusecl_clblast_policy)2));
 }
 
+static void *replace_finish(const char *name, void *real)
+{
+    return !strcmp(name, "clFinish") ? stand_in_real("clFlush") : real;
+}
+
+TEST(a_second_driver_is_declined)
+{
+    fusecl_device *shared = device;
+    assert_ok(fusecl_device_open(
+        FUSECL_OPTIONS(fusecl_device_options, .library = stand_in_library(replace_finish)), &device, &error));
+    TestSession *s = offload(product("float32[5,7]", "float32[7,3]"), FUSECL_CLBLAST_ALWAYS, NULL);
+    assert_contains(s_plan(s)->steps[0]->note, "another OpenCL library");
+    s_free(s);
+    fusecl_device_release(device);
+    device = shared;
+    stand_in_library(NULL);
+}
+
 /* This goes last, since closing a device empties CLBlast's cache for all of them. */
 TEST(closing_a_device_leaks_no_context)
 {
     fusecl_device *shared = device;
     for (int round = 0; round < (test_is_full() ? 20 : 2); round++) {
-        assert_ok(fusecl_device_open(NULL, &device, &error));
+        open_as_on_a_pixel();
         cl_context context = device->context;
         FUSECL_CL(shared, clRetainContext)(context);
         check(product("float32[5,7]", "float32[7,3]"), LONE);
@@ -253,6 +281,7 @@ int main(void)
         cmocka_unit_test(float64_runs_on_both_paths),
         cmocka_unit_test(the_indirect_path_honours_offsets_and_broadcasts),
         cmocka_unit_test(auto_follows_the_schedule),
+        cmocka_unit_test(a_second_driver_is_declined),
         cmocka_unit_test(closing_a_device_leaks_no_context),
     };
     return cmocka_run_group_tests(tests, open_device, close_device);

@@ -306,3 +306,9 @@ def test_tune_shows_its_progress_on_a_terminal():
     assert report["after_ms"] <= report["before_ms"] and report["rejected_count"] == 0
     assert re.match(rb"\rtuning: +\d+% \[", os.read(screen, 4096))
     assert "--seconds" in fusecl("tune product.onnx --seconds 0", status=2)
+
+
+@pytest.mark.skipif("FUSECL_TEST_FULL" not in os.environ, reason="CLBlast takes a minute to compile")
+def test_the_systems_clblast_gives_the_right_result():
+    save_model("product.onnx", "(float[2,3] a, float[3,4] b) => (float[2,4] y) { y = MatMul(a, b) }")
+    assert json.loads(fusecl("verify product.onnx --matmul clblast --json"))["element_count"] == 8

@@ -26,9 +26,18 @@ static bool is_library_function(Op op)
     return op_info(op)->domain == ON_FLOATS && op_info(op)->cost >= 32;
 }
 
+static int count_types(const Lab *lab)
+{
+    return COUNT_OF(TYPES) - !lab->target.has_float64;
+}
+
 static void check_type(Type type, bool as_scalars)
 {
     OPEN_LAB(lab);
+    if (type == FUSECL_FLOAT64 && !lab->target.has_float64) {
+        lab_close(lab);
+        return;
+    }
     lab->label = arena_printf(&lab->arena, "%s: ", fusecl_type_name(type));
     Prim *a = awkward_input(lab, type, 1), *b = awkward_input(lab, type, COUNT);
     lab->target.family = FAMILY_CPU;
@@ -38,7 +47,7 @@ static void check_type(Type type, bool as_scalars)
             (!is_library_function(op) || (type == FUSECL_FLOAT32 && as_scalars) || test_is_full()))
             lab_output(lab, ir_map(lab->ir, op, a, op_info(op)->arity > 1 ? b : NULL, NULL));
     lab_output(lab, ir_map(lab->ir, OP_SELECT, ir_cast(lab->ir, b, FUSECL_BOOL), a, b));
-    for (int i = 0; i < COUNT_OF(TYPES); i++)
+    for (int i = 0; i < count_types(lab); i++)
         lab_output(lab, ir_cast(lab->ir, a, TYPES[i]));
     lab_check(lab, lab_compile(lab), type == FUSECL_FLOAT16 ? 1e-3 : 1e-6);
     lab_close(lab);
@@ -70,7 +79,7 @@ static void check_literals(Lab *lab)
                                     DBL_MAX, DBL_MIN, 0x1p-24, INFINITY, -INFINITY, NAN};
     static const bool YES = true;
     Prim *condition = lab_input(lab, FUSECL_BOOL, &(Shape){0}, &YES);
-    for (int t = 0; t < COUNT_OF(TYPES); t++)
+    for (int t = 0; t < count_types(lab); t++)
         for (int i = type_is_float(TYPES[t]) ? 0 : COUNT_OF(FLOATS) - 3; i < COUNT_OF(FLOATS);
              i++) /* integers: their ends, and 0 */
             add_literal(lab, condition, TYPES[t], scalar_of(TYPES[t], FLOATS[i]));

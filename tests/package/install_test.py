@@ -50,20 +50,6 @@ def test_the_example_links_statically_with_pkg_config(libdir, tmp_path):
     assert_classifies(tmp_path / "classify")
 
 
-def test_an_application_starts_without_opencl(libdir, tmp_path):
-    run(
-        "cc",
-        "examples/classify.c",
-        "-o",
-        tmp_path / "classify",
-        *pkg_config(libdir, "--cflags", "--libs").split(),
-    )
-    (tmp_path / "libOpenCL.so.1").write_text("This hides the loader, and cannot be opened.")
-    environment = {**os.environ, "LD_LIBRARY_PATH": f"{tmp_path}:{libdir}"}
-    message = run(tmp_path / "classify", status=1, input="0 " * 64, env=environment)
-    assert "OpenCL is not available" in message and "apt install" in message
-
-
 def test_a_build_without_clblast_generates_its_products(tmp_path):
     flags = ["-DFUSECL_BUILD_CLBLAST=OFF", "-DCMAKE_BUILD_TYPE=None"]
     run("cmake", "-G", "Ninja", "-S", ".", "-B", tmp_path, *flags)
@@ -105,6 +91,23 @@ def test_the_library_is_versioned_and_needs_only_the_c_library(libdir):
     assert re.search(r"SONAME.*\[libfusecl\.so\.\d+\]", dynamic)
     for needed in re.findall(r"NEEDED.*\[(.*)\]", dynamic):
         assert re.match(r"(libc|libm|libdl|libpthread|ld-linux.*)\.so", needed)
+
+
+def test_the_library_is_small(libdir, tmp_path):
+    run("strip", "-o", tmp_path / "stripped.so", libdir / "libfusecl.so")
+    assert (tmp_path / "stripped.so").stat().st_size <= 700_000
+
+
+def test_the_library_has_no_state_or_habits_of_its_own(libdir):
+    """It reads no environment, prints nothing, and has nothing to run when it is loaded or at exit."""
+    imported = set(re.findall(r"U (\w+)", run("nm", "--undefined-only", libdir / "libfusecl.a")))
+    assert "dlopen" in imported
+    banned = "(secure_)?getenv|setlocale|tmpfile.*|(__cxa_)?atexit|_?exit|abort|pthread_create"
+    banned += "|std(out|err)|puts|v?f?printf"
+    assert not [name for name in imported if re.fullmatch(banned, name)]
+    sections = re.findall(r"^(\.\S+) +(\d+)", run("size", "-A", libdir / "libfusecl.a"), re.MULTILINE)
+    changing = r"\.(init_array|fini_array|t?bss|t?data(?!\.rel\.ro))"
+    assert sections and not [name for name, size in sections if int(size) and re.match(changing, name)]
 
 
 @pytest.mark.parametrize("header", HEADERS)

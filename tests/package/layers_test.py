@@ -17,6 +17,7 @@ BUILDS_ON = {
     "runtime": ["ir"],
     "api": ["lower", "passes", "schedule", "codegen", "runtime"],
     "backends": [],
+    "bindings": [],
     "cli": [],
 }
 SOURCES = sorted(pathlib.Path("src").rglob("*.[ch]"))

@@ -17,6 +17,8 @@ PYTEST = [sys.executable, "-B", "-m", "pytest", "-q", "-p", "no:cacheprovider"]
 SUITES = {
     "fusion": [BUILD / "tests/passes_fuse_test"],
     "random": [BUILD / "tests/passes_random_test"],
+    "gpu": [BUILD / "tests/schedule_gpu_test"],
+    "schedules": [BUILD / "tests/schedule_schedule_test"],
     "arithmetic": [BUILD / "tests/codegen_arithmetic_test"],
     "winograd": [BUILD / "tests/passes_winograd_test"],
     "values": [*PYTEST, "tests/lower/values_test.py", "-k", "True"],
@@ -48,10 +50,12 @@ def run_under_oclgrind(command, log):
         # It gets optimised comparisons of vectors wrong.
         OCLGRIND_BUILD_OPTIONS="-cl-opt-disable",
         OCLGRIND_DATA_RACES="1",
+        OCLGRIND_NUM_THREADS="1",
         OCLGRIND_CHECK_API="1",
         OCLGRIND_MAX_ERRORS="3",  # the pipe must not fill up
         OCLGRIND_LOCAL_MEM_SIZE=str(1 << 20),
         OCLGRIND_LOG=str(log),
+        FUSECL_SEEDS="1-5000" if runner.FULL else "1-100",
     )
 
 
@@ -84,7 +88,8 @@ def test_oclgrind_would_find_a_kernel_that_leaves_its_tensor(tmp_path):
 @pytest.mark.skipif(not runner.FULL, reason="they are large downloads")
 @pytest.mark.parametrize("suite", SUITES)
 @pytest.mark.parametrize("runtime", ["intel", "rusticl"])
-def test_other_runtimes_agree(runtime, suite):
+def test_other_runtimes_agree(runtime, suite, monkeypatch):
+    monkeypatch.setenv("FUSECL_SEEDS", "1-100")
     if runtime == "intel":
         run(SUITES[suite], OCL_ICD_VENDORS=str(pathlib.Path("build/intel/lib/libintelocl.so").resolve()))
     else:

@@ -56,6 +56,7 @@ static const struct Outlet {
     {"CreateSubBuffer", .code = 4},
     {"CreateProgramWithSource", .code = 4},
     {"CreateProgramWithBinary", .code = 6},
+    {"CreateImage", .code = 5},
     {"CreateKernel", .code = 2},
     {"EnqueueMapBuffer", .code = 9},
     {"EnqueueNDRangeKernel", .event = 8},

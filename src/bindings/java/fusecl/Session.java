@@ -1,0 +1,99 @@
+package fusecl;
+
+import java.nio.ByteBuffer;
+import java.util.Arrays;
+
+/** A model on a device. Any thread may call it, and calls take turns. */
+public final class Session extends Handle {
+    public interface Progress {
+        /** Told the share of a compile, or of tuning, that is done. False cancels. It must not call the library. */
+        boolean report(double done);
+    }
+
+    /** As fusecl_session_options. */
+    public static final class Options {
+        public String schedule, precision;
+        public int flushSteps;
+        public Progress progress;
+    }
+
+    private final ByteBuffer modelBytes;
+    private final Progress progress;
+    private final Tensor[] outputs;
+
+    public Session(Device device, Model model, Options options) {
+        modelBytes = model.bytes;
+        progress = options.progress;
+        outputs = new Tensor[model.outputNames().length];
+        synchronized (device) {
+            synchronized (model) {
+                adopt(create(device.pointer(), model.pointer(), encode(options.schedule), encode(options.precision),
+                        Math.max(options.flushSteps, 0), progress != null));
+            }
+        }
+    }
+
+    /**
+     * Runs the model and waits for it. The first run with each set of shapes compiles. Inputs are in the model's
+     * order, and those with a default may be null or left off. The next run overwrites the tensors that are returned.
+     */
+    public synchronized Tensor[] run(Tensor... inputs) {
+        feed(inputs);
+        runFed(pointer(), progress);
+        for (int k = 0; k < outputs.length; k++) {
+            Tensor.Type type = Tensor.Type.of(outputType(pointer(), k));
+            long[] shape = outputShape(pointer(), k);
+            if (outputs[k] == null || outputs[k].type != type || !Arrays.equals(outputs[k].shape, shape)) {
+                outputs[k] = new Tensor(type, shape);
+            }
+            copyOutput(pointer(), k, outputs[k].elements);
+        }
+        return outputs.clone();
+    }
+
+    /** As fusecl_session_verify. Null if all is well, else the first difference or overflow. */
+    public synchronized String verify(Tensor... inputs) {
+        feed(inputs);
+        return decode(verifyFed(pointer(), progress));
+    }
+
+    /** As fusecl_session_tune. */
+    public synchronized void tune(double seconds, Tensor... inputs) {
+        feed(inputs);
+        tuneFed(pointer(), progress, seconds);
+    }
+
+    private void feed(Tensor[] inputs) {
+        setInputCount(pointer(), inputs.length);
+        for (int i = 0; i < inputs.length; i++) {
+            Tensor input = inputs[i];
+            if (input == null) {
+                setInput(pointer(), i, 0, null, null);
+            } else {
+                setInput(pointer(), i, input.type.number, input.shape, input.elements);
+            }
+        }
+    }
+
+    private static native long create(
+            long device, long model, byte[] schedule, byte[] precision, int flushSteps, boolean reports);
+
+    private static native void setInputCount(long session, int count);
+
+    private static native void setInput(long session, int index, int type, long[] shape, ByteBuffer elements);
+
+    private static native void runFed(long session, Progress progress);
+
+    private static native byte[] verifyFed(long session, Progress progress);
+
+    private static native void tuneFed(long session, Progress progress, double seconds);
+
+    private static native int outputType(long session, int index);
+
+    private static native long[] outputShape(long session, int index);
+
+    private static native void copyOutput(long session, int index, ByteBuffer elements);
+
+    @Override
+    native void release(long session);
+}
