@@ -1,18 +1,17 @@
 """Runs trained models from Hugging Face in fusecl and in ONNX Runtime, and compares them. Not part of CI.
 
-pip install torch transformers timm onnx onnxscript onnxruntime scikit-image
+pip install . torch transformers timm onnx onnxscript onnxruntime scikit-image
 python tests/conformance/trained_models.py [minilm] [vit] [detr] [whisper] [gpt2]
 """
 
 import argparse
-import os
+import functools
 import pathlib
-import subprocess
 import sys
-import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import fusecl
 import huggingface_hub
 import numpy as np
 import onnxruntime
@@ -20,31 +19,26 @@ import skimage.data
 import torch
 import transformers
 
-FUSECL, FOLDER = os.environ.get("FUSECL", "build/fusecl"), pathlib.Path("build/trained_models")
+DEVICE, FOLDER = fusecl.Device(cache=False), pathlib.Path("build/trained_models")
 TEXT = "The old lighthouse keeper climbed the stairs, and from the top he saw a"
 
 Arrays = list[np.ndarray]
 Verdicts = Iterator[tuple[str, bool]]
 
 
-def run_fusecl(model: pathlib.Path, inputs: Arrays) -> Arrays:
-    with tempfile.TemporaryDirectory() as folder:
-        command = [FUSECL, "run", str(model), "-o", folder]
-        for k, array in enumerate(inputs):
-            np.save(f"{folder}/input_{k}.npy", array)
-            command += ["-i", f"{folder}/input_{k}.npy"]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        count = len(list(pathlib.Path(folder).glob("output_*")))
-        return [np.load(f"{folder}/output_{k}.npy") for k in range(count)]
+def feeds(session: Any, inputs: Sequence[Any]) -> dict[str, Any]:
+    return {value.name: x for value, x in zip(session.get_inputs(), inputs, strict=True)}
 
 
-def run_peer(model: pathlib.Path, inputs: Arrays) -> Arrays:
-    session = onnxruntime.InferenceSession(model)
-    return session.run(None, {value.name: x for value, x in zip(session.get_inputs(), inputs, strict=True)})
+@functools.lru_cache(1)
+def sessions(model: pathlib.Path) -> tuple[fusecl.Session, Any]:
+    return fusecl.Session(model, device=DEVICE), onnxruntime.InferenceSession(model)
 
 
 def compare(label: str, model: pathlib.Path, inputs: Arrays, quantised: bool = False) -> tuple[str, bool]:
-    pairs = list(zip(run_fusecl(model, inputs), run_peer(model, inputs), strict=True))
+    pairs = list(
+        zip(*(session.run(None, feeds(session, inputs)) for session in sessions(model)), strict=True)
+    )
     norm = np.linalg.norm
     if quantised:
         cosine = min(np.vdot(a, b) / norm(a) / norm(b) for a, b in pairs)
@@ -135,11 +129,15 @@ def gpt2() -> Verdicts:
         "gpt2", Wrapper(model, next_logits), example, dynamo=False, input_names=list(axes), dynamic_axes=axes
     )
     texts = []
-    for run in (run_fusecl, run_peer):
+    past: list[Any]
+    ours, theirs = sessions(path)
+    for run in (ours.run_on_device, theirs.run):
         tokens, past, made = prompt, [x[:, :, :0] for x in example[1:]], []
         for _ in range(32):
-            logits, *past = run(path, [tokens, *past])
-            tokens = logits.argmax(-1, keepdims=True)
+            logits, *past = run(None, feeds(ours, [tokens, *past]))
+            tokens = (logits.numpy() if isinstance(logits, fusecl.Tensor) else logits).argmax(
+                -1, keepdims=True
+            )
             made.append(tokens.item())
         texts.append(made)
     yield f"gpt2: {tokeniser.decode(texts[0])!r}", texts[0] == texts[1]
