@@ -91,9 +91,34 @@ static Parameter *parameter_of(Emitter *e, Buffer *buffer)
     return kernel_parameter(e->k, (Parameter){.buffer = buffer}, storage_type(buffer));
 }
 
-static bool is_direct(const Emitter *e, const Buffer *buffer, int lanes)
+/* Where a run of elements starts. Some GPU compilers split a vector that they cannot know to be aligned. */
+typedef struct Start {
+    Inst *at;
+    bool aligned;
+} Start;
+
+static Start start_at(Emitter *e, const Buffer *buffer, Expr address, int lanes)
 {
-    return e->schedule->direct_access && lanes > 1 && buffer->type != FUSECL_FLOAT16;
+    bool own = buffer->kind != BUFFER_INPUT && buffer->kind != BUFFER_OUTPUT;
+    return (Start){emit_index(e, address), own && expr_is(expr_mod(e->x, address, expr_int(e->x, lanes)), 0)};
+}
+
+/* The run at $0[$1] as an lvalue, or NULL if only OpenCL's functions can move it. */
+static const char *lvalue_of(const Emitter *e, const Buffer *buffer, Start start, int lanes)
+{
+    bool local = buffer->kind == BUFFER_LOCAL;
+    if (buffer->type == FUSECL_FLOAT16)
+        return NULL;
+    if (lanes == 1)
+        return "$0[$1]";
+    if (e->schedule->direct_access)
+        return local ? "VECTOR(local, $T, $0[$1])" : "VECTOR(global, $T, $0[$1])";
+    return !start.aligned ? NULL : local ? "*(local $T *)&$0[$1]" : "*(global $T *)&$0[$1]";
+}
+
+static const char *helper_for(const char *lvalue)
+{
+    return lvalue && *lvalue == 'V' ? kernel_source_vector : NULL;
 }
 
 static int widest_within(int64_t count)
@@ -106,21 +131,20 @@ static int widest_within(int64_t count)
 
 /* ---- Loads ---- */
 
-static Inst *load_run(Emitter *e, Buffer *buffer, Inst *start, int lanes)
+static Inst *load_run(Emitter *e, Buffer *buffer, Start start, int lanes)
 {
-    bool half = buffer->type == FUSECL_FLOAT16, direct = is_direct(e, buffer, lanes);
-    const char *text =
-        direct ? (buffer->kind == BUFFER_LOCAL ? "VECTOR(local, $T, $0[$1])" : "VECTOR(global, $T, $0[$1])")
-        : half ? "vload_half$N(0, &$0[$1])"
-        : lanes > 1 ? "vload$N(0, &$0[$1])"
-                    : "$0[$1]";
-    Inst *value = emit_lanes(e->k, half ? FUSECL_FLOAT32 : storage_type(buffer), lanes, text,
-                             ARGS(parameter_of(e, buffer)->name, start));
-    value->helper = direct ? kernel_source_vector : NULL;
+    bool half = buffer->type == FUSECL_FLOAT16;
+    const char *lvalue = lvalue_of(e, buffer, start, lanes), *plain = "vload$N(0, &$0[$1])";
+    Inst *const *operands = ARGS(parameter_of(e, buffer)->name, start.at);
+    Inst *value = emit_lanes(e->k, half ? FUSECL_FLOAT32 : storage_type(buffer), lanes,
+                             lvalue ? lvalue
+                             : half ? "vload_half$N(0, &$0[$1])"
+                                    : plain,
+                             operands);
+    value->helper = helper_for(lvalue);
     value->stem = "x";
     if (half && lanes > 1)
-        value->narrow =
-            emit_lanes(e->k, FUSECL_FLOAT16, lanes, "vload$N(0, &$0[$1])", ARGS(value->operands[0], start));
+        value->narrow = emit_lanes(e->k, FUSECL_FLOAT16, lanes, plain, operands);
     return value;
 }
 
@@ -167,8 +191,8 @@ static Inst *load_lanes(Emitter *e, Buffer *buffer, const Address *address)
     Element elements[MAX_LANES] = {0};
     for (int lane = 0; lane < address->lanes; lane++) {
         int64_t start = lowest + min64((address->offsets[lane] - lowest) / width * width, span - width);
-        Inst *at = address->scattered ? lane_of(e->k, address->scattered, lane)
-                                      : emit_index(e, expr_offset(e->x, address->base, start));
+        Start at = address->scattered ? (Start){.at = lane_of(e->k, address->scattered, lane)}
+                                      : start_at(e, buffer, expr_offset(e->x, address->base, start), width);
         elements[lane] =
             (Element){.value = load_run(e, buffer, at, width), .lane = (int)(address->offsets[lane] - start)};
     }
@@ -192,18 +216,15 @@ void emit_prefetch(Emitter *e, Buffer *buffer, Expr address)
 
 /* ---- Stores ---- */
 
-static void store_run(Emitter *e, Buffer *buffer, Inst *start, Inst *value)
+static void store_run(Emitter *e, Buffer *buffer, Start start, Inst *value)
 {
     Parameter *parameter = parameter_of(e, buffer);
-    bool half = buffer->type == FUSECL_FLOAT16, direct = is_direct(e, buffer, value->lanes);
-    const char *text = direct             ? (buffer->kind == BUFFER_LOCAL ? "VECTOR(local, $T, $0[$1]) = $2"
-                                                                          : "VECTOR(global, $T, $0[$1]) = $2")
-                       : half             ? "vstore_half$N($2, 0, &$0[$1])"
-                       : value->lanes > 1 ? "vstore$N($2, 0, &$0[$1])"
-                                          : "$0[$1] = $2";
+    const char *lvalue = lvalue_of(e, buffer, start, value->lanes);
+    const char *text = lvalue                           ? arena_printf(e->k->arena, "%s = $2", lvalue)
+                       : buffer->type == FUSECL_FLOAT16 ? "vstore_half$N($2, 0, &$0[$1])"
+                                                        : "vstore$N($2, 0, &$0[$1])";
     parameter->written = true;
-    emit_statement(e->k, text, ARGS(parameter->name, start, value))->helper =
-        direct ? kernel_source_vector : NULL;
+    emit_statement(e->k, text, ARGS(parameter->name, start.at, value))->helper = helper_for(lvalue);
     e->k->cost += e->k->block->times; /* a store costs two loads */
 }
 
@@ -234,7 +255,8 @@ static void store_elements(Emitter *e, Element *elements, int count)
                first[run].base == first->base && first[run].offset == first->offset + run)
             run++;
         run = widest_within(run);
-        store_run(e, first->buffer, emit_index(e, expr_offset(e->x, first->base, first->offset)),
+        store_run(e, first->buffer,
+                  start_at(e, first->buffer, expr_offset(e->x, first->base, first->offset), run),
                   compose(e->k, first, run));
         first += run;
     }
@@ -248,13 +270,16 @@ void emit_writes(Emitter *e, const Writes *writes)
         Address address = split_address(e, write->address);
         Inst *value = as_stored(k, write->buffer, write->value);
         if (address.lanes > 1 && is_contiguous(&address)) {
-            store_run(e, write->buffer, emit_index(e, expr_offset(e->x, address.base, address.offsets[0])),
+            store_run(e, write->buffer,
+                      start_at(e, write->buffer, expr_offset(e->x, address.base, address.offsets[0]),
+                               address.lanes),
                       emit_splat(k, value, address.lanes));
             continue;
         }
         for (int lane = 0; lane < address.lanes; lane++)
             if (address.scattered)
-                store_run(e, write->buffer, lane_of(k, address.scattered, lane), lane_of(k, value, lane));
+                store_run(e, write->buffer, (Start){.at = lane_of(k, address.scattered, lane)},
+                          lane_of(k, value, lane));
             else
                 PUSH(k->arena, loose,
                      (Element){value, value->lanes > 1 ? lane : 0, write->buffer, address.base,

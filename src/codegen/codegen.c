@@ -79,7 +79,7 @@ void generate_kernel(Arena *arena, const Launch *launch, const Schedule *schedul
     Emitter blank = {.x = x,
                      .schedule = schedule,
                      .target = target,
-                     .items = expr_int(x, 0),
+                     .items = expr_int(x, 0), .runs_once = launch->step->at_load,
                      .shared = (launch->groups.count > 1 && !launch->blocks) || schedule->group_size > 1};
     Emitter e = emit_groups(blank, scratch, launch, FUSECL_INT32);
     if (e.overflowed && !target->has_int64)

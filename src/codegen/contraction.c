@@ -185,6 +185,13 @@ static Expr open_stages(Emitter *e, Tiling *t)
     return first;
 }
 
+/* For a loop over taps, just opened. A GPU's compiler would load the whole window ahead, and run out of
+ * registers. */
+static void keep_rolled(Emitter *e, Expr counter)
+{
+    e->k->block->rolled |= e->schedule->group_size > 1 && counter->vars;
+}
+
 static void open_channels(Emitter *e, Tiling *t)
 {
     Exprs *x = e->x;
@@ -194,6 +201,8 @@ static void open_channels(Emitter *e, Tiling *t)
     t->staged_channel =
         expr_scale(x, open_shared_counter(e, expr_ceil_div(x, count, tile->depth), tile->team), tile->depth);
     t->at.at[tile->channel_axis] = expr_add(x, first, t->staged_channel);
+    if (tile->unrolled_axis >= 0)
+        keep_rolled(e, t->staged_channel);
 }
 
 static void open_sums(Emitter *e, Tiling *t)
@@ -205,6 +214,7 @@ static void open_sums(Emitter *e, Tiling *t)
     for (int axis = t->node->shape.rank; axis < t->space->rank; axis++)
         if (axis != tile->unrolled_axis && axis != tile->channel_axis) {
             t->at.at[axis] = open_counter(e, t->space->dims[axis]);
+            keep_rolled(e, t->at.at[axis]);
             skip_padding(e, t, known |= var_bit(axis), var_bit(axis));
         }
     if (tile->channel_axis >= 0)

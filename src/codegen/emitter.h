@@ -14,7 +14,8 @@ typedef struct Emitter {
     const Target *target;
     Type index_type;
     bool overflowed; /* an index needs more than 32 bits */
-    bool shared;     /* work-items must check that they are in the group's range */
+    bool runs_once;
+ bool shared;     /* work-items must check that they are in the group's range */
     Expr blocks;     /* of a chain, or NULL */
     Expr items;      /* the work-items that the groups so far have taken */
     VEC(Inst *) vars;

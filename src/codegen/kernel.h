@@ -43,6 +43,7 @@ typedef struct Block {
     int depth;
     double times; /* how often it runs, in the whole launch */
     Inst *head;
+    bool rolled; /* it is a loop that the compiler must not unroll */
     VEC(Inst *) body;
 } Block;
 

@@ -2,7 +2,8 @@
  * reductions, the axes that tell rows apart come first, and a work-item takes whole rows.
  *
  * Vectors run along some neighbouring axes of that order, flattened. No rule could say which are best,
- * through every broadcast, slice and transpose, so each choice is generated, and the cheapest kernel wins. */
+ * through every broadcast, slice and transpose, so each choice is generated, and the cheapest kernel wins.
+ * A kernel that runs once is not worth the search. */
 #include "codegen/emitter.h"
 
 #include <math.h>
@@ -149,9 +150,9 @@ void emit_pointwise(Emitter *e)
     enum { MAX_RUN = 4 };
     Order order = choose_order(e->x, e->group, e->schedule);
     Choice best = {.cost = INFINITY};
-    for (int last = order.count - 1; last >= 0; last--) {
+    for (int last = order.count - 1; last >= 0 && !(e->runs_once && best.run.count); last--) {
         int limit = last < order.parallel ? 0 : order.parallel;
-        for (int first = last; first >= limit && last - first < MAX_RUN; first--)
+        for (int first = last; first >= limit && last - first < (e->runs_once ? 1 : MAX_RUN); first--)
             try_run(e, &order, (Run){first, last - first + 1}, &best);
     }
     try_run(e, &order, (Run){0}, &best);

@@ -44,7 +44,7 @@ static Binding binding_of(char symbol)
 
 static Binding loosest_operator(const char *text)
 {
-    Binding loosest = strchr("-!~(", *text) ? PREFIX : WHOLE;
+    Binding loosest = strchr("-!~(*", *text) ? PREFIX : WHOLE;
     for (int depth = 0; *text; text++) {
         depth += (*text == '(' || *text == '[') - (*text == ')' || *text == ']');
         if (!depth && *text == ' ') {
@@ -132,6 +132,8 @@ static void print_block(Printer *p, const Block *block)
         p->uses_float16 |= inst->kind == INST_VALUE && inst->type == FUSECL_FLOAT16;
         if (inst->helper)
             print_helper(p, inst, text);
+        if (inst->inner && inst->inner->rolled)
+            text_printf(&p->body, "%*s#pragma unroll 1\n", indent, "");
         if (inst->inner) {
             text_printf(&p->body, "%*s%s {\n", indent, "", text);
             print_block(p, inst->inner);

@@ -72,7 +72,6 @@ static const Form *choose_form(const Shape *space, const Schedule *schedule)
     double least = 0.9 * cycles_for(space, 1, schedule); /* a small gain is not worth the larger weights */
     for (const Form *form = FORMS; form < FORMS + COUNT_OF(FORMS); form++) {
         double cycles = cycles_for(space, form->output.outputs, schedule);
-        cycles *= 0.6;
         if (cycles < least) {
             least = cycles;
             best = form;

@@ -138,7 +138,8 @@ Candidates gpu_tiles(Arena *arena, const Prim *node, const Target *target, Tile 
                          (node->type == FUSECL_FLOAT32 || node->type == FUSECL_FLOAT16);
 
     Candidates candidates = {0};
-    for (tile.vectors = 1; tile.vectors <= p.policy->max_vectors; tile.vectors++)
+    int max_vectors = depthwise ? 1 : p.policy->max_vectors; /* its vectors would share nothing */
+    for (tile.vectors = 1; tile.vectors <= max_vectors; tile.vectors++)
         for (tile.rows = 1; tile.rows <= p.policy->max_rows; tile.rows++)
             add_ways_to_share(arena, &p, tile, &candidates);
     return candidates;

@@ -27,7 +27,7 @@ static bool transforms(const Plan *plan)
 
 LAB_TEST(squares_may_overhang_the_image)
 {
-    const Plan *plan = convolve(lab, "float32[1,30,15,18]", "float32[34,30,3,3]", "pads=[1,0,1,2]");
+    const Plan *plan = convolve(lab, "float32[1,30,23,26]", "float32[34,30,3,3]", "pads=[1,0,1,2]");
     assert_true(transforms(plan));
     lab_check(lab, plan, 2e-4);
 }
