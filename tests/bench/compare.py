@@ -1,0 +1,181 @@
+"""Times fusecl beside ONNX Runtime's CPU provider, and beside tinygrad on the same OpenCL device.
+
+Each engine runs in a process of its own, on the same inputs, and must agree with ONNX Runtime. A run goes from
+inputs on the host to outputs on the host. The first result counts loading and compiling, but not starting the
+process or opening the device. "Cold" is with every cache empty, the driver's too; "warm" is a later process.
+
+MNN and Apache TVM are not here, since their packages on PyPI (3.6.1 and 0.27) are built without OpenCL.
+"""
+
+import argparse
+import json
+import os
+import pathlib
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import onnx
+
+Feeds = dict[str, np.ndarray]
+Run = Callable[[], list[np.ndarray]]
+FUSECL = os.environ.get("FUSECL", "build/fusecl")
+TIMING_SECONDS = 5  # a slow engine gets fewer runs, but at least three
+
+
+# ---- The peers: each prepares, and returns the function that loads ----
+
+
+def open_onnxruntime() -> Callable[[str, Feeds], Run]:
+    import onnxruntime
+
+    def load(path: str, feeds: Feeds) -> Run:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = len(os.sched_getaffinity(0))
+        session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+        return lambda: session.run(None, feeds)
+
+    return load
+
+
+def open_tinygrad() -> Callable[[str, Feeds], Run]:
+    os.environ["DEV"] = "CL"
+    from tinygrad import Device, Tensor, TinyJit
+    from tinygrad.nn.onnx import OnnxRunner
+
+    Device["CL"].synchronize()
+
+    def load(path: str, feeds: Feeds) -> Run:
+        model = OnnxRunner(path)
+        jit = TinyJit(lambda **inputs: [y.realize() for y in model(inputs).values()], prune=True)
+        return lambda: [y.numpy() for y in jit(**{name: Tensor(x).realize() for name, x in feeds.items()})]
+
+    return load
+
+
+PEERS = {"onnxruntime": open_onnxruntime, "tinygrad": open_tinygrad}
+
+
+def milliseconds(action: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    action()
+    return 1e3 * (time.perf_counter() - start)
+
+
+def work(peer: str, model: str, folder: pathlib.Path, runs: int) -> None:
+    """What `fusecl bench --json` does, for a peer."""
+    load, feeds = PEERS[peer](), dict(np.load(folder / "inputs.npz"))
+    start = time.perf_counter()
+    run = load(model, feeds)
+    run()
+    first_result_ms = 1e3 * (time.perf_counter() - start)
+    run()
+    for k, output in enumerate(run()):
+        np.save(folder / f"output_{k}.npy", output)
+    times: list[float] = []
+    while len(times) < min(3, runs) or (len(times) < runs and sum(times) < 1e3 * TIMING_SECONDS):
+        times.append(milliseconds(run))
+    print(json.dumps({"first_result_ms": first_result_ms, "median_ms": statistics.median(times)}))
+
+
+# ---- The comparison ----
+
+
+def draw_inputs(model: str) -> Feeds:
+    """Free dimensions are 1. Integers are 1, which suits a token and a mask."""
+    graph, rng, feeds = onnx.load(model, load_external_data=False).graph, np.random.default_rng(0), {}
+    for value in graph.input:
+        if all(weight.name != value.name for weight in graph.initializer):
+            tensor = value.type.tensor_type
+            kind = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+            shape = [max(dim.dim_value, 1) for dim in tensor.shape.dim]
+            feeds[value.name] = (rng.standard_normal(shape) if kind.kind == "f" else np.ones(shape)).astype(
+                kind
+            )
+    return feeds
+
+
+def measure(
+    engine: str, model: str, feeds: Feeds, args: argparse.Namespace
+) -> tuple[list[float], list[np.ndarray]]:
+    """The median, the cold and the warm first result; and the outputs."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = pathlib.Path(name)
+        environment = os.environ | {"XDG_CACHE_HOME": name, "POCL_CACHE_DIR": f"{name}/pocl"}
+
+        def call(*command: str) -> Any:
+            return json.loads(subprocess.check_output(command, env=environment, timeout=args.timeout))
+
+        if engine == "fusecl":
+            inputs = []
+            for k, array in enumerate(feeds.values()):
+                np.save(folder / f"input_{k}.npy", array)
+                inputs += ["-i", f"{name}/input_{k}.npy"]
+            command = [FUSECL, "bench", model, *inputs, "--json"]
+        else:
+            np.savez(folder / "inputs.npz", allow_pickle=False, **feeds)
+            command = [sys.executable, __file__, model, "--work", engine, name]
+        cold, warm = call(*command, "--runs", "1"), call(*command, "--runs", str(args.runs))
+        if engine == "fusecl":
+            call(FUSECL, "run", model, *inputs, "--json", "-o", name)
+        outputs = [np.load(path) for path in sorted(folder.glob("output_*.npy"))]
+    return [warm["median_ms"], cold["first_result_ms"], warm["first_result_ms"]], outputs
+
+
+def agrees(got: list[np.ndarray], wanted: list[np.ndarray]) -> bool:
+    return len(got) == len(wanted) and all(
+        a.shape == b.shape and np.allclose(a, b, 1e-3, 2e-3 * np.sqrt(np.mean(np.square(b, dtype=float))))
+        for a, b in zip(got, wanted, strict=True)
+    )
+
+
+def compare(model: str, args: argparse.Namespace) -> bool:
+    """Prints a row for each engine, and returns whether fusecl gave the right result."""
+    feeds, is_right = draw_inputs(model), True
+    base, wanted = measure("onnxruntime", model, feeds, args)
+    for engine in ["onnxruntime", *args.engines]:
+        try:
+            times, outputs = (
+                (base, wanted) if engine == "onnxruntime" else measure(engine, model, feeds, args)
+            )
+            fault = None if agrees(outputs, wanted) else "wrong result"
+        except subprocess.TimeoutExpired:
+            fault = f"over {args.timeout} s"
+        except subprocess.CalledProcessError:
+            fault = "failed"
+        cells = (
+            f"{fault} | | |"
+            if fault
+            else f"{times[0]:.2f} | {times[0] / base[0]:.2f} | {times[1]:.0f} | {times[2]:.0f}"
+        )
+        print(f"| {pathlib.Path(model).stem} | {engine} | {cells} |", flush=True)
+        is_right &= not (fault and engine == "fusecl")
+    return is_right
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("models", nargs="+")
+    parser.add_argument(
+        "--only", dest="engines", nargs=1, choices=["fusecl", "tinygrad"], default=["fusecl", "tinygrad"]
+    )
+    parser.add_argument("--runs", type=int, default=100)
+    parser.add_argument("--timeout", type=int, default=1200, help="seconds for each process")
+    parser.add_argument("--work", nargs=2, help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if args.work:
+        work(args.work[0], args.models[0], pathlib.Path(args.work[1]), args.runs)
+        return 0
+    print(
+        "| Model | Engine | Median, ms | Ratio | Cold first result, ms | Warm, ms |\n|---|---|--:|--:|--:|--:|"
+    )
+    return int(not all([compare(model, args) for model in args.models]))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
