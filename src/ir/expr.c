@@ -96,7 +96,7 @@ void exprs_spend(Exprs *x, int64_t steps)
 
 Expr expr_intern(Exprs *x, ExprNode node)
 {
-    exprs_spend(x, 3 + node.term_count);
+    exprs_spend(x, 6 + 2 * node.term_count);
     const uint64_t fields[] = {node.kind, (uint64_t)node.id, (uint64_t)node.constant,
                                node.a ? node.a->hash : 0, node.b ? node.b->hash : 0};
     node.hash = hash_bytes(0, fields, sizeof fields);

@@ -14,7 +14,7 @@ enum { VALUE_NAME = 1, VALUE_TYPE = 2 };
 enum { TYPE_TENSOR = 1, TYPE_SEQUENCE = 4, TYPE_MAP = 5, TYPE_SPARSE = 8, TYPE_OPTIONAL = 9 };
 enum { TENSOR_TYPE_ELEMENT = 1, TENSOR_TYPE_SHAPE = 2, SHAPE_DIMS = 1, DIM_VALUE = 1, DIM_NAME = 2 };
 
-enum { MAX_DEPTH = 64, MAX_EXPANDED_BYTES = 16 << 20, BYTES_PER_CALL = 64 };
+enum { MAX_DEPTH = 64, MAX_EXPANDED_BYTES = 16 << 20, BYTES_PER_CALL = 256 };
 
 static void read_node(const Context *context, Message message);
 
