@@ -248,6 +248,7 @@ static int by_address(const void *a, const void *b)
 /* Lanes of different values that land side by side, as columns of a table do, are stored together. */
 static void store_elements(Emitter *e, Element *elements, int count)
 {
+    enum { FAR = 1024, THRASH = 12 }; /* stores a page apart may all fall in one set of the cache */
     qsort(elements, (size_t)count, sizeof *elements, by_address);
     for (const Element *first = elements, *end = elements + count; first < end;) {
         int run = 1;
@@ -255,6 +256,8 @@ static void store_elements(Emitter *e, Element *elements, int count)
                first[run].base == first->base && first[run].offset == first->offset + run)
             run++;
         run = widest_within(run);
+        if (first + run < end && first[run].base == first->base && first[run].offset - first->offset >= FAR)
+            e->k->cost += THRASH * e->k->block->times;
         store_run(e, first->buffer,
                   start_at(e, first->buffer, expr_offset(e->x, first->base, first->offset), run),
                   compose(e->k, first, run));

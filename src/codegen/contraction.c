@@ -217,8 +217,11 @@ static void open_sums(Emitter *e, Tiling *t)
             keep_rolled(e, t->at.at[axis]);
             skip_padding(e, t, known |= var_bit(axis), var_bit(axis));
         }
-    if (tile->channel_axis >= 0)
-        open_channels(e, t);
+    if (tile->channel_axis < 0)
+        return;
+    open_channels(e, t);
+    if (tile->depth == 1) /* in a depthwise convolution, these "channels" are taps */
+        skip_padding(e, t, known | var_bit(tile->channel_axis), var_bit(tile->channel_axis));
 }
 
 /* ---- The tile ---- */

@@ -130,12 +130,13 @@ static void add_origins(Fusion *f, Step *step, Table *seen, const Prim *node)
     }
 }
 
-/* Equal products share the views that make their operands, which then bear the name of the first. */
+/* Equal products share the views that make their operands and biases, which then bear the name of the first.
+ */
 static const Prim *past_operand_views(const Group *group, const Prim *member)
 {
     const Prim *product = group->contraction, *node = member;
-    bool is_operand =
-        product && prim_is_view(member) && (member == product->inputs[0] || member == product->inputs[1]);
+    bool is_operand = product && prim_is_view(member) &&
+                      (member->known || member == product->inputs[0] || member == product->inputs[1]);
     while (is_operand && node && node->origin == member->origin)
         node = node->absorbed;
     return node;

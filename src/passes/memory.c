@@ -1,5 +1,5 @@
-/* Activations that are never alive together share memory. The largest are placed first, each at the lowest
- * offset that is free for its whole life. */
+/* Activations that are never alive together share memory. Each in turn goes to the lowest offset that is free
+ * for its whole life. No one order of turns is best for every graph, so a few are tried. */
 #include "base/arith.h"
 #include "passes/passes.h"
 
@@ -10,75 +10,123 @@ typedef struct Life {
     Buffer *buffer;
     int first, last; /* steps */
     bool image;      /* it must start a pool, since some drivers make no image over a sub-buffer */
+    double priority;
+    int pool;
+    int64_t offset;
 } Life;
 
-typedef VEC(const Buffer *) Buffers;
+typedef struct Packing {
+    Life *lives;
+    int count;
+    bool has_images; /* then a pool that grew for two tensors side by side would be half wasted on images */
+    VEC(int64_t) pools;
+    int64_t bytes;
+} Packing;
 
-static int by_size(const void *a, const void *b)
+typedef enum Order { LARGEST, HEAVIEST, EARLIEST, LATEST, ORDER_COUNT } Order;
+
+static double priority_of(const Life *life, Order order)
 {
-    const Buffer *p = ((const Life *)a)->buffer, *q = ((const Life *)b)->buffer;
-    return p->bytes != q->bytes ? (p->bytes < q->bytes ? 1 : -1) : p->id - q->id;
+    double bytes = (double)life->buffer->bytes;
+    return order == LARGEST    ? bytes
+           : order == HEAVIEST ? bytes * (life->last - life->first + 1)
+           : order == EARLIEST ? -life->first
+                               : life->last;
+}
+
+static int by_priority(const void *a, const void *b)
+{
+    const Life *p = a, *q = b;
+    return p->priority != q->priority ? (p->priority < q->priority ? 1 : -1) : p->buffer->id - q->buffer->id;
 }
 
 static int by_address(const void *a, const void *b)
 {
-    const Buffer *p = *(const Buffer *const *)a, *q = *(const Buffer *const *)b;
-    return p->number != q->number ? p->number - q->number : (p->offset > q->offset) - (p->offset < q->offset);
+    const Life *p = *(const Life *const *)a, *q = *(const Life *const *)b;
+    return p->pool != q->pool ? p->pool - q->pool : (p->offset > q->offset) - (p->offset < q->offset);
 }
 
 /* `others` are alive at the same time, in order of address. */
-static void place(const Life *life, const Buffers *others, const Target *target)
+static void place(const Packing *packing, Life *life, const Life *const *others, int count,
+                  const Target *target)
 {
-    Buffer *buffer = life->buffer;
-    int64_t alignment = max64(target->alignment, 128);
-    for (int i = 0; i < others->count; i++) {
-        const Buffer *other = others->at[i];
-        if (other->number > buffer->number ||
-            (other->number == buffer->number && other->offset >= buffer->offset + buffer->bytes))
+    int64_t alignment = max64(target->alignment, 128), bytes = life->buffer->bytes;
+    for (int i = 0; i < count; i++) {
+        const Life *other = others[i];
+        if (other->pool > life->pool || (other->pool == life->pool && other->offset >= life->offset + bytes))
             return;
-        if (other->number == buffer->number)
-            buffer->offset =
-                max64(buffer->offset, ceil_div(other->offset + other->bytes, alignment) * alignment);
-        if (buffer->offset + buffer->bytes > target->max_allocation || (life->image && buffer->offset)) {
-            buffer->number++;
-            buffer->offset = 0;
+        if (other->pool < life->pool)
+            continue;
+        life->offset =
+            max64(life->offset, ceil_div(other->offset + other->buffer->bytes, alignment) * alignment);
+        if (life->image || life->offset + bytes > (packing->has_images ? packing->pools.at[life->pool]
+                                                                       : target->max_allocation)) {
+            life->pool++;
+            life->offset = 0;
         }
     }
 }
 
-void plan_memory(Arena *arena, Plan *plan, const Target *target)
+static Packing pack(Arena *arena, Packing packing, Order order, const Target *target)
 {
-    Life *lives = NEW_ARRAY(arena, Life, plan->buffers.count);
+    Life *lives = packing.lives = COPY_ARRAY(arena, Life, packing.lives, packing.count);
+    for (int i = 0; i < packing.count; i++)
+        lives[i].priority = priority_of(&lives[i], order);
+    qsort(lives, (size_t)packing.count, sizeof *lives, by_priority);
+
+    const Life **others = NEW_ARRAY(arena, const Life *, packing.count);
+    for (Life *life = lives; life < lives + packing.count; life++) {
+        int count = 0;
+        for (const Life *other = lives; other < life; other++)
+            if (other->first <= life->last && life->first <= other->last)
+                others[count++] = other;
+        qsort(others, (size_t)count, sizeof(Life *), by_address);
+        place(&packing, life, others, count, target);
+        if (life->pool == packing.pools.count)
+            PUSH(arena, packing.pools, 0);
+        int64_t growth = max64(life->offset + life->buffer->bytes - packing.pools.at[life->pool], 0);
+        packing.pools.at[life->pool] += growth;
+        packing.bytes += growth;
+    }
+    return packing;
+}
+
+static Packing find_lives(Arena *arena, const Plan *plan, const Target *target)
+{
+    Packing packing = {.lives = NEW_ARRAY(arena, Life, plan->buffers.count)};
     for (int s = 0; s < plan->steps.count; s++)
         for (int i = 0; i < plan->steps.at[s]->arguments.count; i++) {
-            Buffer *buffer = plan->steps.at[s]->arguments.at[i].buffer;
+            const Argument *argument = &plan->steps.at[s]->arguments.at[i];
+            Buffer *buffer = argument->buffer;
             if (buffer->bytes > target->max_allocation)
                 fail(arena->trap, FUSECL_UNSUPPORTED,
                      "%s needs more than the %" PRId64 " bytes that this device can allocate at once",
                      shape_describe(arena, buffer->type, &buffer->shape), target->max_allocation);
-            Life *life = &lives[buffer->id];
-            *life = (Life){buffer, life->buffer ? life->first : s, s,
-                           life->image || plan->steps.at[s]->arguments.at[i].image};
+            Life *life = &packing.lives[buffer->id];
+            *life =
+                (Life){buffer, life->buffer ? life->first : s, s, .image = life->image || argument->image};
         }
-    int count = 0;
-    for (int id = 0; id < plan->buffers.count; id++)
-        if (lives[id].buffer && lives[id].buffer->kind == BUFFER_ACTIVATION && lives[id].buffer->bytes)
-            lives[count++] = lives[id];
-    qsort(lives, (size_t)count, sizeof *lives, by_size);
+    for (const Life *life = packing.lives; life < packing.lives + plan->buffers.count; life++)
+        if (life->buffer && life->buffer->kind == BUFFER_ACTIVATION && life->buffer->bytes) {
+            packing.has_images |= life->image;
+            packing.lives[packing.count++] = *life;
+        }
+    return packing;
+}
 
-    Buffers others = {0};
-    for (int i = 0; i < count; i++) {
-        Buffer *buffer = lives[i].buffer;
-        others.count = 0;
-        for (int j = 0; j < i; j++)
-            if (lives[j].first <= lives[i].last && lives[i].first <= lives[j].last)
-                PUSH(arena, others, lives[j].buffer);
-        if (others.count)
-            qsort(others.at, (size_t)others.count, sizeof(Buffer *), by_address);
-        place(&lives[i], &others, target);
-        if (buffer->number == plan->pools.count)
-            PUSH(arena, plan->pools, 0);
-        plan->pools.at[buffer->number] =
-            max64(plan->pools.at[buffer->number], buffer->offset + buffer->bytes);
+void plan_memory(Arena *arena, Plan *plan, const Target *target)
+{
+    Arena *scratch = arena_child(arena);
+    Packing blank = find_lives(scratch, plan, target), best = pack(scratch, blank, LARGEST, target);
+    for (Order order = LARGEST + 1; order < ORDER_COUNT; order++) {
+        Packing packing = pack(scratch, blank, order, target);
+        best = packing.bytes < best.bytes ? packing : best;
     }
+    for (const Life *life = best.lives; life < best.lives + best.count; life++) {
+        life->buffer->number = life->pool;
+        life->buffer->offset = life->offset;
+    }
+    for (int i = 0; i < best.pools.count; i++)
+        PUSH(arena, plan->pools, best.pools.at[i]);
+    arena_free(scratch);
 }

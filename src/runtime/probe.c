@@ -100,13 +100,27 @@ static Family family_of(const fusecl_device_info *info)
     return mentions(info->vendor, "intel") ? FAMILY_INTEL : FAMILY_AMD;
 }
 
+/* PoCL reports the host's vectors even when it compiles for an older CPU, which it then names. */
+static int vector_width_of(const Probe *probe, const fusecl_device_info *info)
+{
+    static const struct {
+        const char *name;
+        int width;
+    } OLDER[] = {{"-athlon64-", 4},    {"-core2-", 4},     {"-penryn-", 4},
+                 {"-sandybridge-", 8}, {"-ivybridge-", 8}, {"-haswell-", 8}};
+    for (int i = 0; i < COUNT_OF(OLDER); i++)
+        if (mentions(info->name, OLDER[i].name))
+            return OLDER[i].width;
+    return (int)max64(4, query_uint(probe, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT));
+}
+
 static Target target_of(const Probe *probe, const fusecl_device_info *info)
 {
     const char *extensions = query_string(probe, CL_DEVICE_EXTENSIONS);
     cl_ulong max_allocation = query_ulong(probe, CL_DEVICE_MAX_MEM_ALLOC_SIZE);
     return (Target){
         .family = family_of(info),
-        .vector_width = (int)max64(4, query_uint(probe, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT)),
+        .vector_width = vector_width_of(probe, info),
         .compute_units = info->compute_units,
         .max_arguments =
             (int)min64((int64_t)(query_size(probe, CL_DEVICE_MAX_PARAMETER_SIZE) / 8), MAX_KERNEL_ARGUMENTS),
