@@ -100,8 +100,9 @@ static void open_tiles(Emitter *e, Tiling *t)
 {
     Exprs *x = e->x;
     const Tile *tile = t->tile;
-    Expr extents[MAX_RANK + 2], counters[MAX_RANK + 2], *owners[MAX_RANK + 2];
+    Expr extents[MAX_RANK + 3], counters[MAX_RANK + 3], *owners[MAX_RANK + 3], lane_block = expr_int(x, 0);
     Expr lane_length = tile->lane_axis < 0 ? expr_int(x, 1) : t->space->dims[tile->lane_axis];
+    Expr lane_tiles = expr_ceil_div(x, lane_length, (int64_t)tile->lanes * tile->vectors);
     Shape rows = row_shape(t);
     int count = 0, common = 0;
     /* Axes that choose among second operands go outside everything. */
@@ -117,8 +118,11 @@ static void open_tiles(Emitter *e, Tiling *t)
             owners[count++] = &t->row_tile;
         }
         if (inner != tile->lanes_outside) {
-            extents[count] = expr_ceil_div(x, lane_length, (int64_t)tile->lanes * tile->vectors);
+            extents[count] = tile->lane_block ? expr_int(x, tile->lane_block) : lane_tiles;
             owners[count++] = &t->lane_tile;
+        } else if (tile->lane_block) {
+            extents[count] = expr_ceil_div(x, lane_tiles, tile->lane_block);
+            owners[count++] = &lane_block;
         }
         common = !inner && tile->staged ? count : common;
     }
@@ -137,6 +141,7 @@ static void open_tiles(Emitter *e, Tiling *t)
         t->turn = fresh ? expr_int(x, 0) : expr_add(x, expr_mul(x, t->turn, extents[i]), counters[i]);
         t->turns = fresh ? expr_int(x, 1) : expr_mul(x, t->turns, extents[i]);
     }
+    t->lane_tile = expr_add(x, t->lane_tile, expr_scale(x, lane_block, tile->lane_block));
 }
 
 /* Skips what lies wholly in the first operand's padding. `known` has the axes that are the same for the whole

@@ -56,6 +56,7 @@ typedef struct Tile {
                     time */
     bool spread; /* a tile's rows lie apart, so that neighbouring work-items have neighbouring rows */
     bool lanes_outside; /* the loop over lane tiles is outside the loop over row tiles */
+    int lane_block;     /* or else, if not 0, all the rows pass over this many lane tiles before the next */
     bool half_products; /* one turn's products are made and added as halves */
     bool packed;        /* the second operand has been rearranged for this tile */
     uint64_t key;       /* names the choice, for tuning */

@@ -44,27 +44,45 @@ static double tile_cost(const Prim *node, const Shape *shape, const Tile *tile, 
     return step * ceil(count_row_tiles(shape, tile) * count_lane_tiles(shape, tile) / cores);
 }
 
+/* How many of an operand's elements a pass over `block` reads. */
+static double part_read(const Prim *node, int operand, const Shape *block)
+{
+    unsigned axes = node->inputs[operand]->varies;
+    return source_elements(node->inputs[operand]) * typical_extent(block, axes) /
+           typical_extent(&node->shape, axes);
+}
+
+/* The larger operand goes in the outer loop, to cross the memory bus once. If that leaves the second operand
+ * inside, it is cut into blocks that stay in the cache. */
+static void order_loops(const Prim *node, const Shape *block, Tile *tile)
+{
+    enum { CACHE_BYTES = 1 << 19 }; /* a safe part of a core's own */
+    double depth = shape_typical(&node->inputs[0]->shape) / shape_typical(&node->shape);
+    double fitting =
+        floor(CACHE_BYTES / (depth * (double)type_bytes(node->type, (int64_t)tile->lanes * tile->vectors)));
+    double tiles = count_lane_tiles(block, tile);
+    tile->lanes_outside =
+        part_read(node, 1, block) > part_read(node, 0, block) || (tiles > fitting && fitting < 2);
+    bool cut = !tile->lanes_outside && tiles > fitting && !block->dims[tile->lane_axis]->symbolic;
+    tile->lane_block = cut ? (int)fitting : 0;
+    while (tile->lane_block && fmod(tiles, tile->lane_block) != 0)
+        tile->lane_block--;
+}
+
 Candidates cpu_tiles(Arena *arena, const Prim *node, const Target *target, Tile tile)
 {
     Schedule schedule = cpu_schedule(target);
     Candidates candidates = {0};
     choose_rows(node, true, &tile);
-    /* The larger operand goes in the outer loop, to cross the memory bus once. */
-    tile.lanes_outside = source_elements(node->inputs[1]) > source_elements(node->inputs[0]);
+
     for (tile.vectors = 1; tile.vectors <= MAX_VECTORS; tile.vectors++)
         for (tile.rows = 1; tile.rows <= MAX_ROWS; tile.rows++) {
             double cost = tile_cost(node, &node->shape, &tile, &schedule, (double)schedule.threads);
+            order_loops(node, &node->shape, &tile);
             if (isfinite(cost))
                 PUSH(arena, candidates, (Candidate){tile, cost});
         }
     return candidates;
-}
-
-/* How many of an operand's elements the block reads. */
-static double part_read(const Prim *operand, const Group *group)
-{
-    return source_elements(operand) * typical_extent(&group->block, operand->varies) /
-           typical_extent(group_frame(group), operand->varies);
 }
 
 void schedule_block(Arena *arena, Group *group, const Schedule *schedule)
@@ -73,7 +91,7 @@ void schedule_block(Arena *arena, Group *group, const Schedule *schedule)
     if (!node || node->transform)
         return;
     Tile tile = *group->tile, *best = COPY_ARRAY(arena, Tile, &tile, 1);
-    tile.lanes_outside = part_read(node->inputs[1], group) > part_read(node->inputs[0], group);
+    order_loops(node, &group->block, &tile);
     double least = INFINITY;
     for (tile.rows = 1; tile.rows <= MAX_ROWS; tile.rows++) {
         double cost = tile_cost(node, &group->block, &tile, schedule, 1);

@@ -39,26 +39,11 @@ LAB_TEST(batches_of_2_3_and_5_share_their_kernels)
     }
 }
 
-LAB_TEST(tiles_follow_the_vector_width_and_fit_the_registers)
-{
-    TestGraph *g = lab_graph(lab);
-    g_output(g, g_op(g, "MatMul", "", g_input(g, "float32[512,64]"), g_weight(g, "float32[64,512]")));
-    lab_lower(lab, g, false);
-    const Prim *product = lab->ir->outputs.at[0];
-    for (int width = 4; width <= 16; width *= 2) {
-        schedule_contractions(
-            lab->ir, &(Target){.family = FAMILY_CPU, .vector_width = width, .compute_units = 2}, NULL);
-        assert_int_equal(product->tile->lanes, width);
-        assert_in_range(product->tile->rows * product->tile->vectors, 8, width == 16 ? 30 : 14);
-    }
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_family_runs_a_network),
         cmocka_unit_test(batches_of_2_3_and_5_share_their_kernels),
-        cmocka_unit_test(tiles_follow_the_vector_width_and_fit_the_registers),
     };
     return cmocka_run_group_tests(tests, lab_open_device, lab_close_device);
 }

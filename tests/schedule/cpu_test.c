@@ -1,0 +1,46 @@
+/* Tiles and blocks on CPU devices. */
+#include "schedule/schedule.h"
+#include "support/lab.h"
+
+LAB_TEST(tiles_follow_the_vector_width_and_fit_the_registers)
+{
+    TestGraph *g = lab_graph(lab);
+    g_output(g, g_op(g, "MatMul", "", g_input(g, "float32[512,64]"), g_weight(g, "float32[64,512]")));
+    lab_lower(lab, g, false);
+    const Prim *product = lab->ir->outputs.at[0];
+    for (int width = 4; width <= 16; width *= 2) {
+        schedule_contractions(
+            lab->ir, &(Target){.family = FAMILY_CPU, .vector_width = width, .compute_units = 2}, NULL);
+        assert_int_equal(product->tile->lanes, width);
+        assert_in_range(product->tile->rows * product->tile->vectors, 8, width == 16 ? 30 : 14);
+    }
+}
+
+LAB_TEST(weights_too_large_for_the_cache_are_cut_into_blocks)
+{
+    enum { M = 520, K = 1024, N = 512 };
+    TestGraph *g = lab_graph(lab);
+    const char *x = g_input(g, "float32[520,1024] in -2..2"), *w = g_input(g, "float32[1024,512] in -2..2");
+    g_output(g, g_op(g, "MatMul", "", x, w));
+    lab_lower(lab, g, false);
+    lab->target.family = FAMILY_CPU;
+    schedule_contractions(lab->ir, &lab->target, NULL);
+    assert_true(lab->ir->outputs.at[0]->tile->lane_block > 0);
+
+    const float *a = lab->inputs.at[0], *b = lab->inputs.at[1], *y = lab_run(lab, lab_compile(lab))[0];
+    for (int n = 0; n < N; n++) {
+        double sum = 0;
+        for (int k = 0; k < K; k++)
+            sum += a[(M - 1 - n) * K + k] * b[k * N + n];
+        assert_float_equal(y[(M - 1 - n) * N + n], sum, 1e-2);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(tiles_follow_the_vector_width_and_fit_the_registers),
+        cmocka_unit_test(weights_too_large_for_the_cache_are_cut_into_blocks),
+    };
+    return cmocka_run_group_tests(tests, lab_open_device, lab_close_device);
+}
