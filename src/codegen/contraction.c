@@ -289,9 +289,11 @@ static void accumulate(Emitter *e, const Tiling *t, Inst *const *sums)
     const Tile *tile = t->tile;
     int64_t taps = tile->unrolled_axis < 0 ? 1 : t->space->dims[tile->unrolled_axis]->value;
     e->sampling = e->schedule->max_texels;
-    for (int row = 0; row < tile->rows; row++)
-        for (int64_t tap = 0; tap < taps; tap++)
-            for (int vector = 0; vector < tile->vectors; vector++) {
+    /* A pixel at a time, so that each is done with before the next needs a register. */
+    for (int64_t pixel = 0; pixel < (int64_t)(tile->rows - 1) * tile->stride + taps; pixel++)
+        for (int64_t tap = pixel % tile->stride; tap < taps && tap <= pixel; tap += tile->stride)
+            for (int vector = 0, row = (int)(pixel - tap) / tile->stride;
+                 row < tile->rows && vector < tile->vectors; vector++) {
                 Index index = position_of(e, t, row, expr_int(e->x, vector));
                 if (tile->unrolled_axis >= 0)
                     index.at[tile->unrolled_axis] = expr_int(e->x, tap);

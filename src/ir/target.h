@@ -49,6 +49,7 @@ typedef struct Tile {
     unsigned row_axes; /* rows run along these axes, flattened */
     int rows;
     int unrolled_axis; /* a summed axis whose taps share loads between rows, or -1 */
+    int stride;        /* the taps from one row to the next */
     int channel_axis;  /* the summed axis of the innermost loop, or -1 */
     int depth;         /* the channels in one turn of that loop, which the first operand gives as a vector */
     int team;          /* the work-items that share that loop, and then add up their sums */

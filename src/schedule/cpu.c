@@ -34,12 +34,12 @@ static double tile_cost(const Prim *node, const Shape *shape, const Tile *tile, 
     int registers = (schedule->wide_registers ? 32 : 16) / (fusecl_type_bits(node->type) > 32 ? 2 : 1);
     double taps = count_taps(node, tile), sums = tile->rows * tile->vectors, weights = taps * tile->vectors;
     double per_pixel = node->inputs[0]->varies & lane_bit(tile) ? tile->vectors : 1;
-    if (sums > 1 && sums + weights + taps * per_pixel > registers)
+    if (sums > 1 && sums + weights + per_pixel > registers)
         return INFINITY;
 
     /* Weights stream in from a farther cache than the first operand, which the tile's neighbours just read.
      */
-    double loads = (tile->rows + taps - 1) * per_pixel + 2 * weights;
+    double loads = count_pixels(node, tile) * per_pixel + 2 * weights;
     double step = fmax(taps * fmax(sums, IN_FLIGHT), loads) + loads / 3 + 1;
     return step * ceil(count_row_tiles(shape, tile) * count_lane_tiles(shape, tile) / cores);
 }

@@ -73,7 +73,7 @@ static double tile_cost(const Problem *p, const Tile *tile)
     double group = p->schedule.group_size, taps = count_taps(p->node, tile),
            sums = tile->rows * tile->vectors;
     double pixels =
-        (tile->rows + taps - 1) * (p->node->inputs[0]->varies & lane_bit(tile) ? tile->vectors : 1);
+        count_pixels(p->node, tile) * (p->node->inputs[0]->varies & lane_bit(tile) ? tile->vectors : 1);
     double weights = taps * tile->vectors * tile->depth;
     double turn = tile->rows * weights + LOAD * pixels + LOOP;
     if (tile->staged)

@@ -4,6 +4,8 @@
 
 #include "schedule/schedule.h"
 
+#include <math.h>
+
 typedef struct Candidate {
     Tile tile;
     double cost;
@@ -35,6 +37,13 @@ static inline unsigned lane_bit(const Tile *tile)
 static inline double count_taps(const Prim *node, const Tile *tile)
 {
     return tile->unrolled_axis < 0 ? 1 : (double)node->inputs[0]->shape.dims[tile->unrolled_axis]->value;
+}
+
+/* The positions of the first operand that a tile's rows and taps reach. */
+static inline double count_pixels(const Prim *node, const Tile *tile)
+{
+    double taps = count_taps(node, tile);
+    return (tile->rows - 1) * fmin(tile->stride, taps) + taps;
 }
 
 #endif

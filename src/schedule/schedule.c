@@ -34,27 +34,38 @@ static void choose_lanes(const Prim *node, const Schedule *schedule, Tile *tile)
     }
 }
 
+enum { MAX_TAPS = 7 };
+
+/* How far a position moves for a step along an axis, or 1 if it does not. */
+static double rate_of(Expr position, int axis)
+{
+    int64_t at[MAX_RANK] = {0}, start = expr_evaluate(position, at);
+    at[axis] = 1;
+    return fmax(fabs((double)(expr_evaluate(position, at) - start)), 1);
+}
+
 /* The summed axis that slides a window of the first operand along `axis`, or -1. */
-static int window_axis(const Prim *node, int axis)
+static int window_axis(const Prim *node, int axis, int *stride)
 {
     const Prim *image = node->inputs[0];
     for (int source = 0; prim_is_view(image) && source < image->inputs[0]->shape.rank; source++) {
-        uint64_t vars = image->view->index.at[source]->vars;
+        Expr position = image->view->index.at[source];
         for (int summed = node->shape.rank; summed < image->shape.rank; summed++)
-            if (vars >> axis & vars >> summed & 1)
+            if (position->vars >> axis & position->vars >> summed & 1) {
+                *stride = (int)fmin(fmax(rate_of(position, axis) / rate_of(position, summed), 1), MAX_TAPS);
                 return summed;
+            }
     }
     return -1;
 }
 
 void choose_rows(const Prim *node, bool along_lines, Tile *tile)
 {
-    enum { MAX_TAPS = 7 };
     const Prim *a = node->inputs[0];
     unsigned axes = a->varies & ~node->inputs[1]->varies & ((1u << node->shape.rank) - 1);
     tile->row_axes = axes;
     for (int axis = 0; axis < node->shape.rank; axis++) {
-        int window = along_lines && axes >> axis & 1 ? window_axis(node, axis) : -1;
+        int window = along_lines && axes >> axis & 1 ? window_axis(node, axis, &tile->stride) : -1;
         if (window >= 0) {
             tile->row_axes = 1u << axis;
             tile->unrolled_axis = a->shape.dims[window]->hi <= MAX_TAPS ? window : -1;
@@ -143,7 +154,13 @@ static Tile choose_among(Arena *arena, Candidate *candidates, int count, const T
 static Tile choose_tile(Arena *arena, const Prim *node, const Target *target, const Tuner *tuner)
 {
     Schedule schedule = schedule_for(target);
-    Tile tile = {.lane_axis = -1, .lanes = 1, .unrolled_axis = -1, .channel_axis = -1, .depth = 1, .team = 1};
+    Tile tile = {.lane_axis = -1,
+                 .lanes = 1,
+                 .unrolled_axis = -1,
+                 .stride = 1,
+                 .channel_axis = -1,
+                 .depth = 1,
+                 .team = 1};
     choose_lanes(node, &schedule, &tile);
     tile.key = key_of(node, target, &tile);
     Candidates candidates = (target->family == FAMILY_CPU ? cpu_tiles : gpu_tiles)(arena, node, target, tile);
