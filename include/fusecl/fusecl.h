@@ -238,7 +238,9 @@ typedef struct fusecl_session_options {
      * FUSECL_CANCELLED, and keeps what has been compiled. It must not call the library. */
     bool (*progress)(void *user, double done);
     void *progress_user;
-    size_t flush_steps; /* hand a run to the driver in pieces of this many steps, for others to get between */
+    /* Hand a run to the driver in pieces of this many steps, for others to get between. The default is 24 on
+     * a Mali, else the whole run. */
+    size_t flush_steps;
 } fusecl_session_options;
 
 FUSECL_API fusecl_status fusecl_session_create(fusecl_device *device, fusecl_model *model,

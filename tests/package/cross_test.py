@@ -58,8 +58,10 @@ def unpack_arm_packages(root):
             target = root / link.readlink().relative_to("/")
             link.unlink()
             link.symlink_to(target)
-    (root / "usr/bin/ld").unlink(missing_ok=True)
-    (root / "usr/bin/ld").symlink_to("/usr/bin/aarch64-linux-gnu-ld")
+    # PoCL links each kernel, with the paths that it sees under qemu.
+    linker, gcc = root / "usr/bin/ld", next(root.glob("usr/lib/gcc/*/*"))
+    linker.write_text(f'#!/bin/sh\nexec aarch64-linux-gnu-ld --sysroot={root} -L{gcc} "$@"\n')
+    linker.chmod(0o755)
 
 
 @pytest.fixture(scope="module")
@@ -78,8 +80,9 @@ def arm():
 @full
 def test_what_needs_no_device_passes_on_arm(arm):
     names = WITHOUT_A_DEVICE.split()
+    sampled = {name: value for name, value in os.environ.items() if name != "FUSECL_TEST_FULL"}
     assert f"0 tests failed out of {len(names)}" in run(
-        "ctest", "--test-dir", arm[1], "--output-on-failure", "-R", "|".join(names)
+        "ctest", "--test-dir", arm[1], "--output-on-failure", "-R", "|".join(names), env=sampled
     )
 
 
@@ -95,7 +98,8 @@ def test_clblast_needs_no_loader_on_arm(arm):
 def test_a_model_runs_on_arm(arm):
     root, build = arm
     environment = {"PATH": f"{root}/usr/bin:{os.environ['PATH']}", "POCL_CACHE_DIR": str(ARM / "pocl")}
-    fusecl = ["qemu-aarch64", "-L", root, "-cpu", "cortex-a72", build / "fusecl"]
+    fusecl = ["qemu-aarch64", "-L", root, "-cpu", "cortex-a72"]
+    fusecl += ["-E", f"LD_LIBRARY_PATH={root}/usr/lib/aarch64-linux-gnu", build / "fusecl"]
     arguments = ["examples/digits.onnx", "-i", "examples/digit.npy", "--no-cache"]
     assert run(*fusecl, "run", *arguments, env=os.environ | environment).split()[-1] == "7"
     report = run(*fusecl, "verify", *arguments, env=os.environ | environment)
