@@ -76,10 +76,12 @@ void generate_kernel(Arena *arena, const Launch *launch, const Schedule *schedul
                      Exprs *x)
 {
     Arena *scratch = arena_child(arena);
-    Emitter blank = {.x = x,
+    Exprs own = {.arena = scratch, .outer = x, .steps = x->steps, .max_steps = x->max_steps};
+    Emitter blank = {.x = &own,
                      .schedule = schedule,
                      .target = target,
-                     .items = expr_int(x, 0), .runs_once = launch->step->at_load,
+                     .items = expr_int(x, 0),
+                     .runs_once = launch->step->at_load,
                      .shared = (launch->groups.count > 1 && !launch->blocks) || schedule->group_size > 1};
     Emitter e = emit_groups(blank, scratch, launch, FUSECL_INT32);
     if (e.overflowed && !target->has_int64)
@@ -93,7 +95,7 @@ void generate_kernel(Arena *arena, const Launch *launch, const Schedule *schedul
                  attributes_of(scratch, schedule, step->cooperative), arena, step);
     step->wide = e.index_type == FUSECL_INT64;
     step->items = e.items->value;
-    step->tile_key = e.group->tile && !launch->blocks ? e.group->tile->key : 0;
+    step->tile_key = launch->groups.at[0]->tile && !launch->blocks ? launch->groups.at[0]->tile->key : 0;
     step->group_size = schedule->group_size;
     for (int g = 0; g < launch->groups.count; g++) {
         const Group *group = launch->groups.at[g];
@@ -104,5 +106,6 @@ void generate_kernel(Arena *arena, const Launch *launch, const Schedule *schedul
             list_result(arena, step, &group->stores.at[i]);
         }
     }
+    x->steps = own.steps;
     arena_free(scratch);
 }

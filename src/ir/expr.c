@@ -103,7 +103,7 @@ Expr expr_intern(Exprs *x, ExprNode node)
     for (int i = 0; i < node.term_count; i++)
         node.hash = hash_mix(node.hash + (uint64_t)node.terms[i].scale, node.terms[i].atom->hash);
     ExprNode *e = table_find(&x->table, node.hash, same_node, &node);
-    if (e)
+    if (e || (x->outer && (e = table_find(&x->outer->table, node.hash, same_node, &node))))
         return e;
     exprs_spend(x, sizeof node / 4);
     e = COPY_ARRAY(x->arena, ExprNode, &node, 1);

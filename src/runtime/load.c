@@ -1,22 +1,33 @@
 /* Loading goes one weight at a time: a raw weight is uploaded just before the step that packs it and released
  * just after, so the device never holds two copies of the model. Nor does the host hold one, since the pages
- * of the file are given back as they are read. */
+ * of the file are given back as they are read. The largest weights go first, while there is most room for
+ * them, and the activations last. */
 #include "base/arith.h"
 #include "base/file.h"
 #include "runtime/executable.h"
 #include "runtime/program.h"
 
+#include <stdlib.h>
+
 typedef struct Slot {
     Owned *owned;
     bool resident;        /* runs use it */
     const Step *last_use; /* among the steps that run at load */
+    int64_t urgency;      /* the greatest among those steps that use it */
 } Slot;
+
+typedef struct Task {
+    const Step *step;
+    int position;
+    int64_t urgency; /* at load: the largest buffer of the step, or of one that waits for it. Else -1. */
+} Task;
 
 typedef struct Loader {
     Arena *arena, *scratch;
     Device *device;
     Executable *executable;
-    Slot *slots; /* for each buffer */
+    Slot *slots;     /* for each buffer */
+    VEC(Task) tasks; /* the steps that are needed, in the order to prepare them */
     cl_mem *pools;
     int64_t piece_bytes, touched_bytes; /* how much of the model's file may be in memory, and how much is */
 } Loader;
@@ -39,11 +50,7 @@ static void share_weight(Loader *loader, const Buffer *buffer)
 static void create_slots(Loader *loader, const Plan *plan)
 {
     loader->pools = NEW_ARRAY(loader->scratch, cl_mem, plan->pools.count);
-    for (int i = 0; i < plan->pools.count; i++) {
-        Owned *pool = driver_own(loader->arena, loader->device->cl);
-        loader->pools[i] = pool->memory =
-            device_allocate(loader->device, loader->arena->trap, CL_MEM_READ_WRITE, plan->pools.at[i], NULL);
-    }
+
     loader->slots = NEW_ARRAY(loader->scratch, Slot, plan->buffers.count);
     for (int i = 0; i < plan->buffers.count; i++) {
         loader->slots[i].owned = driver_own(loader->arena, loader->device->cl);
@@ -52,32 +59,46 @@ static void create_slots(Loader *loader, const Plan *plan)
     }
 }
 
-static bool writes_missing_weight(const Loader *loader, const Step *step)
+/* 0 if nothing needs it. */
+static int64_t urgency_at_load(const Loader *loader, const Step *step)
 {
+    bool is_needed = false;
+    int64_t urgency = 1;
     for (int i = 0; i < step->arguments.count; i++) {
         const Slot *slot = slot_of(loader, step, i);
-        if (step->arguments.at[i].written && (slot->resident || slot->last_use) && !slot->owned->memory)
-            return true;
+        bool is_awaited = step->arguments.at[i].written && (slot->resident || slot->urgency);
+        is_needed |= is_awaited && !slot->owned->memory;
+        urgency = max64(urgency, max64(step->arguments.at[i].buffer->bytes, is_awaited ? slot->urgency : 0));
     }
-    return false;
+    return is_needed ? urgency : 0;
+}
+
+static int by_urgency(const void *a, const void *b)
+{
+    const Task *p = a, *q = b;
+    return p->urgency != q->urgency ? (p->urgency < q->urgency ? 1 : -1) : p->position - q->position;
 }
 
 /* Works back from the runs to the steps at load that they still need. */
-static bool *choose_steps(Loader *loader, const Plan *plan)
+static void choose_tasks(Loader *loader, const Plan *plan)
 {
-    bool *chosen = NEW_ARRAY(loader->scratch, bool, plan->steps.count);
     for (int s = plan->steps.count - 1; s >= 0; s--) {
         const Step *step = plan->steps.at[s];
-        chosen[s] = !step->at_load || writes_missing_weight(loader, step);
-        for (int i = 0; chosen[s] && i < step->arguments.count; i++) {
+        int64_t urgency = step->at_load ? urgency_at_load(loader, step) : -1;
+        if (!urgency)
+            continue;
+        PUSH(loader->scratch, loader->tasks, (Task){step, s, urgency});
+        for (int i = 0; i < step->arguments.count; i++) {
             Slot *slot = slot_of(loader, step, i);
-            if (!step->at_load)
-                slot->resident = true;
-            else if (!slot->last_use)
-                slot->last_use = step;
+            slot->resident |= !step->at_load;
+            slot->urgency = max64(slot->urgency, urgency);
         }
     }
-    return chosen;
+    if (loader->tasks.count)
+        qsort(loader->tasks.at, (size_t)loader->tasks.count, sizeof(Task), by_urgency);
+    for (int t = 0; t < loader->tasks.count && loader->tasks.at[t].step->at_load; t++)
+        for (int i = 0; i < loader->tasks.at[t].step->arguments.count; i++)
+            slot_of(loader, loader->tasks.at[t].step, i)->last_use = loader->tasks.at[t].step;
 }
 
 static void advance(const Loader *loader, int work)
@@ -87,16 +108,14 @@ static void advance(const Loader *loader, int work)
     stream_report(executable->stream, loader->arena->trap, (double)executable->work_done / executable->work);
 }
 
-/* The programs of the chosen kernels, in order. */
-static const cl_program *build_kernels(Loader *loader, const Plan *plan, const bool *chosen)
+/* The programs of the tasks' kernels, in order. */
+static const cl_program *build_kernels(Loader *loader)
 {
     VEC(const Step *) kernels = {0};
-    for (int s = 0; s < plan->steps.count; s++) {
-        if (chosen[s] && !plan->steps.at[s]->call)
-            PUSH(loader->scratch, kernels, plan->steps.at[s]);
-        loader->executable->work += chosen[s];
-    }
-    loader->executable->work += kernels.count;
+    for (int t = 0; t < loader->tasks.count; t++)
+        if (!loader->tasks.at[t].step->call)
+            PUSH(loader->scratch, kernels, loader->tasks.at[t].step);
+    loader->executable->work = loader->tasks.count + kernels.count;
     cl_program *programs = NEW_ARRAY(loader->scratch, cl_program, kernels.count);
     Arena *sources = arena_child(loader->scratch);
     if (kernels.count)
@@ -160,9 +179,15 @@ static cl_mem memory_of(Loader *loader, const Buffer *buffer)
             owned->memory = device_allocate(loader->device, trap, CL_MEM_READ_WRITE, buffer->bytes, NULL);
         return owned->memory;
     }
+    cl_mem *pool = &loader->pools[buffer->number];
+    if (!*pool) {
+        Owned *owner = driver_own(loader->arena, loader->device->cl);
+        *pool = owner->memory = device_allocate(loader->device, trap, CL_MEM_READ_WRITE,
+                                                loader->executable->plan->pools.at[buffer->number], NULL);
+    }
     cl_buffer_region region = {(size_t)buffer->offset, (size_t)buffer->bytes};
     cl_int code;
-    owned->memory = loader->device->cl->CreateSubBuffer(loader->pools[buffer->number], CL_MEM_READ_WRITE,
+    owned->memory = loader->device->cl->CreateSubBuffer(*pool, CL_MEM_READ_WRITE,
                                                         CL_BUFFER_CREATE_TYPE_REGION, &region, &code);
     driver_check(trap, code, "place an activation");
     return owned->memory;
@@ -265,13 +290,11 @@ Executable *executable_load(Arena *arena, Arena *scratch, const Plan *plan, Stre
     Arena *locked = arena_child(scratch);
     device_lock(stream->device, locked);
     create_slots(&loader, plan);
-    const bool *chosen = choose_steps(&loader, plan);
-    const cl_program *next_program = build_kernels(&loader, plan, chosen);
+    choose_tasks(&loader, plan);
+    const cl_program *next_program = build_kernels(&loader);
 
-    for (int s = 0; s < plan->steps.count; s++) {
-        const Step *step = plan->steps.at[s];
-        if (!chosen[s])
-            continue;
+    for (int t = 0; t < loader.tasks.count; t++) {
+        const Step *step = loader.tasks.at[t].step;
         cl_program program = step->call ? NULL : *next_program++;
         if (step->at_load)
             run_at_load(&loader, step, program);

@@ -79,23 +79,25 @@ static void *replace(const char *name, void *real)
 
 enum { WIDTH = 384, LAYERS = 24, ROWS = 8 };
 
-/* Each layer copies its input, by a product with a weight of its own. The numbers are those of onnx.proto. */
+/* A layer copies its input, by a product with a weight of its own. But the last of many is a third of the
+ * model, as a classifier may be. The numbers are those of onnx.proto. */
 static Bytes layered_model(int layers)
 {
-    static float identity[WIDTH * WIDTH];
+    static float identity[WIDTH * WIDTH * LAYERS / 2];
     for (int i = 0; i < WIDTH; i++)
         identity[i * WIDTH + i] = 1;
     Bytes pieces[LAYERS];
     char weight[16], operands[32], result[16];
     for (int i = 0; i < layers; i++) {
+        int columns = i == LAYERS - 1 ? WIDTH * LAYERS / 2 : WIDTH;
         snprintf(weight, sizeof weight, "w%d", i);
         snprintf(operands, sizeof operands, "x%d w%d", i, i);
         snprintf(result, sizeof result, "x%d", i + 1);
         pieces[i] =
             CAT(MESSAGE(1, proto_words(1, operands), proto_string(2, result), proto_string(4, "MatMul")),
-                MESSAGE(5, proto_string(8, weight), proto_int(1, WIDTH), proto_int(1, WIDTH),
+                MESSAGE(5, proto_string(8, weight), proto_int(1, WIDTH), proto_int(1, columns),
                         proto_int(2, FUSECL_FLOAT32),
-                        proto_bytes(9, (Bytes){(const char *)identity, sizeof identity})));
+                        proto_bytes(9, (Bytes){(const char *)identity, sizeof(float) * WIDTH * columns})));
     }
     Bytes shape = MESSAGE(2, MESSAGE(1, proto_int(1, ROWS)), MESSAGE(1, proto_int(1, WIDTH)));
     return CAT(proto_int(1, 8), MESSAGE(8, proto_int(2, 17)),

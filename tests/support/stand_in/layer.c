@@ -82,14 +82,25 @@ static cl_context create_context(const cl_context_properties *properties, cl_uin
     return next->clCreateContext(properties, count, ids, notify, user, code);
 }
 
+static void fill_with_nan(cl_context context, cl_mem memory, size_t size)
+{
+    cl_device_id id;
+    next->clGetContextInfo(context, CL_CONTEXT_DEVICES, sizeof id, &id, NULL);
+    cl_command_queue queue = next->clCreateCommandQueue(context, id, 0, NULL);
+    void *nans = memset(malloc(size), 0xFF, size);
+    require(!next->clEnqueueWriteBuffer(queue, memory, CL_TRUE, 0, size, nans, 0, NULL, NULL),
+            "a buffer could not be filled");
+    free(nans);
+    next->clReleaseCommandQueue(queue);
+}
+
 static cl_mem create_buffer(cl_context context, cl_mem_flags flags, size_t size, void *data, cl_int *code)
 {
     require(size > 0, "a buffer is empty");
     require(!group_size || size <= BUFFER_BYTES, "a buffer is too large");
-    void *nans = data ? NULL : memset(malloc(size), 0xFF, size);
-    cl_mem memory = next->clCreateBuffer(context, flags | (data ? 0 : CL_MEM_COPY_HOST_PTR), size,
-                                         data ? data : nans, code);
-    free(nans);
+    cl_mem memory = next->clCreateBuffer(context, flags, size, data, code);
+    if (memory && !data)
+        fill_with_nan(context, memory, size);
     return memory;
 }
 
