@@ -26,6 +26,22 @@ enum { ARGUMENT_BYTES = 256, LOCAL_BYTES = 1 << 10, BUFFER_BYTES = 1 << 20 };
 static const cl_icd_dispatch *next;
 static size_t group_size; /* 0 leaves the device its own limits */
 
+/* An image over a parent stands for the latest sub-buffer at its start. */
+static struct Start {
+    cl_mem parent, child;
+} starts[4096];
+static size_t start_count;
+
+static struct Start *start_of(cl_mem parent)
+{
+    for (size_t i = 0; i < sizeof starts / sizeof *starts; i++)
+        if (starts[i].parent == parent)
+            return &starts[i];
+    struct Start *start = &starts[start_count++ % (sizeof starts / sizeof *starts)];
+    *start = (struct Start){parent, parent};
+    return start;
+}
+
 static void require(bool condition, const char *rule)
 {
     if (condition)
@@ -101,6 +117,7 @@ static cl_mem create_buffer(cl_context context, cl_mem_flags flags, size_t size,
     cl_mem memory = next->clCreateBuffer(context, flags, size, data, code);
     if (memory && !data)
         fill_with_nan(context, memory, size);
+    start_of(memory)->child = memory; /* its address may have been another's */
     return memory;
 }
 
@@ -113,7 +130,19 @@ static cl_mem create_sub_buffer(cl_mem parent, cl_mem_flags flags, cl_buffer_cre
     next->clReleaseMemObject(real);
     cl_context context;
     next->clGetMemObjectInfo(parent, CL_MEM_CONTEXT, sizeof context, &context, NULL);
-    return create_buffer(context, flags, region->size - (getenv("LAYER_SHRINK") != NULL), NULL, code);
+    cl_mem child = create_buffer(context, flags, region->size - (getenv("LAYER_SHRINK") != NULL), NULL, code);
+    if (!region->origin)
+        start_of(parent)->child = child;
+    return child;
+}
+
+static cl_mem create_image(cl_context context, cl_mem_flags flags, const cl_image_format *format,
+                           const cl_image_desc *given, void *data, cl_int *code)
+{
+    require(!group_size, "the device has no images");
+    cl_image_desc shape = *given;
+    shape.buffer = start_of(shape.buffer)->child;
+    return next->clCreateImage(context, flags, format, &shape, data, code);
 }
 
 static void *map_buffer(cl_command_queue queue, cl_mem memory, cl_bool waits, cl_map_flags flags,
@@ -178,6 +207,7 @@ cl_int clInitLayer(cl_uint num_entries, const cl_icd_dispatch *target_dispatch, 
         .clCreateContext = create_context,
         .clCreateBuffer = create_buffer,
         .clCreateSubBuffer = create_sub_buffer,
+        .clCreateImage = create_image,
         .clEnqueueMapBuffer = map_buffer,
         .clCreateProgramWithSource = create_program,
         .clEnqueueNDRangeKernel = launch,
