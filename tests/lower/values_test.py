@@ -177,8 +177,9 @@ def ties_round_to_even(g):
     return [(g.Round(x), f32([0, 2, 2, -2])), (g.QuantizeLinear(x, 1.0, np.int8(1)), np.int8([1, 3, 3, -1]))]
 
 
-@pytest.mark.parametrize("on_device", [False, True])
-@pytest.mark.parametrize("build", CASES)
+@pytest.mark.parametrize(
+    "build, on_device", [(b, False) for b in CASES] + [(b, True) for b in CASES[:: 1 if runner.FULL else 2]]
+)
 def test_values(build, on_device):
     g = Graph()
     values, wanted = zip(*build(g), strict=True)
