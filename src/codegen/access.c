@@ -202,6 +202,8 @@ static Inst *load_lanes(Emitter *e, Buffer *buffer, const Address *address)
 Inst *emit_load(Emitter *e, Buffer *buffer, Expr address)
 {
     Address parts = split_address(e, address);
+    if (e->generic && !is_contiguous(&parts))
+        parts.scattered = emit_index(e, address);
     Inst *value = may_sample(e, buffer) ? sample(e, buffer, &parts) : NULL;
     value = emit_convert(e->k, register_type(storage_type(buffer)),
                          value ? value : load_lanes(e, buffer, &parts));

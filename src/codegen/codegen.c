@@ -72,6 +72,14 @@ static Emitter emit_groups(Emitter e, Arena *scratch, const Launch *launch, Type
     return e;
 }
 
+static int count_arguments(const Kernel *k)
+{
+    int count = 0;
+    for (int i = 0; i < k->parameters.count; i++)
+        count += k->parameters.at[i]->name->uses > 0;
+    return count;
+}
+
 void generate_kernel(Arena *arena, const Launch *launch, const Schedule *schedule, const Target *target,
                      Exprs *x)
 {
@@ -82,8 +90,13 @@ void generate_kernel(Arena *arena, const Launch *launch, const Schedule *schedul
                      .target = target,
                      .items = expr_int(x, 0),
                      .runs_once = launch->step->at_load,
+                     .generic = launch->step->at_load,
                      .shared = (launch->groups.count > 1 && !launch->blocks) || schedule->group_size > 1};
     Emitter e = emit_groups(blank, scratch, launch, FUSECL_INT32);
+    if (e.generic && (e.overflowed || count_arguments(e.k) > target->max_arguments)) {
+        blank.generic = false;
+        e = emit_groups(blank, scratch, launch, FUSECL_INT32);
+    }
     if (e.overflowed && !target->has_int64)
         fail(arena->trap, FUSECL_UNSUPPORTED, "a tensor needs 64-bit indices, which this device lacks");
     if (e.overflowed)

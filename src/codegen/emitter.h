@@ -14,10 +14,12 @@ typedef struct Emitter {
     const Target *target;
     Type index_type;
     bool overflowed; /* an index needs more than 32 bits */
-    bool runs_once;
- bool shared;     /* work-items must check that they are in the group's range */
-    Expr blocks;     /* of a chain, or NULL */
-    Expr items;      /* the work-items that the groups so far have taken */
+    bool runs_once;  /* at load, and so compiling it takes longer than running it */
+    bool generic;    /* each number in an index is an argument, so that other shapes give the same text */
+    int sites;
+    bool shared; /* work-items must check that they are in the group's range */
+    Expr blocks; /* of a chain, or NULL */
+    Expr items;  /* the work-items that the groups so far have taken */
     VEC(Inst *) vars;
     Table indices;
 

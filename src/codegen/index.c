@@ -31,6 +31,10 @@ static Inst *compute(Emitter *e, const char *text, Inst *a, Inst *b)
 
 static Inst *number(Emitter *e, int64_t value)
 {
+    if (e->generic && value)
+        return kernel_parameter(e->k, (Parameter){.dim = expr_int(e->x, value), .site = ++e->sites},
+                                e->index_type)
+            ->name;
     return emit_literal(e->k, e->index_type, (Scalar){.i = value});
 }
 
@@ -192,6 +196,8 @@ void open_nest(Emitter *e, int count, const Expr *extents, double work, Expr *co
     for (; outer > 0; outer--) {
         int64_t turns = expr_typical(extents[outer - 1]);
         chunk = chunk_size(e->schedule, (double)turns, work, items);
+        if (e->generic && e->schedule->item_work && count > 2) /* one form for all sizes */
+            chunk = outer > count - 2 ? turns : 1;
         if (chunk < turns)
             break;
         work *= (double)turns;

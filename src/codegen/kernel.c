@@ -157,7 +157,8 @@ Parameter *kernel_parameter(Kernel *k, Parameter wanted, Type type)
 {
     for (int i = 0; i < k->parameters.count; i++) {
         Parameter *known = k->parameters.at[i];
-        if (known->buffer == wanted.buffer && known->dim == wanted.dim && known->image == wanted.image)
+        if (known->buffer == wanted.buffer && known->dim == wanted.dim && known->site == wanted.site &&
+            known->image == wanted.image)
             return known;
     }
     wanted.name = create(k, describe(INST_NAME, type, 1, "", NULL), k->root);

@@ -51,6 +51,7 @@ typedef struct Parameter {
     Inst *name;
     Buffer *buffer; /* or else */
     Expr dim;
+    int site; /* tells apart two that happen to be equal */
     bool written, image;
 } Parameter;
 
