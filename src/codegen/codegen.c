@@ -50,6 +50,18 @@ static void count_bytes(Step *step, const Prim *node, const Buffer *buffer)
                       saturating_add(argument->bytes, type_bytes(buffer->type, shape_count(&node->shape))));
 }
 
+static bool rounds_quotient(const Group *group)
+{
+    bool divides = false, rounds = false;
+    for (int i = 0; i < group->members.count; i++) {
+        const Prim *node = group->members.at[i];
+        bool is_float_map = node->kind == PRIM_MAP && type_is_float(node->type);
+        divides |= is_float_map && node->op == OP_DIV;
+        rounds |= is_float_map && (node->op == OP_RINT || node->op == OP_FLOOR || node->op == OP_CEIL);
+    }
+    return divides && rounds;
+}
+
 static void list_result(Arena *arena, Step *step, const Store *store)
 {
     for (int i = 0; i < step->arguments.count; i++)
@@ -112,6 +124,7 @@ void generate_kernel(Arena *arena, const Launch *launch, const Schedule *schedul
     step->group_size = schedule->group_size;
     for (int g = 0; g < launch->groups.count; g++) {
         const Group *group = launch->groups.at[g];
+        step->rounds_quotient |= rounds_quotient(group);
         for (int i = 0; i < group->loads.count; i++)
             count_bytes(step, group->loads.at[i].node, group->loads.at[i].place.buffer);
         for (int i = 0; i < group->stores.count; i++) {

@@ -77,12 +77,13 @@ typedef struct Step {
     int64_t flops;
     const Call *call; /* NULL for a kernel, which the rest describes */
     const char *name, *source;
-    VEC(int64_t) sizes; /* the arguments after the buffers: free dimensions */
-    bool wide;          /* those are long, not int */
-    int64_t items;      /* work-items; the kernel ignores any beyond them */
-    int group_size;     /* the work-group size wanted */
-    bool cooperative;   /* and then required, since its work-items share local memory */
-    uint64_t tile_key;  /* of the kernel's contraction, if it has one: see schedule.h */
+    VEC(int64_t) sizes;   /* the arguments after the buffers: free dimensions */
+    bool wide;            /* those are long, not int */
+    int64_t items;        /* work-items; the kernel ignores any beyond them */
+    int group_size;       /* the work-group size wanted */
+    bool cooperative;     /* and then required, since its work-items share local memory */
+    bool rounds_quotient; /* so a division that is off by its last bit could be off by 1 */
+    uint64_t tile_key;    /* of the kernel's contraction, if it has one: see schedule.h */
 } Step;
 
 typedef struct Plan {

@@ -165,6 +165,7 @@ static Hardware describe(const Probe *probe)
                          query_platform(probe, CL_PLATFORM_VERSION)),
     };
     const char *extensions = query_string(probe, CL_DEVICE_EXTENSIONS);
+    cl_ulong floats = query_ulong(probe, CL_DEVICE_SINGLE_FP_CONFIG);
     return (Hardware){.platform = probe->platform,
                       .id = probe->id,
                       .info = info,
@@ -173,8 +174,8 @@ static Hardware describe(const Probe *probe)
 
                       .has_slow_binaries = mentions(info.platform, "Portable Computing Language"),
                       .hangs_when_timed = mentions(info.name, "Mali-T628"),
-                      .has_full_floats = !(~query_ulong(probe, CL_DEVICE_SINGLE_FP_CONFIG) &
-                                           (CL_FP_INF_NAN | CL_FP_ROUND_TO_NEAREST)),
+                      .has_exact_division = floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT,
+                      .has_full_floats = floats & CL_FP_INF_NAN && floats & CL_FP_ROUND_TO_NEAREST,
                       .has_queue_priority = probe->cl->CreateCommandQueueWithProperties &&
                                             mentions(extensions, "cl_khr_priority_hints"),
                       .has_context_priority = mentions(extensions, "cl_qcom_priority_hint"),

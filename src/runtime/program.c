@@ -3,7 +3,13 @@
 #include "base/host.h"
 
 enum { MAX_KERNELS = 24 };
-static const char BUILD_OPTIONS[] = "-cl-std=CL1.2 -w";
+
+static const char *choose_options(const Device *device, bool rounds_quotient)
+{
+    return rounds_quotient && device->hardware.has_exact_division
+               ? "-cl-std=CL1.2 -w -cl-fp32-correctly-rounded-divide-sqrt"
+               : "-cl-std=CL1.2 -w";
+}
 
 static const char *build_log(const Device *device, Arena *scratch, cl_program program)
 {
@@ -14,7 +20,8 @@ static const char *build_log(const Device *device, Arena *scratch, cl_program pr
     return log;
 }
 
-static void build_from_source(Stream *stream, Arena *scratch, const char *source, Owned *attempt)
+static void build_from_source(Stream *stream, Arena *scratch, const char *source, const char *options,
+                              Owned *attempt)
 {
     const Device *device = stream->device;
     const Driver *cl = device->cl;
@@ -22,7 +29,7 @@ static void build_from_source(Stream *stream, Arena *scratch, const char *source
     attempt->program = cl->CreateProgramWithSource(device->context, 1, &source, NULL, &code);
     driver_check(scratch->trap, code, "create a program");
 
-    code = cl->BuildProgram(attempt->program, 1, &device->hardware.id, BUILD_OPTIONS, NULL, NULL);
+    code = cl->BuildProgram(attempt->program, 1, &device->hardware.id, options, NULL, NULL);
     if (code == CL_BUILD_PROGRAM_FAILURE) {
         const char *log = build_log(device, scratch, attempt->program);
         host_log(&scratch->host, FUSECL_LOG_ERROR, log);
@@ -33,14 +40,15 @@ static void build_from_source(Stream *stream, Arena *scratch, const char *source
     driver_check(scratch->trap, code, "build a program");
 }
 
-static bool build_from_binary(const Device *device, const unsigned char *binary, size_t size, Owned *attempt)
+static bool build_from_binary(const Device *device, const unsigned char *binary, size_t size,
+                              const char *options, Owned *attempt)
 {
     const Driver *cl = device->cl;
     cl_int code;
     attempt->program =
         cl->CreateProgramWithBinary(device->context, 1, &device->hardware.id, &size, &binary, NULL, &code);
     if (!code)
-        code = cl->BuildProgram(attempt->program, 1, &device->hardware.id, BUILD_OPTIONS, NULL, NULL);
+        code = cl->BuildProgram(attempt->program, 1, &device->hardware.id, options, NULL, NULL);
     if (code)
         driver_release(attempt);
     return !code;
@@ -52,16 +60,16 @@ typedef struct Unsaved {
     struct Unsaved *next;
 } Unsaved;
 
-static cl_program build(Stream *stream, Arena *scratch, const char *source)
+static cl_program build(Stream *stream, Arena *scratch, const char *source, const char *options)
 {
     Device *device = stream->device;
-    CacheKey key = cache_key(device_cache_key(device, BUILD_OPTIONS), source);
+    CacheKey key = cache_key(device_cache_key(device, options), source);
     size_t size;
     const void *binary = cache_read(&device->cache, scratch, key, &size);
     Owned *attempt = driver_own(scratch, device->cl);
-    bool was_cached = binary && build_from_binary(device, binary, size, attempt);
+    bool was_cached = binary && build_from_binary(device, binary, size, options, attempt);
     if (!was_cached)
-        build_from_source(stream, scratch, source, attempt);
+        build_from_source(stream, scratch, source, options, attempt);
 
     Owned *kept = driver_own(&device->arena, device->cl);
     device->cl->RetainProgram(kept->program = attempt->program);
@@ -77,15 +85,19 @@ int program_build(Stream *stream, Arena *scratch, const Step *const *steps, int 
     Text source = {.arena = scratch};
     Table added = {0};
     int taken = 0;
+    bool rounds_quotient = false;
     for (; taken < count && added.count < MAX_KERNELS; taken++) {
         uint64_t key = hash_string(steps[taken]->name);
         if (!table_find(&device->programs, key, NULL, NULL) && !table_find(&added, key, NULL, NULL)) {
             table_add(scratch, &added, key, (void *)steps[taken]);
+            rounds_quotient |= steps[taken]->rounds_quotient;
             text_printf(&source, "%s\n", steps[taken]->source);
         }
     }
 
-    cl_program fresh = added.count ? build(stream, scratch, text_string(&source)) : NULL;
+    cl_program fresh =
+        added.count ? build(stream, scratch, text_string(&source), choose_options(device, rounds_quotient))
+                    : NULL;
     for (int i = 0; i < taken; i++) {
         uint64_t key = hash_string(steps[i]->name);
         programs[i] = table_find(&device->programs, key, NULL, NULL);

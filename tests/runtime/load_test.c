@@ -84,6 +84,32 @@ TEST(a_new_batch_size_shares_the_kernels_and_the_packed_weights)
     s_free(s);
 }
 
+static bool asked_for_exact_division;
+
+static cl_int build(cl_program program, cl_uint count, const cl_device_id *ids, const char *options,
+                    void (*notify)(cl_program, void *), void *user)
+{
+    asked_for_exact_division = strstr(options, "correctly-rounded");
+    return real.BuildProgram(program, count, ids, options, notify, user);
+}
+
+TEST(a_quotient_that_is_rounded_is_exact_where_the_device_can)
+{
+    for (int rounds = 0; rounds < 2; rounds++)
+        for (int can = 0; can < 2; can++) {
+            TestGraph *g = g_new(21);
+            const char *x = g_input(g, "float32[4]");
+            g_output(g, g_op(g, rounds ? "QuantizeLinear" : "Div", "", x, g_scalar(g, 0.3f)));
+            TestSession *s = s_new(g, NULL);
+            real = *s->device->cl;
+            ((Driver *)s->device->cl)->BuildProgram = build;
+            bool has_it = s->device->hardware.has_exact_division &= can;
+            s_check(s);
+            assert_int_equal(asked_for_exact_division, rounds && has_it);
+            s_free(s);
+        }
+}
+
 static void assert_recovers(struct Calls to_fail, fusecl_status status, const char *words)
 {
     TestSession *s = watched(to_fail);
@@ -112,6 +138,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_repeated_run_only_launches),
         cmocka_unit_test(a_new_batch_size_shares_the_kernels_and_the_packed_weights),
+        cmocka_unit_test(a_quotient_that_is_rounded_is_exact_where_the_device_can),
         cmocka_unit_test(a_session_recovers_from_each_failure_of_the_driver),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
