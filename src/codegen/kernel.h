@@ -30,6 +30,7 @@ typedef struct Inst {
     const char *stem;    /* what its name starts with */
     const char *helper;  /* the text from kernels/ that it calls */
     int cost;            /* roughly, in instructions */
+    bool named;          /* it is never written where it is used */
     bool constant;       /* it is made of literals */
     struct Inst *narrow; /* of a load that widens halves: the same, left as halves */
 

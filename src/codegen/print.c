@@ -115,7 +115,7 @@ static void print_helper(Printer *p, const Inst *inst, const char *call)
 
 static bool is_inlined(const Inst *inst, const char *text)
 {
-    if (inst->kind != INST_VALUE)
+    if (inst->kind != INST_VALUE || (inst->named && !inst->constant))
         return false;
     return (inst->constant && strlen(text) <= MAX_INLINE_CONSTANT) ||
            (inst->uses == 1 && inst->user == inst->block && strlen(text) <= MAX_INLINE);

@@ -58,6 +58,7 @@ static Inst *view_value(Emitter *e, const Prim *node, const Index *index)
         gathered[k] = gathered_value(e, node, k, index);
     Index source = view_source(e->x, node, index, gathered);
     Inst *value = value_at(e, node->inputs[0], &source);
+    value->named |= inside != NULL; /* a load within ?: would be a branch */
     return inside ? emit_op(e->k, OP_SELECT, node->type, ARGS(inside, value, fill)) : value;
 }
 
