@@ -5,7 +5,7 @@ static floatN exp_floatN(floatN x)
     x = x > 89.0f ? (floatN)(89.0f) : x; /* a NaN passes both tests */
     x = x < -87.5f ? (floatN)(-87.5f) : x;
     floatN shifted = x * 1.44269504f + 12583038.0f; /* leaves n + 126 in the low bits */
- floatN n = shifted - 12583038.0f;
+    floatN n = shifted - 12583038.0f;
     floatN r = x - n * 0.693359375f + n * 2.12194440e-4f;
     floatN twice =
         2.0f + r * (2.0f + r * (9.999846139e-1f +

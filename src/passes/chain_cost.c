@@ -216,7 +216,7 @@ static double cycles_of(const Chain *chain, const Schedule *schedule)
     double cycles = bill.compute + bill.far / FAR_BYTES +
                     bill.again / (bill.kept <= (double)schedule->local_bytes ? NEAR_BYTES : FAR_BYTES);
     /* A core that starts late or runs slowly holds up the rest, by a part of one block. */
-    return blocks > 1 ? LAUNCH + cycles * (1 + 0.1 / turns) : LAUNCH / 2 + cycles;
+    return blocks > 1 ? LAUNCH + cycles * (1 + 0.1 / turns) : LAUNCH / 2.0 + cycles;
 }
 
 /* ---- The search ---- */

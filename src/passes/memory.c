@@ -19,7 +19,8 @@ typedef struct Packing {
     Life *lives;
     int count;
     bool has_images; /* then a pool that grew for two tensors side by side would be half wasted on images */
-    VEC(int64_t) pools;
+    int64_t *pools;
+    int pool_count;
     int64_t bytes;
 } Packing;
 
@@ -59,8 +60,8 @@ static void place(const Packing *packing, Life *life, const Life *const *others,
             continue;
         life->offset =
             max64(life->offset, ceil_div(other->offset + other->buffer->bytes, alignment) * alignment);
-        if (life->image || life->offset + bytes > (packing->has_images ? packing->pools.at[life->pool]
-                                                                       : target->max_allocation)) {
+        if (life->image || life->offset + bytes >
+                               (packing->has_images ? packing->pools[life->pool] : target->max_allocation)) {
             life->pool++;
             life->offset = 0;
         }
@@ -74,6 +75,7 @@ static Packing pack(Arena *arena, Packing packing, Order order, const Target *ta
         lives[i].priority = priority_of(&lives[i], order);
     qsort(lives, (size_t)packing.count, sizeof *lives, by_priority);
 
+    packing.pools = NEW_ARRAY(arena, int64_t, packing.count);
     const Life **others = NEW_ARRAY(arena, const Life *, packing.count);
     for (Life *life = lives; life < lives + packing.count; life++) {
         int count = 0;
@@ -82,10 +84,9 @@ static Packing pack(Arena *arena, Packing packing, Order order, const Target *ta
                 others[count++] = other;
         qsort(others, (size_t)count, sizeof(Life *), by_address);
         place(&packing, life, others, count, target);
-        if (life->pool == packing.pools.count)
-            PUSH(arena, packing.pools, 0);
-        int64_t growth = max64(life->offset + life->buffer->bytes - packing.pools.at[life->pool], 0);
-        packing.pools.at[life->pool] += growth;
+        packing.pool_count += life->pool == packing.pool_count;
+        int64_t growth = max64(life->offset + life->buffer->bytes - packing.pools[life->pool], 0);
+        packing.pools[life->pool] += growth;
         packing.bytes += growth;
     }
     return packing;
@@ -126,7 +127,7 @@ void plan_memory(Arena *arena, Plan *plan, const Target *target)
         life->buffer->number = life->pool;
         life->buffer->offset = life->offset;
     }
-    for (int i = 0; i < best.pools.count; i++)
-        PUSH(arena, plan->pools, best.pools.at[i]);
+    for (int i = 0; i < best.pool_count; i++)
+        PUSH(arena, plan->pools, best.pools[i]);
     arena_free(scratch);
 }

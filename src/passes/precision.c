@@ -23,13 +23,16 @@ static Prim *halve(Ir *ir, const Prim *node, Prim *const *inputs, const Rewrite 
     bool gathers = node->kind == PRIM_VIEW && node->input_count > 1;
     if (node->known || !(gathers || node->kind == PRIM_CONTRACT))
         return NULL;
+    Prim copy = *node;
     for (int i = 0; i < node->input_count; i++) {
         Prim *half = halved(ir, ir_narrow(ir, inputs[i], inputs[i]->varies));
-        half = half && !gathers ? ir_cast(ir, half, FUSECL_FLOAT32) : half;
+        if (half && gathers)
+            copy.type = FUSECL_FLOAT16;
+        else if (half)
+            half = ir_cast(ir, half, FUSECL_FLOAT32);
         changed[i] = half ? ir_broadcast(ir, half, &inputs[i]->shape) : inputs[i];
     }
-    Prim copy = *node;
-    copy.type = changed[0]->type;
+
     return ir_cast(ir, ir_rebuild(ir, &copy, changed), node->type);
 }
 
