@@ -321,7 +321,7 @@ typedef struct fusecl_verdict {
 } fusecl_verdict;
 
 /* Runs the model's kernels, and compares every element that each step writes with what the host computes from
- * that step's inputs. It takes about a thousand times as long as a run. A difference is no failure of the
+ * that step's inputs. That takes hundreds of times as long as a run. A difference is no failure of the
  * call. The verdict lasts until the next call on the session. */
 FUSECL_API fusecl_status fusecl_session_verify(fusecl_session *session, fusecl_tensor *const *inputs,
                                                size_t input_count, const fusecl_verdict **verdict,

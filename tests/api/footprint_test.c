@@ -228,11 +228,17 @@ static long count_descriptors(void)
     return count;
 }
 
+#ifdef __SANITIZE_ADDRESS__
+enum { CYCLES = 10 }; /* it finds a leak at once, and hides the heap from mallinfo */
+#else
+enum { CYCLES = 1000 };
+#endif
+
 TEST(cycles_of_open_run_and_close_grow_nothing)
 {
     /* PoCL loses about 40 bytes in each. Any block of the library's, or OpenCL object, is larger than the
      * bound. */
-    enum { WARM_UP = 10, CYCLES = 1000, BYTES_EACH = 100 };
+    enum { WARM_UP = 10, BYTES_EACH = 100 };
     fclose(save(layered_model(1)));
     long heap = 0, descriptors = 0;
     for (int cycle = -WARM_UP; cycle < CYCLES; cycle++) {
