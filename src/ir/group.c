@@ -20,14 +20,21 @@ Index tile_packed_index(Exprs *x, const Tile *tile, const Shape *packed, const I
     return index;
 }
 
-int schedule_lanes(const Schedule *schedule, Expr extent)
+int typical_lanes(const Schedule *schedule, Expr extent)
 {
     int lanes = schedule->lanes;
-    if (extent->symbolic) /* two classes of sizes, so that few sizes give new kernels */
-        return extent->value >= lanes && expr_typical(extent) > lanes ? lanes : 1;
+    if (extent->symbolic)
+        return expr_typical(extent) > lanes ? lanes : 1;
     while (lanes > 1 && lanes > extent->value)
         lanes /= 2;
     return lanes;
+}
+
+/* A free extent has two classes of sizes, so that few sizes give new kernels. */
+int schedule_lanes(const Schedule *schedule, Expr extent)
+{
+    int lanes = typical_lanes(schedule, extent);
+    return extent->value >= lanes ? lanes : 1;
 }
 
 unsigned group_free_axes(const Group *group)

@@ -79,6 +79,8 @@ typedef VEC(Launch) Launches;
 
 /* The widest vector that fits in an extent. */
 int schedule_lanes(const Schedule *schedule, Expr extent);
+/* Likewise at its typical size, for choices that must be the same at every size. */
+int typical_lanes(const Schedule *schedule, Expr extent);
 /* Where lane `lane` of a contraction's `vector`-th vector lies on its lane axis. The last vector is moved
  * back to end with the axis, so that no lane is idle and no tensor needs padding. */
 Expr tile_lane_position(Exprs *x, Expr extent, int lanes, Expr vector, Expr lane);

@@ -25,7 +25,10 @@ static double compute_cycles(const Group *group, const Schedule *schedule)
         if (node->transform)
             operations += shape_typical(&node->shape) * 2 * node->transform->inputs;
         else if (node->kind == PRIM_CONTRACT)
-            operations += shape_typical(&node->inputs[0]->shape) * schedule->lanes / node->tile->lanes;
+            operations += shape_typical(&node->inputs[0]->shape) * schedule->lanes /
+                          (node->tile->lane_axis < 0
+                               ? 1
+                               : typical_lanes(schedule, node->shape.dims[node->tile->lane_axis]));
         else if (node->kind == PRIM_MAP || node->kind == PRIM_REDUCE)
             operations += shape_typical(&node->inputs[0]->shape) * (1 + op_info(node->op)->cost);
     }

@@ -51,27 +51,38 @@ static void add_read(Fusion *f, const Prim *node, Read read)
     PUSH(f->arena, state_of(f, node)->reads, read);
 }
 
+static bool same_read(const void *item, const void *key)
+{
+    const Read *a = item, *b = key;
+    return a->cluster == b->cluster && a->in_product == b->in_product &&
+           !memcmp(&a->index, &b->index, sizeof a->index);
+}
+
 /* Brings a node's reads up to date with the merges so far, and drops repeats. */
 static void tidy_reads(Fusion *f, const Prim *node)
 {
     NodeState *state = state_of(f, node);
+    Arena *scratch = arena_child(f->arena);
+    Table seen = {0};
     int count = 0;
     for (int i = 0; i < state->reads.count; i++) {
-        Read read = state->reads.at[i], *same = state->reads.at;
+        Read read = state->reads.at[i];
         while (read.cluster->merged)
             read.cluster = read.cluster->merged;
-        while (same < state->reads.at + count &&
-               (same->cluster != read.cluster || same->in_product != read.in_product ||
-                memcmp(&same->index, &read.index, sizeof read.index) != 0))
-            same++;
-        if (same == state->reads.at + count) {
-            state->reads.at[count++] = read;
-        } else {
+        uint64_t hash = hash_bytes((uintptr_t)read.cluster, &read.index, sizeof read.index);
+        Read *same = table_find(&seen, hash, same_read, &read);
+        if (same) {
             same->depth = same->depth > read.depth ? same->depth : read.depth;
             read.cluster->open_reads -= !is_generated(node);
+            continue;
         }
+        state->reads.at[count] = read;
+        if (i + 1 < state->reads.count)
+            table_add(scratch, &seen, hash, &state->reads.at[count]);
+        count++;
     }
     state->reads.count = count;
+    arena_free(scratch);
 }
 
 static Expr fresh_var(Fusion *f, Expr extent)

@@ -24,12 +24,12 @@ static void choose_lanes(const Prim *node, const Schedule *schedule, Tile *tile)
 {
     int best = 0;
     for (int axis = 0; axis < node->shape.rank; axis++) {
-        int lanes = schedule_lanes(schedule, node->shape.dims[axis]);
-        int merit = node->inputs[0]->varies >> axis & 1 ? lanes : 3 * lanes;
+        Expr extent = node->shape.dims[axis];
+        int merit = typical_lanes(schedule, extent) * (node->inputs[0]->varies >> axis & 1 ? 1 : 3);
         if (node->inputs[1]->varies >> axis & 1 && merit >= best) {
             best = merit;
             tile->lane_axis = axis;
-            tile->lanes = lanes;
+            tile->lanes = schedule_lanes(schedule, extent);
         }
     }
 }

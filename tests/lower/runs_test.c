@@ -66,7 +66,7 @@ TEST(twenty_lengths_need_at_most_twice_the_kernels_of_one)
     for (int k = 0; k < COUNT_OF(SCHEDULES); k++) {
         TestSession *s = s_new(layer(), FUSECL_OPTIONS(fusecl_session_options, .schedule = SCHEDULES[k]));
         Table sources = {0};
-        size_t for_one = 0; /* at most: below a vector's width, kernels may be chained otherwise */
+        size_t for_one = SIZE_MAX;
         for (int i = 0; i < 20; i++) {
             feed_tokens(s, 9 + (150 - 9) * i / 19);
             const fusecl_plan *plan = s_plan(s);
@@ -75,7 +75,7 @@ TEST(twenty_lengths_need_at_most_twice_the_kernels_of_one)
                 add_once(s, &sources, hash_string(plan->steps[step]->source));
                 add_once(s, &own, hash_string(plan->steps[step]->source));
             }
-            for_one = own.count > for_one ? own.count : for_one;
+            for_one = own.count < for_one ? own.count : for_one;
         }
         assert_in_range(sources.count, 4, 2 * for_one);
         s_free(s);
