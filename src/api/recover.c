@@ -19,6 +19,7 @@ fusecl_status session_recover(Session *session)
     session_stop_timeline(session);
     session->stream.observe = NULL;
     session->stream.build_failed = false;
+    session->stream.allowed_group = 0;
     for (int i = 0; i < MAX_VARIANTS; i++)
         variant_recover(session, &session->variants[i]);
     return session->trap.status;
@@ -27,15 +28,22 @@ fusecl_status session_recover(Session *session)
 bool session_recover_to_retry(Session *session)
 {
     bool build_failed = session->stream.build_failed;
+    int allowed_group = session->stream.allowed_group;
     session_recover(session);
     if (!build_failed)
         return false;
+    session_forget_plans(session);
+    session->trap.subject = NULL;
+    if (allowed_group && allowed_group < session->target.max_group_size) {
+        session->target.max_group_size = allowed_group;
+        host_log(&session->arena.host, FUSECL_LOG_WARNING,
+                 "the driver allows a kernel smaller work-groups than it needs, so the model may run slower");
+        return true;
+    }
 
     Fallback *fallback = &session->fallback;
     if (!fallback->level)
         *fallback = (Fallback){session->no_fuse, session->target, session->no_fuse};
-    session_forget_plans(session);
-    session->trap.subject = NULL;
     const char *warning = NULL;
     switch (++fallback->level) {
     case 1:

@@ -212,6 +212,7 @@ static Launch *prepare(Loader *loader, Arena *arena, const Step *step, cl_progra
     Launch *launch = launch_create(arena, loader->device, step, program);
     if (launch->is_too_large) {
         loader->executable->stream->build_failed = true;
+        loader->executable->stream->allowed_group = (int)launch->local_size;
         fail(arena->trap, FUSECL_UNSUPPORTED,
              "the kernel %s needs work-groups of %d, but the driver allows it %zu", step->name,
              step->group_size, launch->local_size);

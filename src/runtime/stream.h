@@ -28,7 +28,8 @@ typedef struct Stream {
     void (*observe)(void *observer, const Plan *plan, const Launch *launch);
     void *observer;
     bool is_trial;     /* its programs are not worth a place in the cache */
-    bool build_failed; /* the driver's compiler has refused one of them, or built it unfit to launch */
+    bool build_failed; /* the driver's compiler has refused one of them, */
+    int allowed_group; /* or, unless this is 0, has built it for work-groups that are this small */
 } Stream;
 
 void stream_launch(Stream *stream, Trap *trap, const Launch *launch);

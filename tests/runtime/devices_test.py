@@ -35,7 +35,7 @@ def layer(monkeypatch, tmp_path):
 
 
 def run(command, **environment):
-    done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+    done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, timeout=1200)
     assert done.returncode == 0, (done.stdout + done.stderr)[-5000:]
 
 
@@ -98,6 +98,7 @@ def test_other_runtimes_agree(runtime, suite, monkeypatch):
             OCL_ICD_VENDORS="libRusticlOpenCL.so.1",
             RUSTICL_ENABLE="llvmpipe",
             LP_CL="1",
+            LAYER_ITEMS="32",  # all that it allows a kernel, and a lab cannot fall back as a session does
             LAYER_DEVICE="llvmpipe",
         )
 

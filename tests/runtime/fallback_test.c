@@ -74,11 +74,12 @@ TEST(if_nothing_builds_the_call_gives_the_log_and_the_next_starts_afresh)
     s_free(s);
 }
 
-TEST(so_it_does_from_a_kernel_whose_work_items_cannot_share_a_group)
+TEST(work_groups_shrink_to_what_the_driver_allows_a_kernel)
 {
     TestSession *s = open_session(0, "amd");
     s_check(s);
-    assert_int_equal(warnings, 2);
+    assert_int_equal(warnings, 1);
+    assert_contains(s_steps(s), "kernel(MatMul_1 Relu_2)");
     s_free(s);
 }
 
@@ -86,7 +87,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_session_falls_back_to_unfused_kernels_and_then_to_scalar_ones),
-        cmocka_unit_test(so_it_does_from_a_kernel_whose_work_items_cannot_share_a_group),
+        cmocka_unit_test(work_groups_shrink_to_what_the_driver_allows_a_kernel),
         cmocka_unit_test(if_nothing_builds_the_call_gives_the_log_and_the_next_starts_afresh),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -9,6 +9,7 @@
  *     LAYER_DEVICE=TEXT   a context's device must have this in its name
  *     LAYER_COUNT=FILE    gets a byte for each launch
  *     LAYER_SHRINK=1      those buffers are a byte short, which a checker must notice
+ *     LAYER_ITEMS=N       the device reports work-groups of N
  *     LAYER_GROUP=N       the device has the least that the embedded profile allows, and work-groups of N
  */
 #undef CL_TARGET_OPENCL_VERSION
@@ -65,6 +66,9 @@ static cl_int give(const void *value, size_t bytes, size_t room, void *answer, s
 
 static cl_int get_device_info(cl_device_id id, cl_device_info what, size_t room, void *answer, size_t *needed)
 {
+    const char *items = getenv("LAYER_ITEMS");
+    if (items && what == CL_DEVICE_MAX_WORK_GROUP_SIZE)
+        return GIVE(size_t, strtoul(items, NULL, 10));
     switch (group_size ? what : 0) {
     case CL_DEVICE_PROFILE: return GIVE(char, "EMBEDDED_PROFILE");
     case CL_DEVICE_EXTENSIONS: return GIVE(char, "cles_khr_int64");
