@@ -21,6 +21,11 @@ void text_append(Text *text, const char *chars, size_t length)
     memcpy(extend(text, length), chars, length);
 }
 
+void text_add(Text *text, const char *string)
+{
+    text_append(text, string, strlen(string));
+}
+
 void text_printf(Text *text, const char *format, ...)
 {
     va_list arguments;

@@ -11,6 +11,7 @@ typedef struct Text {
 } Text;
 
 void text_append(Text *text, const char *chars, size_t length);
+void text_add(Text *text, const char *string);
 void text_printf(Text *text, const char *format, ...) PRINTF_LIKE(2);
 const char *text_string(const Text *text);
 

@@ -52,9 +52,13 @@ static bool is_contiguous(const Address *address)
 /* A vector of lanes from other values. */
 static Inst *compose(Kernel *k, const Element *elements, int count)
 {
+    bool whole = elements[0].value->lanes == count;
+    for (int i = 0; whole && i < count; i++)
+        whole = elements[i].value == elements[0].value && elements[i].lane == i;
+    if (whole)
+        return elements[0].value;
     Inst *sources[MAX_LANES + 1] = {0};
     Text text = {.arena = k->arena};
-    bool whole = elements[0].value->lanes == count;
     Type type = elements[0].value->type;
     int distinct = 0;
     for (int i = 0; i < count; i++) {
@@ -63,14 +67,12 @@ static Inst *compose(Kernel *k, const Element *elements, int count)
             source++;
         distinct += !sources[source];
         sources[source] = elements[i].value;
-        whole &= !source && elements[i].lane == i;
+
         text_printf(&text, "%s$%d", i ? ", " : count > 1 ? "($T)(" : "", source);
         if (elements[i].value->lanes > 1)
             text_printf(&text, ".s%x", elements[i].lane);
     }
-    if (whole)
-        return elements[0].value;
-    text_printf(&text, "%s", count > 1 ? ")" : "");
+    text_add(&text, count > 1 ? ")" : "");
     Inst *vector = emit_lanes(k, type, count, text_string(&text), sources);
     vector->cost = distinct;
     return vector;
@@ -99,8 +101,10 @@ typedef struct Start {
 
 static Start start_at(Emitter *e, const Buffer *buffer, Expr address, int lanes)
 {
-    bool own = buffer->kind != BUFFER_INPUT && buffer->kind != BUFFER_OUTPUT;
-    return (Start){emit_index(e, address), own && expr_is(expr_mod(e->x, address, expr_int(e->x, lanes)), 0)};
+    bool matters =
+        !e->schedule->direct_access && buffer->kind != BUFFER_INPUT && buffer->kind != BUFFER_OUTPUT;
+    return (Start){emit_index(e, address),
+                   matters && expr_is(expr_mod(e->x, address, expr_int(e->x, lanes)), 0)};
 }
 
 /* The run at $0[$1] as an lvalue, or NULL if only OpenCL's functions can move it. */
@@ -188,6 +192,9 @@ static Inst *load_lanes(Emitter *e, Buffer *buffer, const Address *address)
     int width = widest_within(min64(span, address->lanes));
     if (address->scattered || 2 * ceil_div(span, width) > address->lanes)
         width = 1;
+    if (is_contiguous(address) && width == address->lanes)
+        return load_run(e, buffer, start_at(e, buffer, expr_offset(e->x, address->base, lowest), width),
+                        width);
     Element elements[MAX_LANES] = {0};
     for (int lane = 0; lane < address->lanes; lane++) {
         int64_t start = lowest + min64((address->offsets[lane] - lowest) / width * width, span - width);

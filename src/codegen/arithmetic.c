@@ -155,13 +155,14 @@ static Inst *float_function(Kernel *k, Op op, Inst *a, Inst *b)
 {
     Inst *one = number(k, a->type, 1);
 
-    if (op == OP_SIGMOID)
+    if (op == OP_SIGMOID && a->type != FUSECL_FLOAT32)
         return emit(k, a->type, "$0 / ($0 + $1)",
                     ARGS(one, emit_op(k, OP_EXP, a->type, ARGS(emit_op(k, OP_NEG, a->type, ARGS(a))))));
-    const char *helper = op == OP_EXP    ? kernel_source_exp
-                         : op == OP_TANH ? kernel_source_tanh
-                         : op == OP_ERF  ? kernel_source_erf
-                                         : NULL;
+    const char *helper = op == OP_EXP       ? kernel_source_exp
+                         : op == OP_SIGMOID ? kernel_source_sigmoid
+                         : op == OP_TANH    ? kernel_source_tanh
+                         : op == OP_ERF     ? kernel_source_erf
+                                            : NULL;
     if (helper && a->type == FUSECL_FLOAT32)
         return call_helper(k, helper, arena_printf(k->arena, "%s_$T($0)", op_info(op)->name), a);
     const char *text = arena_printf(k->arena, b ? "%s($0, $1)" : "%s($0)", op_info(op)->name);

@@ -284,7 +284,7 @@ static void add_products(Emitter *e, const Tiling *t, Inst *sum, Index index, Ex
         emit_statement(k, "$0 += $1", ARGS(sum, emit_convert(k, FUSECL_FLOAT32, halves)));
 }
 
-static void accumulate(Emitter *e, const Tiling *t, Inst *const *sums)
+static void accumulate(Emitter *e, const Tiling *t, Inst *const *sums, const Index *positions)
 {
     const Tile *tile = t->tile;
     int64_t taps = tile->unrolled_axis < 0 ? 1 : t->space->dims[tile->unrolled_axis]->value;
@@ -294,7 +294,7 @@ static void accumulate(Emitter *e, const Tiling *t, Inst *const *sums)
         for (int64_t tap = pixel % tile->stride; tap < taps && tap <= pixel; tap += tile->stride)
             for (int vector = 0, row = (int)(pixel - tap) / tile->stride;
                  row < tile->rows && vector < tile->vectors; vector++) {
-                Index index = position_of(e, t, row, expr_int(e->x, vector));
+                Index index = positions[row * tile->vectors + vector];
                 if (tile->unrolled_axis >= 0)
                     index.at[tile->unrolled_axis] = expr_int(e->x, tap);
                 add_products(e, t, sums[row * tile->vectors + vector], index, expr_int(e->x, vector));
@@ -356,7 +356,10 @@ void emit_contraction(Emitter *e)
     open_sums(e, &t);
     if (e->schedule->prefetch && tile->packed && tile->lanes_outside)
         prefetch_weights(e, &t);
-    accumulate(e, &t, sums);
+    Index *positions = NEW_ARRAY(k->arena, Index, count);
+    for (int i = 0; i < count; i++)
+        positions[i] = position_of(e, &t, i / tile->vectors, expr_int(e->x, i % tile->vectors));
+    accumulate(e, &t, sums, positions);
     close_blocks(k, block);
     e->assumed.count = 0;
     e->values = (Table){0};
@@ -367,8 +370,7 @@ void emit_contraction(Emitter *e)
 
     Writes writes = {0};
     for (int i = 0; i < count; i++) {
-        Index index = position_of(e, &t, i / tile->vectors, expr_int(e->x, i % tile->vectors));
-        Index position = index_substitute(e->x, e->group->inverse, &index);
+        Index position = index_substitute(e->x, e->group->inverse, &positions[i]);
         e->product = sums[i];
         collect_writes(e, &position, &writes);
     }

@@ -84,16 +84,17 @@ static const char *fill_holes(Printer *p, const Inst *inst)
     for (const char *hole; (hole = strchr(rest, '$'));) {
         text_append(&text, rest, (size_t)(hole - rest));
         if (hole[1] == 'T' || hole[1] == 'N') {
-            text_printf(&text, "%s",
-                        hole[1] == 'T' ? type_name(p, inst->type, inst->lanes) : width(p, inst->lanes));
+            text_add(&text, hole[1] == 'T' ? type_name(p, inst->type, inst->lanes) : width(p, inst->lanes));
             rest = hole + 2;
             continue;
         }
         const char *operand = name_of(p, inst->operands[strtol(hole + 1, (char **)&rest, 10)]);
-        text_printf(&text, loosest_operator(operand) > room_in(inst->text, hole, rest) ? "(%s)" : "%s",
-                    operand);
+        if (loosest_operator(operand) > room_in(inst->text, hole, rest))
+            text_printf(&text, "(%s)", operand);
+        else
+            text_add(&text, operand);
     }
-    text_printf(&text, "%s", rest);
+    text_add(&text, rest);
     return text_string(&text);
 }
 

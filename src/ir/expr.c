@@ -115,7 +115,8 @@ Expr expr_intern(Exprs *x, ExprNode node)
 
 Expr expr_int(Exprs *x, int64_t value)
 {
-    return expr_intern(x, (ExprNode){.kind = EXPR_SUM, .constant = value});
+    Expr other = NULL, *known = value >= 0 && value < COUNT_OF(x->small) ? &x->small[value] : &other;
+    return *known ? *known : (*known = expr_intern(x, (ExprNode){.kind = EXPR_SUM, .constant = value}));
 }
 
 Expr expr_var(Exprs *x, int id, Expr extent)

@@ -47,6 +47,7 @@ typedef struct ExprNode {
 typedef struct Exprs {
     Arena *arena;
     Table table;
+    Expr small[32];            /* the constants from 0, once they are made */
     const struct Exprs *outer; /* may be NULL: a longer-lived set, which this one adds to */
     int64_t steps,
         max_steps; /* of work on the host, for these and for the graph that has them; 0 for no limit */
