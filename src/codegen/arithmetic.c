@@ -131,11 +131,12 @@ static const char *const OPERATORS[OP_COUNT] = {
 static Inst *choose(Kernel *k, Inst *condition, Inst *a, Inst *b)
 {
     int lanes = condition->lanes > 1 ? condition->lanes : a->lanes > 1 ? a->lanes : b->lanes;
-    /* Rusticl 22.3 misses the top bit of a 64-bit mask, in `?:` and in select. */
+    /* Rusticl 22.3 misses the top bit of a 64-bit mask, in `?:` and in select, unless it is a comparison's.
+     */
     bool long_mask = condition->lanes > 1 && is_long(a->type);
     if (long_mask)
         condition = emit_convert(k, FUSECL_INT64, condition);
-    return emit(k, a->type, long_mask ? "bitselect($2, $1, as_$T($0))" : "$0 ? $1 : $2",
+    return emit(k, a->type, long_mask ? "$0 != 0 ? $1 : $2" : "$0 ? $1 : $2",
                 ARGS(condition, emit_splat(k, a, lanes), emit_splat(k, b, lanes)));
 }
 

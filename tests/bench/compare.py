@@ -1,8 +1,9 @@
 """Times fusecl beside ONNX Runtime's CPU provider, and beside tinygrad on the same OpenCL device.
 
-Each engine runs in a process of its own, on the same inputs, and must agree with ONNX Runtime. A run goes from
-inputs on the host to outputs on the host. The first result counts loading and compiling, but not starting the
-process or opening the device. "Cold" is with every cache empty, the driver's too; "warm" is a later process.
+Each engine runs in a process of its own, on the same inputs, and must agree with ONNX Runtime. A run goes
+from inputs on the host to outputs on the host. The first result counts loading and compiling, but not
+starting the process or opening the device. "Cold" is with every cache empty, the driver's too; "warm" is a
+later process.
 
 MNN and Apache TVM are not here, since their packages on PyPI (3.6.1 and 0.27) are built without OpenCL.
 """
@@ -171,9 +172,8 @@ def main() -> int:
     if args.work:
         work(args.work[0], args.models[0], pathlib.Path(args.work[1]), args.runs)
         return 0
-    print(
-        "| Model | Engine | Median, ms | Ratio | Cold first result, ms | Warm, ms |\n|---|---|--:|--:|--:|--:|"
-    )
+    print("| Model | Engine | Median, ms | Ratio | Cold first result, ms | Warm, ms |")
+    print("|---|---|--:|--:|--:|--:|")
     return int(not all([compare(model, args) for model in args.models]))
 
 

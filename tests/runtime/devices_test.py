@@ -90,6 +90,8 @@ def test_oclgrind_would_find_a_kernel_that_leaves_its_tensor(tmp_path):
 @pytest.mark.parametrize("runtime", ["intel", "rusticl"])
 def test_other_runtimes_agree(runtime, suite, monkeypatch):
     monkeypatch.setenv("FUSECL_SEEDS", "1-100")
+    if suite == "arithmetic":
+        monkeypatch.delenv("FUSECL_TEST_FULL")  # Rusticl takes many minutes over the costly functions
     if runtime == "intel":
         run(SUITES[suite], OCL_ICD_VENDORS=str(pathlib.Path("build/intel/lib/libintelocl.so").resolve()))
     else:

@@ -102,8 +102,9 @@ static Prim *map(Maker *m, Prim *a)
 static Prim *cast(Maker *m, Prim *a)
 {
     return ir_cast(m->ir, a,
-                   PICK(m, Type, FUSECL_FLOAT32, FUSECL_FLOAT16, FUSECL_FLOAT64, FUSECL_INT8, FUSECL_UINT8,
-                        FUSECL_INT32, FUSECL_INT64));
+                   PICK(m, Type, FUSECL_FLOAT32, FUSECL_FLOAT16,
+                        m->lab->target.has_float64 ? FUSECL_FLOAT64 : FUSECL_FLOAT32, FUSECL_INT8,
+                        FUSECL_UINT8, FUSECL_INT32, FUSECL_INT64));
 }
 
 static Prim *transpose(Maker *m, Prim *a)

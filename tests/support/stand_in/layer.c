@@ -108,7 +108,8 @@ static void fill_with_nan(cl_context context, cl_mem memory, size_t size)
     next->clGetContextInfo(context, CL_CONTEXT_DEVICES, sizeof id, &id, NULL);
     cl_command_queue queue = next->clCreateCommandQueue(context, id, 0, NULL);
     void *nans = memset(malloc(size), 0xFF, size);
-    require(!next->clEnqueueWriteBuffer(queue, memory, CL_TRUE, 0, size, nans, 0, NULL, NULL),
+    require(!next->clEnqueueWriteBuffer(queue, memory, CL_TRUE, 0, size, nans, 0, NULL, NULL) &&
+                !next->clFinish(queue),
             "a buffer could not be filled");
     free(nans);
     next->clReleaseCommandQueue(queue);
