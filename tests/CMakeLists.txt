@@ -7,6 +7,7 @@ set(FUSECL_TEST_PYTHON python3 CACHE STRING "A Python with the packages of tests
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 
+# GCC 12's LeakSanitizer can misread where a loaded library keeps its thread-local data, and then crashes at exit.
 function(register_test path)
     string(REGEX REPLACE "_test\\..*" "" name ${path})
     add_test(NAME ${name} COMMAND ${ARGN} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
@@ -17,6 +18,7 @@ function(register_test path)
         LOCPATH=${CMAKE_CURRENT_BINARY_DIR}
         XDG_CACHE_HOME=${FUSECL_TEST_CACHE}
         LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/support/leaks.supp:print_suppressions=0
+        ASAN_OPTIONS=intercept_tls_get_addr=0
         UBSAN_OPTIONS=print_stacktrace=1
         TSAN_OPTIONS=ignore_noninstrumented_modules=1
         PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}:${PROJECT_BINARY_DIR}/python)
