@@ -236,9 +236,8 @@ enum { CYCLES = 1000 };
 
 TEST(cycles_of_open_run_and_close_grow_nothing)
 {
-    /* The heap's use wanders by about 100 KB, however many cycles there are. A smaller leak than this is for
-     * the sanitizer to find. */
-    enum { WARM_UP = CYCLES / 5, BYTES_EACH = 250 };
+    /* The heap takes some cycles to settle. A smaller leak than this is for the sanitizer to find. */
+    enum { WARM_UP = CYCLES / 5, BYTES_EACH = 100 };
     fclose(save(layered_model(1)));
     long heap = 0, descriptors = 0;
     for (int cycle = -WARM_UP; cycle < CYCLES; cycle++) {
