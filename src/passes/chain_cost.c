@@ -5,8 +5,8 @@
 #include "passes/chain.h"
 
 #include <math.h>
-enum {
 
+enum {
     MAX_BLOCKS = 64,     /* along one axis */
     MAX_FREE_BLOCK = 32, /* along a free dimension, whose last block may nearly repeat the one before */
 };
@@ -127,6 +127,22 @@ static bool is_inner(const Chain *chain, const Buffer *buffer)
     return false;
 }
 
+static bool is_read_within(const Chain *chain, const Buffer *buffer)
+{
+    for (const Stage *stage = chain->stages; stage < chain->stages + chain->count; stage++)
+        for (int i = 0; i < stage->group->loads.count; i++)
+            if (stage->group->loads.at[i].place.buffer == buffer)
+                return true;
+    return false;
+}
+
+/* The last block may be moved back, and one core must not read memory that another is writing again. */
+static bool may_overlap(const Chain *chain)
+{
+    Expr extent = chain->cut.axis < 0 ? NULL : group_frame(chain->stages->group)->dims[chain->cut.axis];
+    return extent && chain->cut.size > 1 && (extent->symbolic || extent->value % chain->cut.size);
+}
+
 static double part_read(const Group *group, const Load *load, const Share *share)
 {
     uint64_t axes = index_vars(&load->index);
@@ -183,7 +199,8 @@ static bool add_stage(Bill *bill, const Chain *chain, const Stage *stage, double
         const Prim *node = group->stores.at[s].node;
         if (!(stage->inner_stores >> s & 1)) {
             bill->far += node_bytes(node) * share.whole * turns;
-            share.possible &= share.exact;
+            share.possible &= share.exact && !(may_overlap(chain) &&
+                                               is_read_within(chain, group->stores.at[s].place.buffer));
             continue;
         }
         double room = (double)open_ended_room(chain, schedule);

@@ -73,6 +73,16 @@ LAB_TEST(a_value_that_is_read_later_still_reaches_memory)
     assert_int_equal(lab_launches(lab_try(lab, g)), 1);
 }
 
+/* An odd extent moves the last block back, so that two cores would write rows that one of them reads. */
+LAB_TEST(blocks_that_overlap_read_nothing_that_they_store_in_memory)
+{
+    TestGraph *g = graph_on_two_cores(lab);
+    const char *hidden = OP("MatMul", g_input(g, "float32[1009,32]"), g_weight(g, "float32[32,64]"));
+    g_output(g, OP("MatMul", hidden, g_weight(g, "float32[64,32]")));
+    g_output(g, hidden);
+    assert_int_equal(lab_launches(lab_try(lab, g)), 2);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -80,6 +90,7 @@ int main(void)
         cmocka_unit_test(a_depthwise_convolution_joins_its_neighbours),
         cmocka_unit_test(blocks_keep_within_local_memory),
         cmocka_unit_test(a_value_that_is_read_later_still_reaches_memory),
+        cmocka_unit_test(blocks_that_overlap_read_nothing_that_they_store_in_memory),
     };
     return cmocka_run_group_tests(tests, lab_open_device, lab_close_device);
 }
