@@ -77,7 +77,7 @@ TEST(twenty_lengths_need_at_most_twice_the_kernels_of_one)
             }
             for_one = own.count < for_one ? own.count : for_one;
         }
-        assert_in_range(sources.count, 4, 2 * for_one);
+        assert_in_range(sources.count, 2, 2 * for_one); /* attention must wait for all the keys */
         s_free(s);
     }
 }

@@ -6,7 +6,7 @@
 
 enum { HISTORY = 1024 };
 
-static Treatment (*treat)(const char *kernel);
+static Treatment (*treatment_of)(const char *kernel);
 static char warnings[1 << 14];
 
 /* The latest come last, since the driver uses an address again. */
@@ -56,7 +56,7 @@ static cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint rank, con
 {
     char name[256];
     assert_false(REAL(clGetKernelInfo)(kernel, CL_KERNEL_FUNCTION_NAME, sizeof name, name, NULL));
-    Treatment treatment = treat(name);
+    Treatment treatment = treatment_of(name);
     if (treatment.is_refused)
         return CL_OUT_OF_RESOURCES;
     assert_false(treatment.is_skipped ? REAL(clEnqueueMarkerWithWaitList)(queue, waits, events, event)
@@ -103,9 +103,9 @@ static void note_warning(void *user, fusecl_log_level level, const char *message
         snprintf(warnings + used, sizeof warnings - used, "%s\n", message);
 }
 
-fusecl_device *tamper_open(Treatment (*given)(const char *kernel), fusecl_device_options options)
+fusecl_device *tamper_open(Treatment (*treat)(const char *kernel), fusecl_device_options options)
 {
-    treat = given;
+    treatment_of = treat;
     warnings[0] = '\0';
     options.struct_size = sizeof options;
     options.host = FUSECL_OPTIONS(fusecl_host, .log = note_warning);
