@@ -3,7 +3,8 @@
 Each engine runs in a process of its own, on the same inputs, and must agree with ONNX Runtime. A run goes
 from inputs on the host to outputs on the host. The first result counts loading and compiling, but not
 starting the process or opening the device. "Cold" is with every cache empty, the driver's too; "warm" is a
-later process.
+later process. The engines take turns, in rounds, and a ratio is the median of the rounds' ratios, since a
+shared machine's speed drifts.
 
 MNN and Apache TVM are not here, since their packages on PyPI (3.6.1 and 0.27) are built without OpenCL.
 """
@@ -27,6 +28,7 @@ Feeds = dict[str, np.ndarray]
 Run = Callable[[], list[np.ndarray]]
 FUSECL = os.environ.get("FUSECL", "build/fusecl")
 TIMING_SECONDS = 5  # a slow engine gets fewer runs, but at least three
+ENTRANT_SECONDS = 45  # and it sits out the rounds after this long
 
 
 # ---- The peers: each prepares, and returns the function that loads ----
@@ -101,31 +103,45 @@ def draw_inputs(model: str) -> Feeds:
     return feeds
 
 
-def measure(
-    engine: str, model: str, feeds: Feeds, args: argparse.Namespace
-) -> tuple[list[float], list[np.ndarray]]:
-    """The median, the cold and the warm first result; and the outputs."""
-    with tempfile.TemporaryDirectory() as name:
-        folder = pathlib.Path(name)
-        environment = os.environ | {"XDG_CACHE_HOME": name, "POCL_CACHE_DIR": f"{name}/pocl"}
+class Entrant:
+    """One engine on one model, with caches of its own in `folder`. Its first process is the cold one."""
 
-        def call(*command: str) -> Any:
-            return json.loads(subprocess.check_output(command, env=environment, timeout=args.timeout))
-
+    def __init__(self, engine: str, model: str, feeds: Feeds, folder: pathlib.Path, timeout: int) -> None:
+        folder.mkdir()
+        self.engine, self.timeout = engine, timeout
+        self.environment = os.environ | {"XDG_CACHE_HOME": str(folder), "POCL_CACHE_DIR": f"{folder}/pocl"}
+        self.rounds: list[dict[str, float]] = []
+        self.seconds = 0.0
+        inputs = []
         if engine == "fusecl":
-            inputs = []
             for k, array in enumerate(feeds.values()):
                 np.save(folder / f"input_{k}.npy", array)
-                inputs += ["-i", f"{name}/input_{k}.npy"]
-            command = [FUSECL, "bench", model, *inputs, "--json"]
+                inputs += ["-i", f"{folder}/input_{k}.npy"]
+            self.command = [FUSECL, "bench", model, *inputs, "--json"]
         else:
             np.savez(folder / "inputs.npz", allow_pickle=False, **feeds)
-            command = [sys.executable, __file__, model, "--work", engine, name]
-        cold, warm = call(*command, "--runs", "1"), call(*command, "--runs", str(args.runs))
+            self.command = [sys.executable, __file__, model, "--work", engine, str(folder)]
+        self.cold_ms = self.call(*self.command, "--runs", "1")["first_result_ms"]
         if engine == "fusecl":
-            call(FUSECL, "run", model, *inputs, "--json", "-o", name)
-        outputs = [np.load(path) for path in sorted(folder.glob("output_*.npy"))]
-    return [warm["median_ms"], cold["first_result_ms"], warm["first_result_ms"]], outputs
+            self.call(FUSECL, "run", model, *inputs, "--json", "-o", str(folder))
+        self.outputs = [np.load(path) for path in sorted(folder.glob("output_*.npy"))]
+
+    def call(self, *command: str) -> Any:
+        return json.loads(subprocess.check_output(command, env=self.environment, timeout=self.timeout))
+
+    def take_turn(self, runs: int) -> None:
+        if self.seconds < ENTRANT_SECONDS:
+            start = time.perf_counter()
+            self.rounds.append(self.call(*self.command, "--runs", str(runs)))
+            self.seconds += time.perf_counter() - start
+
+    def cells(self, base: "Entrant") -> str:
+        pairs = zip(self.rounds, base.rounds, strict=False)
+        ratio = statistics.median(own["median_ms"] / other["median_ms"] for own, other in pairs)
+        run_ms, warm_ms = (
+            statistics.median(times[key] for times in self.rounds) for key in ("median_ms", "first_result_ms")
+        )
+        return f"{run_ms:.2f} | {ratio:.2f} | {self.cold_ms:.0f} | {warm_ms:.0f}"
 
 
 def agrees(got: list[np.ndarray], wanted: list[np.ndarray]) -> bool:
@@ -137,25 +153,28 @@ def agrees(got: list[np.ndarray], wanted: list[np.ndarray]) -> bool:
 
 def compare(model: str, args: argparse.Namespace) -> bool:
     """Prints a row for each engine, and returns whether fusecl gave the right result."""
-    feeds, is_right = draw_inputs(model), True
-    base, wanted = measure("onnxruntime", model, feeds, args)
+    feeds, cells = draw_inputs(model), {}
+    with tempfile.TemporaryDirectory() as folder:
+        entrants = [Entrant("onnxruntime", model, feeds, pathlib.Path(folder, "base"), args.timeout)]
+        for engine in args.engines:
+            try:
+                entrant = Entrant(engine, model, feeds, pathlib.Path(folder, engine), args.timeout)
+            except subprocess.TimeoutExpired:
+                cells[engine] = f"over {args.timeout} s | | |"
+            except subprocess.CalledProcessError:
+                cells[engine] = "failed | | |"
+            else:
+                if agrees(entrant.outputs, entrants[0].outputs):
+                    entrants.append(entrant)
+                else:
+                    cells[engine] = "wrong result | | |"
+        is_right = "fusecl" not in cells
+        for _ in range(args.rounds):
+            for entrant in entrants:
+                entrant.take_turn(args.runs)
+    cells |= {entrant.engine: entrant.cells(entrants[0]) for entrant in entrants}
     for engine in ["onnxruntime", *args.engines]:
-        try:
-            times, outputs = (
-                (base, wanted) if engine == "onnxruntime" else measure(engine, model, feeds, args)
-            )
-            fault = None if agrees(outputs, wanted) else "wrong result"
-        except subprocess.TimeoutExpired:
-            fault = f"over {args.timeout} s"
-        except subprocess.CalledProcessError:
-            fault = "failed"
-        cells = (
-            f"{fault} | | |"
-            if fault
-            else f"{times[0]:.2f} | {times[0] / base[0]:.2f} | {times[1]:.0f} | {times[2]:.0f}"
-        )
-        print(f"| {pathlib.Path(model).stem} | {engine} | {cells} |", flush=True)
-        is_right &= not (fault and engine == "fusecl")
+        print(f"| {pathlib.Path(model).stem} | {engine} | {cells[engine]} |", flush=True)
     return is_right
 
 
@@ -165,7 +184,8 @@ def main() -> int:
     parser.add_argument(
         "--only", dest="engines", nargs=1, choices=["fusecl", "tinygrad"], default=["fusecl", "tinygrad"]
     )
-    parser.add_argument("--runs", type=int, default=100)
+    parser.add_argument("--rounds", type=int, default=11)
+    parser.add_argument("--runs", type=int, default=30, help="in each round")
     parser.add_argument("--timeout", type=int, default=1200, help="seconds for each process")
     parser.add_argument("--work", nargs=2, help=argparse.SUPPRESS)
     args = parser.parse_args()
