@@ -9,6 +9,7 @@
 #include <clblast_c.h>
 #include <fusecl/clblast.h>
 #include <fusecl/opencl.h>
+#include <threads.h>
 
 static fusecl_device *device;
 
@@ -249,6 +250,18 @@ TEST(a_second_driver_is_declined)
     stand_in_library(NULL);
 }
 
+/* The driver's threads let go of the last event, and so of its context, a little after it has finished. */
+static cl_uint settled_references(cl_context context)
+{
+    cl_uint references = 0;
+    for (int tries = 0; references != 1 && tries < 10000; tries++) {
+        thrd_sleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+        FUSECL_CL(device, clGetContextInfo)
+        (context, CL_CONTEXT_REFERENCE_COUNT, sizeof references, &references, NULL);
+    }
+    return references;
+}
+
 /* This goes last, since closing a device empties CLBlast's cache for all of them. */
 TEST(closing_a_device_leaks_no_context)
 {
@@ -260,11 +273,7 @@ TEST(closing_a_device_leaks_no_context)
         check(product("float32[5,7]", "float32[7,3]"), LONE);
         fusecl_device_release(device);
         device = shared;
-
-        cl_uint references = 0;
-        FUSECL_CL(shared, clGetContextInfo)
-        (context, CL_CONTEXT_REFERENCE_COUNT, sizeof references, &references, NULL);
-        assert_int_equal(references, 1);
+        assert_int_equal(settled_references(context), 1);
         FUSECL_CL(shared, clReleaseContext)(context);
     }
 }
