@@ -107,15 +107,16 @@ static Start start_at(Emitter *e, const Buffer *buffer, Expr address, int lanes)
                    matters && expr_is(expr_mod(e->x, address, expr_int(e->x, lanes)), 0)};
 }
 
-/* The run at $0[$1] as an lvalue, or NULL if only OpenCL's functions can move it. */
+/* The run at $0[$1] as an lvalue, or NULL if only OpenCL's functions can move it. Over four halves move as
+ * their bits: PoCL 3.1's vload_half8 takes its address to be aligned, and can crash where it is not. */
 static const char *lvalue_of(const Emitter *e, const Buffer *buffer, Start start, int lanes)
 {
-    bool local = buffer->kind == BUFFER_LOCAL;
-    if (buffer->type == FUSECL_FLOAT16)
+    bool local = buffer->kind == BUFFER_LOCAL, half = buffer->type == FUSECL_FLOAT16;
+    if (half && lanes <= 4)
         return NULL;
     if (lanes == 1)
         return "$0[$1]";
-    if (e->schedule->direct_access)
+    if (e->schedule->direct_access || (half && !start.aligned))
         return local ? "VECTOR(local, $T, $0[$1])" : "VECTOR(global, $T, $0[$1])";
     return !start.aligned ? NULL : local ? "*(local $T *)&$0[$1]" : "*(global $T *)&$0[$1]";
 }
@@ -140,12 +141,15 @@ static Inst *load_run(Emitter *e, Buffer *buffer, Start start, int lanes)
     bool half = buffer->type == FUSECL_FLOAT16;
     const char *lvalue = lvalue_of(e, buffer, start, lanes), *plain = "vload$N(0, &$0[$1])";
     Inst *const *operands = ARGS(parameter_of(e, buffer)->name, start.at);
-    Inst *value = emit_lanes(e->k, half ? FUSECL_FLOAT32 : storage_type(buffer), lanes,
+    Type type = !half ? storage_type(buffer) : lvalue ? FUSECL_UINT16 : FUSECL_FLOAT32;
+    Inst *value = emit_lanes(e->k, type, lanes,
                              lvalue ? lvalue
                              : half ? "vload_half$N(0, &$0[$1])"
                                     : plain,
                              operands);
     value->helper = helper_for(lvalue);
+    if (half && lvalue)
+        value = emit_from_half_bits(e->k, value);
     value->stem = "x";
     if (half && lanes > 1)
         value->narrow = emit_lanes(e->k, FUSECL_FLOAT16, lanes, plain, operands);
@@ -232,6 +236,8 @@ static void store_run(Emitter *e, Buffer *buffer, Start start, Inst *value)
     const char *text = lvalue                           ? arena_printf(e->k->arena, "%s = $2", lvalue)
                        : buffer->type == FUSECL_FLOAT16 ? "vstore_half$N($2, 0, &$0[$1])"
                                                         : "vstore$N($2, 0, &$0[$1])";
+    if (buffer->type == FUSECL_FLOAT16 && lvalue)
+        value = emit_to_half_bits(e->k, value);
     parameter->written = true;
     emit_statement(e->k, text, ARGS(parameter->name, start.at, value))->helper = helper_for(lvalue);
     e->k->cost += e->k->block->times; /* a store costs two loads */

@@ -91,9 +91,9 @@ static Inst *wrap(Kernel *k, Type type, Inst *value)
     return emit_convert(k, register_type(type), emit_convert(k, type, value));
 }
 
-static Inst *call_helper(Kernel *k, const char *helper, const char *text, Inst *value)
+static Inst *call_helper(Kernel *k, Type type, const char *helper, const char *text, Inst *value)
 {
-    Inst *call = emit(k, FUSECL_FLOAT32, text, ARGS(value));
+    Inst *call = emit(k, type, text, ARGS(value));
     call->helper = helper;
     return call;
 }
@@ -104,6 +104,17 @@ static Inst *compare(Kernel *k, const char *text, Inst *a, Inst *b)
     return emit_convert(k, FUSECL_BOOL, emit(k, long_mask ? FUSECL_INT64 : FUSECL_BOOL, text, ARGS(a, b)));
 }
 
+Inst *emit_to_half_bits(Kernel *k, Inst *value)
+{
+    return call_helper(k, FUSECL_UINT16, kernel_source_to_half, "to_half$N($0)",
+                       emit_convert(k, FUSECL_FLOAT32, value));
+}
+
+Inst *emit_from_half_bits(Kernel *k, Inst *bits)
+{
+    return call_helper(k, FUSECL_FLOAT32, kernel_source_from_half, "from_half$N($0)", bits);
+}
+
 Inst *emit_cast(Kernel *k, Type to, Type from, Inst *value)
 {
     if (to == FUSECL_BOOL)
@@ -111,8 +122,7 @@ Inst *emit_cast(Kernel *k, Type to, Type from, Inst *value)
     if (from == FUSECL_BOOL)
         return emit_convert(k, register_type(to), emit(k, FUSECL_INT32, "$0 & 1", ARGS(value)));
     if (to == FUSECL_FLOAT16)
-        return call_helper(k, kernel_source_half, "round_to_half$N($0)",
-                           emit_convert(k, FUSECL_FLOAT32, value));
+        return emit_from_half_bits(k, emit_to_half_bits(k, value));
     if (type_is_float(from) && !type_is_float(to)) /* OpenCL only recommends that a NaN should become 0 */
         value = emit(k, to, "convert_$T_sat($0 == $0 ? $0 : $1)",
                      ARGS(value, emit_splat(k, number(k, from, 0), value->lanes)));
@@ -165,7 +175,8 @@ static Inst *float_function(Kernel *k, Op op, Inst *a, Inst *b)
                          : op == OP_ERF     ? kernel_source_erf
                                             : NULL;
     if (helper && a->type == FUSECL_FLOAT32)
-        return call_helper(k, helper, arena_printf(k->arena, "%s_$T($0)", op_info(op)->name), a);
+        return call_helper(k, FUSECL_FLOAT32, helper, arena_printf(k->arena, "%s_$T($0)", op_info(op)->name),
+                           a);
     const char *text = arena_printf(k->arena, b ? "%s($0, $1)" : "%s($0)", op_info(op)->name);
     return is_long(a->type) && op_info(op)->cost > op_info(OP_SQRT)->cost
                ? call_by_lanes(k, text, a, b)

@@ -100,6 +100,9 @@ Inst *emit_splat(Kernel *k, Inst *value, int lanes);
 Inst *emit_half(Kernel *k, Inst *vector, bool upper);
 /* OpenCL's own conversion. */
 Inst *emit_convert(Kernel *k, Type type, Inst *value);
+/* Between floats, and the bits of halves in 16-bit integers. */
+Inst *emit_to_half_bits(Kernel *k, Inst *value);
+Inst *emit_from_half_bits(Kernel *k, Inst *bits);
 Inst *emit_cast(Kernel *k, Type to, Type from, Inst *value);
 /* Any operation but a cast. `type` is that of the last operand. */
 Inst *emit_op(Kernel *k, Op op, Type type, Inst *const *operands);

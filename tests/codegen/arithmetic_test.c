@@ -42,9 +42,10 @@ static void check_type(Type type, bool as_scalars)
     Prim *a = awkward_input(lab, type, 1), *b = awkward_input(lab, type, COUNT);
     lab->target.family = FAMILY_CPU;
     lab->target.vector_width = as_scalars ? 1 : 16;
+    /* Calls to the library also spill the vectors of halves, the last of which is not aligned. */
+    bool with_library = type == (as_scalars ? FUSECL_FLOAT32 : FUSECL_FLOAT16) || test_is_full();
     for (Op op = OP_NEG; op < OP_SELECT; op++)
-        if (op_accepts(op, type) &&
-            (!is_library_function(op) || (type == FUSECL_FLOAT32 && as_scalars) || test_is_full()))
+        if (op_accepts(op, type) && (with_library || !is_library_function(op)))
             lab_output(lab, ir_map(lab->ir, op, a, op_info(op)->arity > 1 ? b : NULL, NULL));
     lab_output(lab, ir_map(lab->ir, OP_SELECT, ir_cast(lab->ir, b, FUSECL_BOOL), a, b));
     for (int i = 0; i < count_types(lab); i++)
