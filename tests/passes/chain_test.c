@@ -64,22 +64,26 @@ LAB_TEST(blocks_keep_within_local_memory)
     assert_true(bytes <= lab->target.local_bytes && lab_launches(plan) > 1);
 }
 
-LAB_TEST(a_value_that_is_read_later_still_reaches_memory)
+/* Two products in a row, both of which are outputs. */
+static TestGraph *two_returned_products(Lab *lab, const char *input, const char *first, const char *second)
 {
     TestGraph *g = graph_on_two_cores(lab);
-    const char *hidden = OP("MatMul", g_input(g, "float32[40,8]"), g_weight(g, "float32[8,16]"));
-    g_output(g, OP("MatMul", hidden, g_weight(g, "float32[16,4]")));
+    const char *hidden = OP("MatMul", g_input(g, input), g_weight(g, first));
+    g_output(g, OP("MatMul", hidden, g_weight(g, second)));
     g_output(g, hidden);
+    return g;
+}
+
+LAB_TEST(a_value_that_is_read_later_still_reaches_memory)
+{
+    TestGraph *g = two_returned_products(lab, "float32[40,8]", "float32[8,16]", "float32[16,4]");
     assert_int_equal(lab_launches(lab_try(lab, g)), 1);
 }
 
 /* An odd extent moves the last block back, so that two cores would write rows that one of them reads. */
 LAB_TEST(blocks_that_overlap_read_nothing_that_they_store_in_memory)
 {
-    TestGraph *g = graph_on_two_cores(lab);
-    const char *hidden = OP("MatMul", g_input(g, "float32[1009,32]"), g_weight(g, "float32[32,64]"));
-    g_output(g, OP("MatMul", hidden, g_weight(g, "float32[64,32]")));
-    g_output(g, hidden);
+    TestGraph *g = two_returned_products(lab, "float32[1009,32]", "float32[32,64]", "float32[64,32]");
     assert_int_equal(lab_launches(lab_try(lab, g)), 2);
 }
 
