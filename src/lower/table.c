@@ -21,25 +21,56 @@ const OperatorFamily *operator_family(int index)
     return index < COUNT_OF(FAMILIES) ? FAMILIES[index] : NULL;
 }
 
-static bool is_named(const Operator *row, const Node *node)
+/* What follows `domain` in the row's name, or NULL if the name does not begin with it. */
+static const char *name_in(const Operator *row, const char *domain)
 {
-    size_t length = strlen(node->domain);
+    size_t length = strlen(domain);
     if (!length)
-        return !strcmp(row->name, node->op);
-    return !strncmp(row->name, node->domain, length) && !strncmp(row->name + length, "::", 2) &&
-           !strcmp(row->name + length + 2, node->op);
+        return row->name;
+    bool begins = !strncmp(row->name, domain, length) && !strncmp(row->name + length, "::", 2);
+    return begins ? row->name + length + 2 : NULL;
+}
+
+/* What the table has for a node. */
+typedef struct Match {
+    bool knows_domain;
+    int oldest, newest;  /* the opsets of its operator; zero if there is no such operator */
+    const Operator *row; /* NULL unless its opset is among them */
+} Match;
+
+static Match match(const Node *node)
+{
+    Match found = {0};
+    for (int i = 0; !found.oldest && i < COUNT_OF(FAMILIES); i++)
+        for (const Operator *row = FAMILIES[i]->rows; row->name; row++) {
+            const char *name = name_in(row, node->domain);
+            found.knows_domain |= name != NULL;
+            if (!name || strcmp(name, node->op) != 0 || strchr(name, ':'))
+                continue;
+            found.oldest = found.oldest ? found.oldest : row->since;
+            found.newest = *node->domain ? row->since : LATEST_OPSET;
+            found.row = row->since <= node->opset ? row : found.row;
+        }
+    found.row = node->opset <= found.newest ? found.row : NULL;
+    return found;
 }
 
 const Operator *operator_find(const Node *node)
 {
-    const Operator *found = NULL;
-    if (node->opset > LATEST_OPSET)
-        return NULL;
-    for (int i = 0; !found && i < COUNT_OF(FAMILIES); i++)
-        for (const Operator *row = FAMILIES[i]->rows; row->name; row++)
-            if (row->since <= node->opset && is_named(row, node))
-                found = row;
-    return found;
+    return match(node).row;
+}
+
+/* Why the node has no row. */
+static const char *refusal(Arena *arena, const Node *node)
+{
+    Match found = match(node);
+    if (!found.knows_domain)
+        return arena_printf(arena, "the domain '%.64s' is not supported", node->domain);
+    if (!found.oldest)
+        return "the operator is not supported";
+    if (node->opset < found.oldest)
+        return arena_printf(arena, "the operator is not supported before opset %d", found.oldest);
+    return arena_printf(arena, "the operator is not supported after opset %d", found.newest);
 }
 
 int word_position(const char *words, const char *word)
@@ -97,7 +128,7 @@ static void count_node(Census *census, const Node *node)
             use->info.unsupported =
                 arena_printf(census->arena, "the attribute '%s' is not supported", attribute);
         else if (!row)
-            use->info.unsupported = "the operator is not supported in this opset";
+            use->info.unsupported = refusal(census->arena, node);
         table_add(census->arena, &census->seen, key, use);
         PUSH(census->arena, census->uses, use);
     }
@@ -134,8 +165,9 @@ void lower_check_operators(Arena *arena, const Model *model, const Backends *bac
             fail(arena->trap, FUSECL_UNSUPPORTED, "the model has opset %d; export it with opset %d or lower",
                  node->opset, LATEST_OPSET);
         if (!operator_find(node) && !(backends && backends_define(backends, node)))
-            text_printf(&missing, "%s%.64s%s%.64s (opset %d, node '%.64s')", missing.length ? ", " : "",
-                        node->domain, *node->domain ? "::" : "", node->op, node->opset, node->name);
+            text_printf(&missing, "%s%.64s%s%.64s (opset %d, node '%.64s'): %s", missing.length ? "; " : "",
+                        node->domain, *node->domain ? "::" : "", node->op, node->opset, node->name,
+                        uses.at[i]->info.unsupported);
     }
     if (missing.length)
         fail(arena->trap, FUSECL_UNSUPPORTED, "unsupported operators: %s", text_string(&missing));

@@ -120,7 +120,7 @@ TEST(a_session_is_refused_for_unknown_operators_and_schedules)
     TestGraph *g = g_new(21);
     g_output(g, g_op(g, "Twiddle", "", g_op(g, "Frob", "", g_input(g, "float32[2]"))));
     assert_fails(fusecl_session_create(s->device, g_model(g), NULL, &session, &error), FUSECL_UNSUPPORTED,
-                 "Frob (opset 21, node 'Frob_0'), Twiddle");
+                 "Frob (opset 21, node 'Frob_0'): the operator is not supported; Twiddle");
     assert_null(session);
     g_free(g);
     s_free(s);
