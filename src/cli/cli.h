@@ -88,12 +88,13 @@ Shape inputs_shape(const Job *job, size_t index);
 void inputs_require(const Job *job);
 void inputs_draw(Job *job);
 
-/* ---- tensor_file.c and npy.c ---- */
+/* ---- tensor_file.c, npy.c and npz.c ---- */
 
 /* For the caller to free. A NUL follows the bytes. */
 uint8_t *read_file(const char *path, size_t *size);
 /* Reads .npy, TensorProto or an image, by the file's content, for the input at `index`. */
-fusecl_tensor *tensor_load(const Job *job, size_t index, const char *path);
+fusecl_tensor *tensor_load(const Job *job, size_t index, const char *path, const uint8_t *bytes, size_t size);
+/* The file appears at output_publish. */
 void tensor_save(fusecl_tensor *tensor, const char *name, const char *path, bool protobuf);
 
 typedef struct Npy {
@@ -110,6 +111,21 @@ Npy npy_parse(const char *path, const uint8_t *bytes, size_t size);
 void npy_copy(const Npy *header, uint8_t *to);
 bool npy_has_type(fusecl_type type);
 void npy_write_header(FILE *file, const fusecl_tensor_info *info);
+
+typedef struct NpzMember {
+    char *name;     /* the array's */
+    uint8_t *bytes; /* a .npy file */
+    size_t size;
+} NpzMember;
+
+typedef struct Npz {
+    NpzMember *at;
+    size_t count;
+} Npz;
+
+bool npz_matches(const uint8_t *bytes, size_t size);
+Npz npz_unpack(const char *path, const uint8_t *bytes, size_t size);
+void npz_free(Npz *archive);
 
 /* ---- image.c and image_tensor.c ---- */
 
@@ -169,6 +185,19 @@ void profile_print(const Profile *profile);
 void profile_add_json(const Profile *profile, cJSON *json);
 void profile_write_trace(const Profile *profile, const char *path);
 
+/* ---- output.c ---- */
+
+void output_start(void);
+/* A file that was opened and closed appears when it is published, with all the others, or never. */
+FILE *output_open(const char *path);
+void output_close(FILE *file, const char *path);
+void output_publish(void);
+/* Dies unless all that was printed has been written. */
+void output_flush(void);
+/* CLBlast prints its build logs to standard output, which is for results. Between these, that is diverted. */
+int output_divert(void);
+void output_restore(int output);
+
 /* ---- progress.c ---- */
 
 /* A session's progress callback. It shows nothing unless standard error is a terminal. `user` names the work.
@@ -184,9 +213,6 @@ void check(fusecl_status status, const char *subject, const fusecl_error *error)
 /* Zeroed, and never NULL. */
 void *allocate(size_t count, size_t size) __attribute__((returns_nonnull));
 double now_ms(void);
-/* CLBlast prints its build logs to standard output, which is for results. Between these, that is diverted. */
-int output_divert(void);
-void output_restore(int output);
 
 double sort_for_median(double *values, size_t count);
 

@@ -1,6 +1,7 @@
 /* Where a model's inputs come from: the files of -i, or random values in the shapes of --shape. */
 #include "cli.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -21,14 +22,21 @@ static const char *match_name(const Job *job, const char *argument, size_t *inde
     return value;
 }
 
-_Noreturn static void die_of_unknown_name(const Job *job, const char *argument)
+/* `archive` is the file that the name came from, or NULL. */
+_Noreturn static void die_of_unknown_name(const Job *job, const char *archive, const char *name,
+                                          size_t length)
 {
     char names[2000] = "";
     for (size_t i = 0; i < job->input_count; i++)
         snprintf(names + strlen(names), sizeof names - strlen(names), "%s'%s'", i ? ", " : "",
                  fusecl_model_input(job->model, i)->name);
-    die("%s has no input '%.*s'; it has %s", job->options->model, (int)(strrchr(argument, '=') - argument),
-        argument, *names ? names : "none");
+    die("%s%s%s has no input '%.*s'; it has %s", archive ? archive : "", archive ? ": " : "",
+        job->options->model, (int)length, name, *names ? names : "none");
+}
+
+_Noreturn static void die_of_unknown_argument(const Job *job, const char *argument)
+{
+    die_of_unknown_name(job, NULL, argument, (size_t)(strrchr(argument, '=') - argument));
 }
 
 static bool is_missing(const Job *job, size_t index)
@@ -36,29 +44,122 @@ static bool is_missing(const Job *job, size_t index)
     return !job->inputs[index] && !fusecl_model_input(job->model, index)->has_default;
 }
 
-static void read_named(Job *job, const char *argument)
+/* ---- Files ---- */
+
+/* What one -i gives: a file's bytes, or else an archive's arrays. */
+typedef struct Given {
+    const char *path;
+    uint8_t *bytes;
+    size_t size;
+    Npz archive;
+} Given;
+
+static void given_free(Given *given)
+{
+    free(given->bytes);
+    npz_free(&given->archive);
+    *given = (Given){0};
+}
+
+static Given given_read(const char *path)
+{
+    Given given = {.path = path};
+    given.bytes = read_file(path, &given.size);
+    if (npz_matches(given.bytes, given.size)) {
+        given.archive = npz_unpack(path, given.bytes, given.size);
+        free(given.bytes);
+        given.bytes = NULL;
+    }
+    return given;
+}
+
+/* From that member of the archive, or from the file itself for NULL. */
+static void fill(Job *job, size_t index, const Given *given, const NpzMember *member)
+{
+    if (job->inputs[index])
+        die("%s: the input '%s' is given twice", given->path, fusecl_model_input(job->model, index)->name);
+    char subject[2000];
+    snprintf(subject, sizeof subject, "%s: array '%s'", given->path, member ? member->name : "");
+    job->inputs[index] = member ? tensor_load(job, index, subject, member->bytes, member->size)
+                                : tensor_load(job, index, given->path, given->bytes, given->size);
+}
+
+/* The count of the inputs, if none has that name. */
+static size_t find_input(const Job *job, const char *name)
+{
+    size_t index = 0;
+    while (index < job->input_count && strcmp(fusecl_model_input(job->model, index)->name, name) != 0)
+        index++;
+    return index;
+}
+
+static const NpzMember *choose_member(const Given *given, const char *name)
+{
+    for (size_t k = 0; k < given->archive.count; k++)
+        if (given->archive.count == 1 || !strcmp(given->archive.at[k].name, name))
+            return &given->archive.at[k];
+    die("%s has %zu arrays, and none is named '%s'", given->path, given->archive.count, name);
+}
+
+/* As numpy.savez names the arrays that it is given without a name. */
+static bool is_positional(const char *name)
+{
+    return !strncmp(name, "arr_", 4) && name[4] && !name[4 + strspn(name + 4, "0123456789")];
+}
+
+/* Fills the inputs that the argument or its archive names, and returns what remains. */
+static Given read_named(Job *job, const char *argument)
 {
     size_t index = 0;
     const char *path = match_name(job, argument, &index);
-    if (path && job->inputs[index])
-        die("the input '%s' is given twice", fusecl_model_input(job->model, index)->name);
-    if (path)
-        job->inputs[index] = tensor_load(job, index, path);
-    else if (strchr(argument, '=') && access(argument, F_OK))
-        die_of_unknown_name(job, argument);
+    if (!path && strchr(argument, '=') && access(argument, F_OK))
+        die_of_unknown_argument(job, argument);
+    if (path && !*path)
+        die("the path in -i %s is empty", argument);
+    Given given = given_read(path ? path : argument);
+    if (path) {
+        const char *name = fusecl_model_input(job->model, index)->name;
+        fill(job, index, &given, given.bytes ? NULL : choose_member(&given, name));
+        given_free(&given);
+    }
+    for (size_t k = 0; k < given.archive.count; k++) {
+        const NpzMember *member = &given.archive.at[k];
+        if ((index = find_input(job, member->name)) < job->input_count)
+            fill(job, index, &given, member);
+        else if (!is_positional(member->name))
+            die_of_unknown_name(job, given.path, member->name, strlen(member->name));
+    }
+    return given;
 }
 
-static void read_unnamed(Job *job, const char *path)
+static void fill_next(Job *job, const Given *given, const NpzMember *member)
 {
     size_t index = 0;
-    if (match_name(job, path, &index))
-        return;
     while (index < job->input_count && !is_missing(job, index))
         index++;
     if (index == job->input_count)
-        die("%s: there are more files than %s has inputs", path, job->options->model);
-    job->inputs[index] = tensor_load(job, index, path);
+        die("%s: there are more %s than %s has inputs", given->path, member ? "arrays" : "files",
+            job->options->model);
+    fill(job, index, given, member);
 }
+
+static void read_files(Job *job, const Strings *arguments)
+{
+    Given *unnamed = allocate((size_t)arguments->count, sizeof *unnamed);
+    for (int i = 0; i < arguments->count; i++)
+        unnamed[i] = read_named(job, arguments->at[i]);
+    for (Given *given = unnamed; given < unnamed + arguments->count; given++) {
+        if (given->bytes)
+            fill_next(job, given, NULL);
+        for (size_t k = 0; k < given->archive.count; k++)
+            if (find_input(job, given->archive.at[k].name) == job->input_count)
+                fill_next(job, given, &given->archive.at[k]);
+        given_free(given);
+    }
+    free(unnamed);
+}
+
+/* ---- Shapes, and random values ---- */
 
 /* Returns the index of the input that a --shape argument is for. */
 static size_t read_shape(const Job *job, const char *argument, Shape *shape)
@@ -66,7 +167,7 @@ static size_t read_shape(const Job *job, const char *argument, Shape *shape)
     size_t index = 0;
     const char *dims = match_name(job, argument, &index);
     if (!dims || !shape_parse(dims, shape))
-        die_of_unknown_name(job, argument);
+        die_of_unknown_argument(job, argument);
     return index;
 }
 
@@ -85,12 +186,8 @@ Shape inputs_shape(const Job *job, size_t index)
 
 void inputs_read(Job *job)
 {
-    const Strings *files = &job->options->inputs, *shapes = &job->options->shapes;
-    for (int i = 0; i < files->count; i++)
-        read_named(job, files->at[i]);
-    for (int i = 0; i < files->count; i++)
-        read_unnamed(job, files->at[i]);
-
+    read_files(job, &job->options->inputs);
+    const Strings *shapes = &job->options->shapes;
     for (int i = 0; i < shapes->count; i++) {
         Shape shape;
         const fusecl_tensor *tensor = job->inputs[read_shape(job, shapes->at[i], &shape)];

@@ -1,8 +1,5 @@
 #include "cli.h"
 
-#include <errno.h>
-#include <string.h>
-
 static void *allocate_json(size_t bytes)
 {
     return allocate(bytes, 1);
@@ -11,10 +8,10 @@ static void *allocate_json(size_t bytes)
 int main(int argc, char **argv)
 {
     cJSON_InitHooks(&(cJSON_Hooks){.malloc_fn = allocate_json});
+    output_start();
     Options options = options_parse(argc, argv);
     options.command(&options);
     options_free(&options);
-    if (fflush(stdout) || ferror(stdout))
-        die("cannot write to standard output: %s", strerror(errno));
+    output_flush();
     return 0;
 }

@@ -65,7 +65,7 @@ typedef struct Flag {
 
 static const Flag FLAGS[] = {
     {'i', MODEL_COMMANDS, "input", "[NAME=]FILE",
-     "a .npy, .pb, JPEG or PNG file; without NAME, the next input"},
+     "a .npy, .pb, JPEG or PNG file, for NAME or the next input; or a .npz"},
     {NORMALIZE, MODEL_COMMANDS, "normalize", "NAME",
      "an image's range: unit (0 to 1), signed, imagenet or none"},
     {TOP, RUN, "top", "N", "print the N likeliest classes"},
@@ -138,6 +138,7 @@ static const Command *find_command(const char *name)
         print_commands(stdout);
     else
         misuse(NULL, "there is no command '%s'", name);
+    output_flush();
     exit(EXIT_SUCCESS);
 }
 
@@ -182,15 +183,26 @@ static int parse_count(const Command *command, const char *flag, const char *tex
     return (int)count;
 }
 
+/* An empty one is most often a variable that the shell did not have. */
+static const char *parse_path(const Command *command, const char *what, const char *text)
+{
+    if (!*text)
+        misuse(command, "the path for %s is empty", what);
+    return text;
+}
+
 static void apply(const Command *command, Options *options, int key, const char *argument)
 {
     char *end;
     switch (key) {
-    case 'h': print_flags(command); exit(EXIT_SUCCESS);
-    case 'i': options->inputs.at[options->inputs.count++] = argument; break;
-    case 'o': options->output_folder = argument; break;
+    case 'h':
+        print_flags(command);
+        output_flush();
+        exit(EXIT_SUCCESS);
+    case 'i': options->inputs.at[options->inputs.count++] = parse_path(command, "-i", argument); break;
+    case 'o': options->output_folder = parse_path(command, "-o", argument); break;
     case PROFILE: options->profile = true; break;
-    case TRACE: options->trace = argument; break;
+    case TRACE: options->trace = parse_path(command, "--trace", argument); break;
     case SOURCE: options->source = true; break;
     case DOT: options->dot = true; break;
     case JSON: options->json = true; break;
@@ -199,7 +211,7 @@ static void apply(const Command *command, Options *options, int key, const char 
     case MATMUL: options->matmul = parse_matmul(command, argument); break;
     case PRECISION: options->session.precision = argument; break;
     case NO_FUSE: options->session.no_fuse = true; break;
-    case CACHE: options->cache = argument; break;
+    case CACHE: options->cache = parse_path(command, "--cache", argument); break;
     case NO_CACHE: options->no_cache = true; break;
     case FORMAT:
         options->protobuf = !strcmp(argument, "pb");
@@ -208,7 +220,7 @@ static void apply(const Command *command, Options *options, int key, const char 
         break;
     case NORMALIZE: options->normalize = parse_normalize(command, argument); break;
     case TOP: options->top = parse_count(command, "--top", argument); break;
-    case LABELS: options->labels = argument; break;
+    case LABELS: options->labels = parse_path(command, "--labels", argument); break;
     case RUNS: options->runs = parse_count(command, "--runs", argument); break;
     case SECONDS:
         options->seconds = strtod(argument, &end);
@@ -248,7 +260,7 @@ static void parse_flags(const Command *command, Options *options, int argc, char
     if (command->bit != DEVICES) {
         if (optind == argc)
             misuse(command, "%s needs a model", command->name);
-        options->model = argv[optind++];
+        options->model = parse_path(command, "the model", argv[optind++]);
     }
     if (optind < argc)
         misuse(command, "'%s' is one argument too many", argv[optind]);

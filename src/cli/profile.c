@@ -1,7 +1,6 @@
 /* bench --profile and --trace: where a run's time goes. */
 #include "cli.h"
 
-#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -143,9 +142,8 @@ void profile_write_trace(const Profile *profile, const char *path)
     cJSON *json = cJSON_CreateObject(), *events = cJSON_AddArrayToObject(json, "traceEvents");
     for (size_t i = 0; i < profile->plan->step_count; i++)
         cJSON_AddItemToArray(events, trace_event(profile->plan->steps[i]));
-    FILE *file = fopen(path, "w");
-    if (file)
-        json_write(file, json);
-    if (!file || ferror(file) || fclose(file))
-        die("%s: cannot write the trace: %s", path, strerror(errno));
+    FILE *file = output_open(path);
+    json_write(file, json);
+    output_close(file, path);
+    output_publish();
 }

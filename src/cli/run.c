@@ -104,7 +104,7 @@ static void save_outputs(const Job *job, const char *folder)
     make_folders(folder);
     char *path = allocate(strlen(folder) + 64, 1);
     for (size_t i = 0; i < job->output_count; i++) {
-        sprintf(path, "%s/output_%zu.%s", *folder ? folder : ".", i, job->options->protobuf ? "pb" : "npy");
+        sprintf(path, "%s/output_%zu.%s", folder, i, job->options->protobuf ? "pb" : "npy");
         tensor_save(job->outputs[i], fusecl_model_output(job->model, i)->name, path, job->options->protobuf);
     }
     free(path);
@@ -129,6 +129,8 @@ void command_run(const Options *options)
         for (size_t i = 0; i < job.output_count; i++)
             print_summary(job.outputs[i], fusecl_model_output(job.model, i)->name);
     }
+    output_flush();
+    output_publish();
     labels_free(&labels);
     job_close(&job);
 }

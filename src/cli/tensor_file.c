@@ -12,7 +12,6 @@ static const struct {
     size_t offset;
     const char *magic, *description;
 } OTHER_FILES[] = {
-    {0, "PK\3\4", "a zip archive, such as .npz or PyTorch's: save one array with numpy.save"},
     {0, "GIF8", "a GIF image: convert it to JPEG or PNG"},
     {0, "BM", "a BMP image: convert it to JPEG or PNG"},
     {0, "II*", "a TIFF image: convert it to JPEG or PNG"},
@@ -55,13 +54,12 @@ _Noreturn static void die_of_format(const char *path, const uint8_t *bytes, size
     for (size_t i = 0; i < sizeof OTHER_FILES / sizeof *OTHER_FILES; i++)
         if (has_magic(bytes, size, OTHER_FILES[i].offset, OTHER_FILES[i].magic))
             die("%s: this is %s", path, OTHER_FILES[i].description);
-    die("%s: not a .npy file, a JPEG or a PNG, and not usable as an ONNX tensor: %s", path, error->message);
+    die("%s: not a .npy file, a .npz, a JPEG or a PNG, and not usable as an ONNX tensor: %s", path,
+        error->message);
 }
 
-fusecl_tensor *tensor_load(const Job *job, size_t index, const char *path)
+fusecl_tensor *tensor_load(const Job *job, size_t index, const char *path, const uint8_t *bytes, size_t size)
 {
-    size_t size;
-    uint8_t *bytes = read_file(path, &size);
     fusecl_tensor *tensor;
     fusecl_error error;
     if (npy_matches(bytes, size)) {
@@ -79,7 +77,6 @@ fusecl_tensor *tensor_load(const Job *job, size_t index, const char *path)
     } else if (fusecl_tensor_decode(job->device, bytes, size, &tensor, &error)) {
         die_of_format(path, bytes, size, &error);
     }
-    free(bytes);
     return tensor;
 }
 
@@ -114,15 +111,12 @@ void tensor_save(fusecl_tensor *tensor, const char *name, const char *path, bool
     fusecl_error error;
     check(fusecl_tensor_read(tensor, &data, &error), name, &error);
 
-    FILE *file = fopen(path, "wb");
-    if (!file)
-        die("%s: cannot create the file: %s", path, strerror(errno));
+    FILE *file = output_open(path);
     if (protobuf)
         write_protobuf_header(file, info, name);
     else
         npy_write_header(file, info);
     if (info->bytes)
         fwrite(data, 1, info->bytes, file);
-    if (ferror(file) || fclose(file))
-        die("%s: cannot write the file: %s", path, strerror(errno));
+    output_close(file, path);
 }

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
-#include <unistd.h>
 
 void die(const char *format, ...)
 {
@@ -44,23 +43,6 @@ double now_ms(void)
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
     return 1e3 * (double)time.tv_sec + 1e-6 * (double)time.tv_nsec;
-}
-
-int output_divert(void)
-{
-    fflush(stdout);
-    int output = dup(STDOUT_FILENO);
-    if (output < 0)
-        die("standard output is closed");
-    dup2(STDERR_FILENO, STDOUT_FILENO);
-    return output;
-}
-
-void output_restore(int output)
-{
-    fflush(stdout);
-    dup2(output, STDOUT_FILENO);
-    close(output);
 }
 
 static int compare_doubles(const void *a, const void *b)

@@ -25,7 +25,7 @@ static void print_setting(const Job *job)
     print_field("platform", device->platform);
     print_field("driver", device->driver);
     print_field("versions", device->versions);
-    fflush(stdout); /* a driver may yet crash */
+    output_flush(); /* a driver may yet crash */
 }
 
 static void print_verdict(const fusecl_verdict *verdict)

@@ -4,7 +4,9 @@ import json
 import os
 import pathlib
 import re
+import resource
 import subprocess
+import zipfile
 
 import numpy as np
 import onnx
@@ -68,6 +70,44 @@ def test_tensors_survive_both_formats(dtype, shape):
     fusecl("run same.onnx -i x.npy -o . --format pb")
     np.testing.assert_array_equal(numpy_helper.to_array(onnx.load_tensor("output_0.pb")), x, strict=True)
     np.testing.assert_array_equal(result("same.onnx -i output_0.pb"), x, strict=True)
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_an_archive_gives_inputs_by_name_or_in_order(save, monkeypatch):
+    save("named.npz", b=B, a=np.asfortranarray(A))
+    save("ordered.npz", A, B)
+    save("one.npz", a=A)
+    monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 1)  # as for arrays of gigabytes
+    save("wide.npz", b=B, a=A)
+    lines = "named.npz", "ordered.npz", "wide.npz", "b.npy -i one.npz", "a.npy -i b=named.npz"
+    for line in lines:
+        np.testing.assert_array_equal(result(f"minus.onnx -i {line}"), A - B, strict=True)
+    np.testing.assert_array_equal(result("minus.onnx -i b=one.npz -i b.npy"), B - A, strict=True)
+
+
+def test_a_wrong_archive_is_named():
+    np.savez("x.npz", a=A, b=B)
+    whole = pathlib.Path("x.npz").read_bytes()
+    pathlib.Path("cut.npz").write_bytes(whole[:-30])
+    pathlib.Path("changed.npz").write_bytes(whole.replace(B.tobytes(), A.tobytes()))
+    np.savez("extra.npz", a=A, b=B, c=A)
+    np.savez("many.npz", A, B, A)
+    np.savez("objects.npz", a=A, b=np.array([{}]))
+    np.savez("none.npz")
+    with zipfile.ZipFile("x.pt", "w") as archive:
+        archive.writestr("x/data.pkl", "")
+    for line, words in {
+        "cut.npz": "cut.npz: the zip archive is truncated",
+        "changed.npz": "a member is damaged",
+        "extra.npz": "extra.npz: sub.onnx has no input 'c'; it has 'a', 'b'",
+        "many.npz": "more arrays",
+        "a=many.npz": "none is named 'a'",
+        "objects.npz": "objects.npz: array 'b': the NumPy type",
+        "none.npz": "no arrays",
+        "x.pt": "numpy.savez",
+        "x.npz -i a=a.npy": "'a' is given twice",
+    }.items():
+        assert words in fusecl(f"run sub.onnx -i {line}", 1)
 
 
 def test_run_reports_the_plan_that_it_ran():
@@ -142,7 +182,7 @@ def test_a_trace_has_the_steps_in_order_and_keeps_names_as_text():
     assert [event["args"]["nodes"] for event in events] == [step["nodes"] for step in steps]
     assert events[0]["name"] == name and {event["ph"] for event in events} == {"X"}
     assert all(a["ts"] + a["dur"] <= b["ts"] + 1e-6 for a, b in zip(events, events[1:], strict=False))
-    assert "cannot write the trace" in fusecl("bench sub.onnx --trace no/such/folder", 1)
+    assert "no/such/folder: cannot create" in fusecl("bench sub.onnx --trace no/such/folder", 1)
 
 
 @pytest.mark.parametrize(
@@ -234,6 +274,7 @@ def test_a_truncated_input_is_named(length):
         ("run sub.onnx -i a.npy -i b.npy -i a.npy", "more files"),
         ("run sub.onnx -i a=a.npy -i a=b.npy", "'a' is given twice"),
         ("run sub.onnx -i c=a.npy", "no input 'c'; it has 'a', 'b'"),
+        ("run sub.onnx -i a=", "the path in -i a= is empty"),
         ("run sub.onnx -i absent.npy", "absent.npy: cannot read"),
         ("run sub.onnx -i sub.onnx", "sub.onnx: not a .npy file"),
         ("run sub.onnx -i a.npy -i b.npy -o a.npy/out", "cannot create"),
@@ -250,6 +291,44 @@ def test_refusals(line, message):
 def test_a_full_disk_is_reported():
     pathlib.Path("output_0.npy").symlink_to("/dev/full")
     assert "output_0.npy: cannot write" in fusecl("run sub.onnx -i a.npy -i b.npy -o .", 1)
+
+
+def test_outputs_appear_all_whole_or_not_at_all():
+    def fill_the_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
+
+    save_model("both.onnx", "(float[] a, float[] b) => (float[] a, float[] b) {}")
+    np.save("large.npy", np.zeros(1 << 19, np.float32))
+    fusecl("run both.onnx -i b.npy -i large.npy -o out")
+    before = {path: path.read_bytes() for path in pathlib.Path("out").iterdir()}
+    for folder in "out", "new":
+        message = fusecl(f"run both.onnx -i a.npy -i large.npy -o {folder}", 1, preexec_fn=fill_the_disk)
+        assert "output_1.npy: cannot write" in message
+    assert {path: path.read_bytes() for path in pathlib.Path("out").iterdir()} == before
+    assert len(before) == 2 and not os.listdir("new")
+
+
+def test_an_output_is_written_through_a_link_and_keeps_its_mode():
+    pathlib.Path("kept.npy").touch(0o600)
+    pathlib.Path("output_0.npy").symlink_to("kept.npy")
+    fusecl("run minus.onnx -i a.npy -i b.npy -o .")
+    np.testing.assert_array_equal(np.load("kept.npy"), A - B)
+    assert os.stat("kept.npy").st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("line", ["--version", "run -h", "devices", "plan sub.onnx --json"])
+def test_a_failed_write_of_standard_output_is_a_failure(line):
+    with open("/dev/full", "w") as full:
+        done = subprocess.run([os.environ["FUSECL"], *line.split()], stdout=full, stderr=subprocess.PIPE)
+    assert done.returncode == 1 and b"standard output: No space left" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "line", ["run", "run a -o", "run a -i", "run a --labels", "run a --cache", "bench a --trace"]
+)
+def test_an_empty_path_is_refused(line):
+    done = subprocess.run([os.environ["FUSECL"], *line.split(), ""], capture_output=True)
+    assert done.returncode == 2 and b"is empty" in done.stderr
 
 
 @pytest.mark.parametrize(

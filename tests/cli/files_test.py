@@ -89,13 +89,12 @@ def test_a_cut_image_is_refused(name, words, share):
 
 def test_other_files_are_named():
     fitted("uint8[h,w,3]")
-    np.savez("x.npz", PIXELS)
     pathlib.Path("x.npy").write_text("version https://git-lfs.github.com/spec/v1\n")
     pathlib.Path("x.jpg").touch()
     images = {f"x.{kind.lower()}": kind for kind in ("GIF", "BMP", "TIFF", "WebP")}
     for name in images:
         PHOTO.save(name)
-    for name, words in (images | {"x.npz": ".npz", "x.npy": "Git LFS", "x.jpg": "empty"}).items():
+    for name, words in (images | {"x.npy": "Git LFS", "x.jpg": "empty"}).items():
         assert words in fusecl(f"run same.onnx -i {name}", 1).split(":", 2)[2]
 
 

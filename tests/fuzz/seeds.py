@@ -54,6 +54,10 @@ def arrays() -> Iterator[bytes]:
             array = np.arange(24).reshape(2, 3, 4).astype(dtype, order=order)  # type: ignore[call-overload]
             np.lib.format.write_array(file, array, (version, 0))
             yield file.getvalue()
+    for save in np.savez, np.savez_compressed:
+        file = io.BytesIO()
+        save(file, np.float32(1), ids=np.arange(6).reshape(2, 3).T, mask=np.zeros(500, bool))
+        yield file.getvalue()
 
 
 def entries() -> Iterator[bytes]:

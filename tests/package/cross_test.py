@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 ARM_PACKAGES = """pocl-opencl-icd ocl-icd-libopencl1 opencl-c-headers libnanopb-dev libxxhash-dev libcjson-dev
-    libstb-dev libclblast-dev libcmocka-dev"""
+    libstb-dev libzip-dev libclblast-dev libcmocka-dev"""
 WITHOUT_A_DEVICE = (
     "base/arena base/values ir/expr ir/prim model/builder model/reader model/tensor runtime/probe"
 )
