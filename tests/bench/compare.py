@@ -10,6 +10,7 @@ MNN and Apache TVM are not here, since their packages on PyPI (3.6.1 and 0.27) a
 """
 
 import argparse
+import contextlib
 import json
 import os
 import pathlib
@@ -18,7 +19,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -137,11 +138,12 @@ class Entrant:
 
     def cells(self, base: "Entrant") -> str:
         pairs = zip(self.rounds, base.rounds, strict=False)
-        ratio = statistics.median(own["median_ms"] / other["median_ms"] for own, other in pairs)
+        ratios = [own["median_ms"] / other["median_ms"] for own, other in pairs]
+        ratio = f"{statistics.median(ratios):.2f}" if ratios else ""
         run_ms, warm_ms = (
             statistics.median(times[key] for times in self.rounds) for key in ("median_ms", "first_result_ms")
         )
-        return f"{run_ms:.2f} | {ratio:.2f} | {self.cold_ms:.0f} | {warm_ms:.0f}"
+        return f"{run_ms:.2f} | {ratio} | {self.cold_ms:.0f} | {warm_ms:.0f}"
 
 
 def agrees(got: list[np.ndarray], wanted: list[np.ndarray]) -> bool:
@@ -151,28 +153,38 @@ def agrees(got: list[np.ndarray], wanted: list[np.ndarray]) -> bool:
     )
 
 
+@contextlib.contextmanager
+def noting_failure(engine: str, cells: dict[str, str]) -> Iterator[None]:
+    try:
+        yield
+    except subprocess.TimeoutExpired as error:
+        cells[engine] = f"over {error.timeout:.0f} s | | |"
+    except (subprocess.CalledProcessError, json.JSONDecodeError):
+        cells[engine] = "failed | | |"
+
+
 def compare(model: str, args: argparse.Namespace) -> bool:
-    """Prints a row for each engine, and returns whether fusecl gave the right result."""
-    feeds, cells = draw_inputs(model), {}
+    """Prints a row for each engine, and returns whether fusecl is known to give the right result."""
+    feeds = draw_inputs(model)
+    cells: dict[str, str] = {}
+    entrants: dict[str, Entrant] = {}
     with tempfile.TemporaryDirectory() as folder:
-        entrants = [Entrant("onnxruntime", model, feeds, pathlib.Path(folder, "base"), args.timeout)]
-        for engine in args.engines:
-            try:
-                entrant = Entrant(engine, model, feeds, pathlib.Path(folder, engine), args.timeout)
-            except subprocess.TimeoutExpired:
-                cells[engine] = f"over {args.timeout} s | | |"
-            except subprocess.CalledProcessError:
-                cells[engine] = "failed | | |"
-            else:
-                if agrees(entrant.outputs, entrants[0].outputs):
-                    entrants.append(entrant)
-                else:
-                    cells[engine] = "wrong result | | |"
-        is_right = "fusecl" not in cells
+        for engine in ["onnxruntime", *args.engines]:
+            with noting_failure(engine, cells):
+                entrants[engine] = Entrant(engine, model, feeds, pathlib.Path(folder, engine), args.timeout)
+        base = entrants.get("onnxruntime")
+        for engine, entrant in entrants.items():
+            if not base:
+                cells[engine] = "no reference | | |"
+            elif entrant is not base and not agrees(entrant.outputs, base.outputs):
+                cells[engine] = "wrong result | | |"
         for _ in range(args.rounds):
-            for entrant in entrants:
-                entrant.take_turn(args.runs)
-    cells |= {entrant.engine: entrant.cells(entrants[0]) for entrant in entrants}
+            for engine, entrant in entrants.items():
+                if engine not in cells:
+                    with noting_failure(engine, cells):
+                        entrant.take_turn(args.runs)
+    is_right = "fusecl" not in cells
+    cells |= {name: entrant.cells(base) for name, entrant in entrants.items() if base and name not in cells}
     for engine in ["onnxruntime", *args.engines]:
         print(f"| {pathlib.Path(model).stem} | {engine} | {cells[engine]} |", flush=True)
     return is_right
