@@ -127,16 +127,17 @@ bool npz_matches(const uint8_t *bytes, size_t size);
 Npz npz_unpack(const char *path, const uint8_t *bytes, size_t size);
 void npz_free(Npz *archive);
 
-/* ---- image.c and image_tensor.c ---- */
+/* ---- image.c, orientation.c and image_tensor.c ---- */
 
 typedef struct ImageAxis {
     int64_t size, stride;
 } ImageAxis;
 
 typedef struct Image {
-    uint8_t *pixels;       /* for the caller to free */
-    const uint8_t *origin; /* the top left one */
-    int channels;          /* grey, grey and alpha, RGB or RGBA */
+    void *samples;  /* for the caller to free */
+    bool is_deep;   /* they have 16 bits, and not 8 */
+    int64_t origin; /* the top left pixel's first one */
+    int channels;   /* grey, grey and alpha, RGB or RGBA */
     ImageAxis x, y;
 } Image;
 
@@ -145,9 +146,12 @@ Image image_decode(const char *path, const uint8_t *bytes, size_t size);
 /* Scales it to cover that size, and keeps the middle. The result, for the caller to free, has rows of pixels
  * of 1, 3 or 4 channels, from 0 to 255. */
 float *image_resize(const Image *image, int64_t height, int64_t width, int channels);
+/* As Exif numbers it, or 0. A JPEG that is cut short is refused here, since stb_image makes up the rest. */
+int jpeg_orientation(const char *path, const uint8_t *bytes, size_t size);
+int png_orientation(const uint8_t *bytes, size_t size);
 fusecl_tensor *image_tensor(const Job *job, size_t index, const char *path, const Image *image);
 
-/* ---- run.c and classes.c ---- */
+/* ---- run.c, labels.c, scores.c and classes.c ---- */
 
 bool element_is_readable(fusecl_type type);
 /* A long double holds any int64 exactly, on 64-bit hosts. */
@@ -160,9 +164,22 @@ typedef struct Labels {
 } Labels;
 
 Labels labels_read(const char *path);
+/* Leaves one for each class, or dies. A blank line is a class only where the count needs it to be. */
+void labels_fit(Labels *labels, size_t classes, const char *output);
 void labels_free(Labels *labels);
+
+typedef enum Scores {
+    SCORES_UNKNOWN,
+    SCORES_LOGITS,
+    SCORES_PROBABILITIES,
+    SCORES_LOGARITHMS,  /* of probabilities */
+    SCORES_EXPONENTIALS /* on the way to a softmax or a sigmoid that is spelled out */
+} Scores;
+
+/* What the operators that lead to the first output make of it. */
+Scores scores_identify(const Job *job);
 /* Prints them, unless there is a JSON array to add them to. */
-void classes_report(const Job *job, const Labels *labels, cJSON *rows);
+void classes_report(const Job *job, Labels *labels, cJSON *rows);
 
 /* ---- plan.c, plan_json.c and plan_dot.c ---- */
 

@@ -8,7 +8,6 @@
 #include <string.h>
 
 enum { MAX_PIXELS = 1 << 28 };
-enum { JPEG_END = 0xD9, JPEG_SCAN = 0xDA, JPEG_EXIF = 0xE1, EXIF_ORIENTATION = 0x112, EXIF_ENTRY_BYTES = 12 };
 
 static bool is_jpeg(const uint8_t *bytes, size_t size)
 {
@@ -18,48 +17,6 @@ static bool is_jpeg(const uint8_t *bytes, size_t size)
 bool image_matches(const uint8_t *bytes, size_t size)
 {
     return is_jpeg(bytes, size) || (size >= 4 && !memcmp(bytes, "\x89PNG", 4));
-}
-
-/* ---- Orientation: a camera stores its sensor's rows, and a note of how it was held ---- */
-
-/* Zero, past the end. */
-static uint64_t tiff_number(const uint8_t *tiff, size_t size, uint64_t at, int width)
-{
-    uint64_t number = 0;
-    for (int i = 0; at + width <= size && i < width; i++)
-        number = number << 8 | tiff[at + (*tiff == 'M' ? i : width - 1 - i)];
-    return number;
-}
-
-static int exif_orientation(const uint8_t *tiff, size_t size)
-{
-    uint64_t directory = tiff_number(tiff, size, 4, 4), count = tiff_number(tiff, size, directory, 2);
-    for (uint64_t at = directory + 2; count--; at += EXIF_ENTRY_BYTES)
-        if (tiff_number(tiff, size, at, 2) == EXIF_ORIENTATION)
-            return (int)tiff_number(tiff, size, at + 8, 2);
-    return 0;
-}
-
-/* Returns the orientation. Also looks for the end, since stb_image makes up the rest of a file that is cut.
- */
-static int inspect_jpeg(const char *path, const uint8_t *bytes, size_t size)
-{
-    int orientation = 0;
-    size_t at = 2;
-    while (at + 4 <= size && !(bytes[at] == 0xFF && bytes[at + 1] == JPEG_SCAN)) {
-        if (bytes[at] != 0xFF || bytes[at + 1] == 0xFF) { /* padding */
-            at++;
-            continue;
-        }
-        size_t end = at + 2 + (bytes[at + 2] << 8 | bytes[at + 3]), tiff = at + 10;
-        if (bytes[at + 1] == JPEG_EXIF && tiff <= end && end <= size && !memcmp(bytes + at + 4, "Exif\0", 6))
-            orientation = exif_orientation(bytes + tiff, end - tiff);
-        at = end;
-    }
-    for (; at + 2 <= size; at++)
-        if (bytes[at] == 0xFF && bytes[at + 1] == JPEG_END)
-            return orientation;
-    die("%s: the image is truncated", path);
 }
 
 /* Orientations 1 to 4 are the mirror images of the stored pixels, and 5 to 8 those of their transpose. */
@@ -83,31 +40,42 @@ static void turn_upright(Image *image, int orientation)
 
 Image image_decode(const char *path, const uint8_t *bytes, size_t size)
 {
-    int orientation = is_jpeg(bytes, size) ? inspect_jpeg(path, bytes, size) : 0;
     int width = 0, height = 0, channels = 0;
     if (size <= INT_MAX)
         stbi_info_from_memory(bytes, (int)size, &width, &height, &channels);
     if (size > INT_MAX || (int64_t)width * height > MAX_PIXELS)
         die("%s: the image is larger than the limit of %d pixels and 2 GiB", path, MAX_PIXELS);
-    uint8_t *pixels = stbi_load_from_memory(bytes, (int)size, &width, &height, &channels, 0);
-    if (!pixels)
+    int orientation =
+        is_jpeg(bytes, size) ? jpeg_orientation(path, bytes, size) : png_orientation(bytes, size);
+    bool is_deep = !is_jpeg(bytes, size) && stbi_is_16_bit_from_memory(bytes, (int)size);
+    void *samples = is_deep
+                        ? (void *)stbi_load_16_from_memory(bytes, (int)size, &width, &height, &channels, 0)
+                        : stbi_load_from_memory(bytes, (int)size, &width, &height, &channels, 0);
+    if (!samples)
         die("%s: the image is damaged, or of a kind that cannot be read (%s)", path,
             stbi_failure_reason() ? stbi_failure_reason() : "no reason is known");
-    Image image = {pixels, pixels, channels, {width, channels}, {height, (int64_t)width * channels}};
+    Image image = {samples, is_deep, 0, channels, {width, channels}, {height, (int64_t)width * channels}};
     turn_upright(&image, orientation);
     return image;
 }
 
 /* ---- Resizing ---- */
 
+/* From 0 to 255, with the lower bits of a deep one as a fraction. */
+static float sample_at(const Image *image, int64_t at)
+{
+    return image->is_deep ? (float)((const uint16_t *)image->samples)[at] / 257
+                          : (float)((const uint8_t *)image->samples)[at];
+}
+
 /* As grey, RGB or RGBA. Where alpha is not wanted, white shows through. */
 static void read_pixel(const Image *image, int64_t y, int64_t x, int channels, float *pixel)
 {
-    const uint8_t *stored = image->origin + y * image->y.stride + x * image->x.stride;
-    pixel[3] = image->channels % 2 ? 255.0F : (float)stored[image->channels - 1];
+    int64_t at = image->origin + y * image->y.stride + x * image->x.stride;
+    pixel[3] = image->channels % 2 ? 255.0F : sample_at(image, at + image->channels - 1);
     float opacity = channels == 4 ? 1 : pixel[3] / 255;
     for (int c = 0; c < 3; c++)
-        pixel[c] = (float)stored[image->channels < 3 ? 0 : c] * opacity + 255 * (1 - opacity);
+        pixel[c] = sample_at(image, at + (image->channels < 3 ? 0 : c)) * opacity + 255 * (1 - opacity);
     if (channels == 1 && image->channels >= 3)
         pixel[0] = 0.299F * pixel[0] + 0.587F * pixel[1] + 0.114F * pixel[2];
 }

@@ -62,6 +62,7 @@ static void store(void *data, fusecl_type type, int64_t index, float value)
 {
     switch (type) {
     case FUSECL_UINT8: ((uint8_t *)data)[index] = (uint8_t)lrintf(value); break;
+    case FUSECL_UINT16: ((uint16_t *)data)[index] = (uint16_t)lrintf(value); break;
     case FUSECL_FLOAT16: ((uint16_t *)data)[index] = float16_bits(value); break;
     case FUSECL_FLOAT64: ((double *)data)[index] = value; break;
     default: ((float *)data)[index] = value;
@@ -70,14 +71,16 @@ static void store(void *data, fusecl_type type, int64_t index, float value)
 
 static Normalize choose_range(const char *path, Normalize wanted, fusecl_type type, int channels)
 {
-    if (type == FUSECL_UINT8 && wanted != NORMALIZE_AUTO && wanted != NORMALIZE_NONE)
-        die("%s: the input is uint8, which takes pixels as they are: leave out --normalize", path);
-    if (type != FUSECL_UINT8 && type != FUSECL_FLOAT16 && type != FUSECL_FLOAT32 && type != FUSECL_FLOAT64)
-        die("%s: an image can fill uint8, float16, float32 or float64, but the input is %s", path,
+    bool is_whole = type == FUSECL_UINT8 || type == FUSECL_UINT16;
+    if (is_whole && wanted != NORMALIZE_AUTO && wanted != NORMALIZE_NONE)
+        die("%s: the input is %s, which takes pixels as they are: leave out --normalize", path,
+            fusecl_type_name(type));
+    if (!is_whole && type != FUSECL_FLOAT16 && type != FUSECL_FLOAT32 && type != FUSECL_FLOAT64)
+        die("%s: an image can fill uint8, uint16, float16, float32 or float64, but the input is %s", path,
             fusecl_type_name(type));
     if (wanted == NORMALIZE_IMAGENET && channels != 3)
         die("%s: --normalize imagenet is for three channels, but the input has %d", path, channels);
-    return wanted != NORMALIZE_AUTO ? wanted : type == FUSECL_UINT8 ? NORMALIZE_NONE : NORMALIZE_UNIT;
+    return wanted != NORMALIZE_AUTO ? wanted : is_whole ? NORMALIZE_NONE : NORMALIZE_UNIT;
 }
 
 fusecl_tensor *image_tensor(const Job *job, size_t index, const char *path, const Image *image)
@@ -100,11 +103,12 @@ fusecl_tensor *image_tensor(const Job *job, size_t index, const char *path, cons
         path, &error);
     check(fusecl_tensor_write(tensor, &data, &error), path, &error);
     float *pixels = image_resize(image, layout.height, layout.width, layout.channels);
+    float gain = type == FUSECL_UINT16 && image->is_deep ? 257 : 1;
     int64_t area = layout.height * layout.width;
     for (int64_t i = 0; i < area * layout.channels; i++) {
         int64_t c = i % layout.channels;
         float value = range == NORMALIZE_NONE
-                          ? pixels[i]
+                          ? gain * pixels[i]
                           : (pixels[i] / 255 - RANGES[range].mean[c]) / RANGES[range].deviation[c];
         store(data, type, layout.channels_last ? i : c * area + i / layout.channels, value);
     }

@@ -73,7 +73,7 @@ fusecl_tensor *tensor_load(const Job *job, size_t index, const char *path, const
     } else if (image_matches(bytes, size)) {
         Image image = image_decode(path, bytes, size);
         tensor = image_tensor(job, index, path, &image);
-        free(image.pixels);
+        free(image.samples);
     } else if (fusecl_tensor_decode(job->device, bytes, size, &tensor, &error)) {
         die_of_format(path, bytes, size, &error);
     }

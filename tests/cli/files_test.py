@@ -4,11 +4,13 @@ import json
 import os
 import pathlib
 import pty
+import struct
 import subprocess
+import zlib
 
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, PngImagePlugin
 from support.command import fusecl, result, save_model
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (24, 36, 4), np.uint8)
@@ -68,6 +70,42 @@ def test_sixteen_bits_and_a_fourth_channel():
     np.testing.assert_array_equal(fitted("uint8[h,w,4]"), PIXELS)
 
 
+def chunk(kind, data):
+    return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+
+@pytest.mark.parametrize("channels, colour", [(1, 0), (3, 2), (4, 6)])
+def test_a_deep_png_keeps_its_bits_and_may_end_with_its_orientation(channels, colour):
+    pixels = np.random.default_rng(0).integers(0, 65536, (24, 36, channels), np.uint16)
+    rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in pixels)
+    pathlib.Path("photo.png").write_bytes(
+        b"\x89PNG\r\n\x1a\n"
+        + chunk(b"IHDR", struct.pack(">2I5B", 36, 24, 16, colour, 0, 0, 0))
+        + chunk(b"IDAT", zlib.compress(rows))
+        + chunk(b"eXIf", struct.pack(">2sHI3H3I", b"MM", 42, 8, 1, 0x112, 4, 1, 8, 0))
+        + chunk(b"IEND", b"")
+    )
+    np.testing.assert_array_equal(fitted(f"uint16[h,w,{channels}]"), np.rot90(pixels))
+    np.testing.assert_allclose(fitted(f"float[h,w,{channels}]"), np.rot90(pixels) / 65535, rtol=1e-6)
+
+
+@pytest.mark.parametrize("where", ["exif", "profile", "deflated profile", "xmp", "deflated xmp", "jpeg xmp"])
+def test_an_orientation_is_found_wherever_pillow_finds_it(where):
+    exif, text, xmp = Image.Exif(), PngImagePlugin.PngInfo(), '<rdf:Description tiff:Orientation="6"/>'
+    exif[0x112] = 6
+    if "profile" in where:
+        text.add_text("Raw profile type exif", f"\nexif\n32\n{exif.tobytes().hex()}\n", "deflated" in where)
+    else:
+        text.add_itxt("XML:com.adobe.xmp", xmp, zip="deflated" in where)
+    if "jpeg" in where:
+        PHOTO.save("photo", "JPEG", xmp=xmp.encode(), subsampling=0)
+    else:
+        PHOTO.save("photo", "PNG", **({"exif": exif} if where == "exif" else {"pnginfo": text}))
+    want = ImageOps.exif_transpose(Image.open("photo"))
+    assert want.size == (24, 36)
+    np.testing.assert_allclose(fitted("uint8[h,w,3]", "-i photo").astype(int), want, atol=3)
+
+
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_a_jpeg_is_turned_upright(orientation):
     exif = Image.Exif()
@@ -121,10 +159,45 @@ def classify(scores, labels, options="", status=0):
     return fusecl(f"run same.onnx -i x.npy --labels labels.txt {options}", status)
 
 
-@pytest.mark.parametrize("labels", ["é\nb b\nc", "\ufeffé\r\nb b\r\nc\r\n\r\n", "é\rb b\rc\r"])
+@pytest.mark.parametrize(
+    "labels",
+    [
+        text.encode()
+        for text in ("é\nb b\nc", "\ufeffé\r\nb b\r\nc\r\n\r\n", "é\rb b\rc\r", "\né \n\n b b\t\xa0\nc\n  \n")
+    ]
+    + ["\ufeffé\r\nb b\r\nc".encode(order) for order in ("utf-16-le", "utf-16-be")],
+)
 @pytest.mark.parametrize("scores", [[[0.3, 0.6, 0.1]], np.log([[[3]], [[6]], [[1]]])])
 def test_classes_are_ranked_and_named(scores, labels):
-    assert classify(scores, labels.encode(), "--top 2") == " 60.00%      1  b b\n 30.00%      0  é\n"
+    assert classify(scores, labels, "--top 2") == " 60.00%      1  b b\n 30.00%      0  é\n"
+
+
+def test_a_blank_line_may_be_a_class():
+    assert classify([0, 0, 1], b"a\n\nc\n", "--top 1") == "100.00%      2  c\n"
+
+
+X = np.float32([[0.6, 0.3, 0.1]])  # logits that look like probabilities
+SOFTMAX, SIGMOID = np.exp(0.6) / np.exp(X).sum(), 1 / (1 + np.exp(-0.6))
+CONSTANTS = "<float one = {1}, float step = {0.00392157}, float[3,3] eye = {1,0,0,0,1,0,0,0,1}>"
+
+
+@pytest.mark.parametrize(
+    "nodes, best",
+    [
+        ("y = MatMul(x, eye) z = Sigmoid(y)", SOFTMAX),
+        ("z = MatMul(x, eye) s = Sigmoid(z) i = Identity(s) t = Transpose(i) y = Cast<to=11>(t)", SIGMOID),
+        ("z = Sigmoid(x) q = QuantizeLinear(z, step) y = DequantizeLinear(q, step)", SIGMOID),
+        ("z = Sigmoid(x) y = QuantizeLinear(z, step)", SIGMOID),
+        ("z = Sigmoid(x) y = Log(z)", SIGMOID),
+        ("z = LogSoftmax(x) y = Flatten(z)", SOFTMAX),
+        ("n = Neg(x) e = Exp(n) z = Add(e, one) y = Reciprocal(z)", SIGMOID),
+    ],
+)
+def test_the_graph_tells_what_the_scores_are(nodes, best):
+    save_model("scores.onnx", f"(float[1,3] x) => (y, z) {CONSTANTS} {{ {nodes} }}")
+    np.save("x.npy", X)
+    top = json.loads(fusecl("run scores.onnx -i x.npy --top 1 --json"))["top"]
+    assert top[0][0]["probability"] == pytest.approx(best, abs=0.003)
 
 
 def test_each_row_has_its_classes_in_json():
@@ -137,7 +210,7 @@ def test_each_row_has_its_classes_in_json():
     "scores, labels, words",
     [
         ([1, 2], b"background\na\nb\n", "has 3 labels, but the output 'x' has 2 classes"),
-        ([1, 2], "a\nb\n".encode("utf-16"), "UTF-16"),
+        ([1, 2], "a\nb\n".encode("utf-16-le"), "UTF-16"),
         ([1, np.nan], b"a\nb\n", "NaN"),
         ([7], b"a\n", "not a list of scores"),
     ],
