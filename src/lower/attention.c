@@ -1,23 +1,31 @@
 /* Attention and rotary embeddings, on tensors of [batch, head, position, feature]. */
-#include "lower/operator.h"
+#include "lower/attention.h"
+
+Value split_heads(Lowering *l, Value x, int64_t heads)
+{
+    if (size_of(x, 2) % heads)
+        invalid(l, "the features of %s do not make %" PRId64 " heads", describe(l, x), heads);
+    Expr count = number(l, heads);
+    x = reshape(l, x, SHAPE(dim_of(x, 0), dim_of(x, 1), count, expr_div(l->x, dim_of(x, 2), count)));
+    return swap_axes(l, x, 1, 2);
+}
+
+Value merge_heads(Lowering *l, Value x)
+{
+    return reshape(l, swap_axes(l, x, 1, 2),
+                   SHAPE(dim_of(x, 0), dim_of(x, 2), volume(l, x, 1u << 1 | 1u << 3)));
+}
 
 /* An input of rank 3 has its heads side by side in its features. */
 static Value heads_input(Lowering *l, const Node *node, int k, const char *count_name)
 {
     Value x = ranked_input(l, node, k, 3, 4);
-    if (rank_of(x) == 4)
-        return x;
-    Expr heads = number(l, attr_count(l, node, count_name, 0));
-    x = reshape(l, x, SHAPE(dim_of(x, 0), dim_of(x, 1), heads, expr_div(l->x, dim_of(x, 2), heads)));
-    return swap_axes(l, x, 1, 2);
+    return rank_of(x) == 4 ? x : split_heads(l, x, attr_count(l, node, count_name, 0));
 }
 
 static Value like_first_input(Lowering *l, const Node *node, Value y)
 {
-    if (rank_of(raw_input(l, node, 0)) == 4)
-        return y;
-    return reshape(l, swap_axes(l, y, 1, 2),
-                   SHAPE(dim_of(y, 0), dim_of(y, 2), volume(l, y, 1u << 1 | 1u << 3)));
+    return rank_of(raw_input(l, node, 0)) == 4 ? y : merge_heads(l, y);
 }
 
 /* Input k after its past, which is also output k. */
@@ -30,8 +38,7 @@ static Value with_past(Lowering *l, const Node *node, int k)
     return x;
 }
 
-/* Each head of `shared` serves a group of consecutive heads of `x`. */
-static Value grouped_product(Lowering *l, Value x, Value shared)
+Value grouped_product(Lowering *l, Value x, Value shared)
 {
     Expr groups = dim_of(shared, 1);
     if (!groups->value || size_of(x, 1) % groups->value || size_of(x, 0) != size_of(shared, 0))
@@ -40,6 +47,15 @@ static Value grouped_product(Lowering *l, Value x, Value shared)
     Value grouped = reshape(l, x, SHAPE(dim_of(x, 0), groups, members, dim_of(x, 2), dim_of(x, 3)));
     return reshape(l, matmul(l, grouped, insert_axes(l, shared, 1u << 2)),
                    SHAPE(dim_of(x, 0), dim_of(x, 1), dim_of(x, 2), dim_of(shared, 3)));
+}
+
+/* A softmax over the keys. A query that sees none of them gives each a weight of zero. */
+static Value attention_weights(Lowering *l, Value scores)
+{
+    Value peak = reduce(l, OP_MAX, scores, 1u << 3);
+    peak = where(l, equal(l, peak, scalar_like(l, peak, -INFINITY)), scalar_like(l, peak, 0), peak);
+    Value weights = exponential(l, sub(l, scores, peak)), sum = reduce(l, OP_ADD, weights, 1u << 3);
+    return mul(l, weights, where(l, equal(l, sum, scalar_like(l, sum, 0)), sum, reciprocal(l, sum)));
 }
 
 static Value hidden_unless(Lowering *l, Value visible, Value scores)
@@ -58,21 +74,52 @@ static Value with_mask(Lowering *l, Value scores, Value mask)
         Index own = ir_coordinates(l->x, &shape);
         mask = ir_padded_view(l->ir, mask, &shape, &own, scalar_identity(OP_MAX, mask->type));
     }
-    return is_bool ? hidden_unless(l, mask, scores) : add(l, scores, broadcast_like(l, mask, scores));
+    if (is_bool)
+        return hidden_unless(l, mask, scores);
+    mask = broadcast_like(l, mask, scores);
+    return where(l, equal(l, mask, scalar_like(l, mask, -INFINITY)), mask, add(l, scores, mask));
+}
+
+enum { MASK = 3, PAST_KEY, KEY_COUNTS = 6 };
+
+/* Whether each position along an axis of `x` is a key of its sample, and not padding. */
+static Value is_real_key(Lowering *l, const Node *node, Value x, int axis)
+{
+    return less(l, positions(l, &x->shape, axis), along_axis(l, index_input(l, node, KEY_COUNTS), x, 0));
+}
+
+/* Where each query lies among the keys: after the past, or at the end of those that are not padding. */
+static Value query_positions(Lowering *l, const Node *node, Value scores)
+{
+    Value query = positions(l, &scores->shape, 2);
+    if (has_input(node, PAST_KEY))
+        return add(l, query, dim_value(l, input(l, node, PAST_KEY), 2));
+    if (!has_input(node, KEY_COUNTS))
+        return query;
+    Value counts = along_axis(l, index_input(l, node, KEY_COUNTS), scores, 0);
+    return add(l, query, sub(l, counts, dim_value(l, scores, 2)));
+}
+
+/* Hides the keys that lie further from their query than an attribute allows. */
+static Value within_window(Lowering *l, const Node *node, const char *name, Value distance, Value scores)
+{
+    int64_t size = attr_int(l, node, name, -1);
+    if (size < -1)
+        invalid(l, "'%s' must be -1 or more", name);
+    return size < 0 ? scores
+                    : hidden_unless(l, at_most(l, distance, scalar_like(l, distance, (double)size)), scores);
 }
 
 static Value masked(Lowering *l, const Node *node, Value scores)
 {
-    Value key = positions(l, &scores->shape, 3), query = positions(l, &scores->shape, 2);
-    if (has_input(node, 3))
-        scores = with_mask(l, scores, ranked_input(l, node, 3, 1, 4));
-    if (has_input(node, 4))
-        query = add(l, query, dim_value(l, input(l, node, 4), 2));
+    Value key = positions(l, &scores->shape, 3), query = query_positions(l, node, scores);
+    if (has_input(node, MASK))
+        scores = with_mask(l, scores, ranked_input(l, node, MASK, 1, 4));
     if (attr_int(l, node, "is_causal", 0))
         scores = hidden_unless(l, at_most(l, key, query), scores);
-    if (has_input(node, 6))
-        scores = hidden_unless(l, less(l, key, along_axis(l, index_input(l, node, 6), scores, 0)), scores);
-    return scores;
+    scores = within_window(l, node, "left_window_size", sub(l, query, key), scores);
+    scores = within_window(l, node, "right_window_size", sub(l, key, query), scores);
+    return has_input(node, KEY_COUNTS) ? hidden_unless(l, is_real_key(l, node, scores, 3), scores) : scores;
 }
 
 static Value attention(Lowering *l, const Node *node)
@@ -81,10 +128,12 @@ static Value attention(Lowering *l, const Node *node)
     double scale =
         node_attribute(node, "scale") ? attr_float(l, node, "scale", 0) : 1 / sqrt((double)size_of(q, 3));
     double cap = attr_float(l, node, "softcap", 0);
+    if (has_input(node, KEY_COUNTS)) /* the unused part of a cache may hold anything, even NaN */
+        v = where(l, is_real_key(l, node, v, 2), v, scalar_like(l, v, 0));
     Value stages[4] = {times(l, grouped_product(l, q, swap_axes(l, k, 2, 3)), scale)};
-    stages[1] = masked(l, node, stages[0]);
-    stages[2] = cap > 0 ? times(l, hyperbolic_tangent(l, times(l, stages[1], 1 / cap)), cap) : stages[1];
-    stages[3] = softmax(l, stages[2], 1u << 3);
+    stages[1] = cap > 0 ? times(l, hyperbolic_tangent(l, times(l, stages[0], 1 / cap)), cap) : stages[0];
+    stages[2] = masked(l, node, stages[1]);
+    stages[3] = attention_weights(l, stages[2]);
     int64_t shown = attr_int(l, node, "qk_matmul_output_mode", 0);
     if (shown < 0 || shown >= COUNT_OF(stages))
         invalid(l, "'qk_matmul_output_mode' must be from 0 to 3");
@@ -127,12 +176,21 @@ static Value rotary_embedding(Lowering *l, const Node *node)
                             ir_concat(l->ir, (Value[]){y, slice(l, x, 3, turned, size - turned)}, 2, 3));
 }
 
+#define ATTENTION "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision "
+#define CONTRIB "mask_filter_value num_heads scale unidirectional "
+#define PROJECTED CONTRIB "do_rotary past_present_share_buffer "
+
 static const Operator ROWS[] = {
-    {"Attention", 23, 3, 7,
-     "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision", attention,
-     .types = FLOATS},
+    {"Attention", 23, 3, 7, ATTENTION, attention, .types = FLOATS},
+    {"Attention", 25, 3, 7, ATTENTION "left_window_size right_window_size", attention, .types = FLOATS},
     {"RotaryEmbedding", 23, 3, 4, "interleaved num_heads rotary_embedding_dim", rotary_embedding,
      .types = FLOATS},
+    {"com.microsoft::Attention", 1, 2, 7, PROJECTED "qkv_hidden_sizes rotary_embedding_dim",
+     projected_attention, FLOATS, .limits = "no rotation, shared buffer or mask of rank 4"},
+    {"com.microsoft::MultiHeadAttention", 1, 1, 10, CONTRIB, multi_head_attention, FLOATS,
+     .limits = "no shared buffer"},
+    {"com.microsoft::QAttention", 1, 5, 9, PROJECTED, quantised_attention, WIDENED,
+     .limits = "no rotation, shared buffer or mask of rank 4"},
     {0},
 };
 
