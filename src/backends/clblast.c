@@ -1,6 +1,6 @@
-/* Matrix products by CLBlast. Two of its routines are avoided, since they can give wrong answers:
- * GemmStridedBatched ignores offsets and strides on its indirect path, and Gemv keeps a stale NaN in its
- * output even when beta is zero. */
+/* Matrix products by CLBlast. Some of its routines are avoided, since they can give wrong answers:
+ * GemmStridedBatched ignores offsets and strides on its indirect path, Gemv keeps a stale NaN in its output
+ * even when beta is zero, and Hgemm keeps its sums in float16. */
 #include "forward.h"
 #include "product.h"
 
@@ -12,7 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { AUTO_MIN_SIZE = 256, INTEL_VENDOR_ID = 0x8086 };
+enum { AUTO_MIN_SIZE = 256 };
 enum {
     CLBLAST_VERSION = CLBLAST_VERSION_MAJOR * 10000 + CLBLAST_VERSION_MINOR * 100 + CLBLAST_VERSION_PATCH
 };
@@ -34,10 +34,7 @@ typedef struct Gemm {
     CLBlastLayoutRowMajor, (g)->a_transpose, (g)->b_transpose, (g)->product.m, (g)->product.n, (g)->product.k
 
 /* Expands to a call of the routine for the product's type. */
-#define FOR_TYPE(g, CALL)                                             \
-    ((g)->product.result->type == FUSECL_FLOAT16   ? CALL(H, cl_half) \
-     : (g)->product.result->type == FUSECL_FLOAT32 ? CALL(S, float)   \
-                                                   : CALL(D, double))
+#define FOR_TYPE(g, CALL) ((g)->product.result->type == FUSECL_FLOAT32 ? CALL(S, float) : CALL(D, double))
 
 static fusecl_status refuse(fusecl_error *error, fusecl_status status, const char *message)
 {
@@ -86,15 +83,6 @@ static bool has_extension(const fusecl_backend_context *context, const char *nam
     return found;
 }
 
-/* Before 1.6.3, the indirect kernel is wrong with the parameters that CLBlast has for some Intel GPUs. */
-static bool has_faulty_indirect_path(const fusecl_backend_context *context)
-{
-    cl_uint vendor = 0;
-    query(context, CL_DEVICE_VENDOR_ID, sizeof vendor, &vendor);
-    return CLBLAST_VERSION < 10603 && vendor == INTEL_VENDOR_ID &&
-           fusecl_device_get_info(context->device)->is_gpu;
-}
-
 /* NULL, or why CLBlast cannot run it here. */
 static const char *find_obstacle(const fusecl_backend_context *context, const Product *product)
 {
@@ -105,8 +93,8 @@ static const char *find_obstacle(const fusecl_backend_context *context, const Pr
     if (!is_forwarded)
         return "it is bound to another OpenCL library already";
 #endif
-    if (product->result->type == FUSECL_FLOAT16 && !has_extension(context, "cl_khr_fp16"))
-        return "the device has no cl_khr_fp16";
+    if (product->result->type == FUSECL_FLOAT16)
+        return "it would keep the sums of a float16 product in float16";
     if (product->result->type == FUSECL_FLOAT64 && !has_extension(context, "cl_khr_fp64"))
         return "the device has no cl_khr_fp64";
     if (CLBLAST_VERSION < 10602 && !strcmp(fusecl_device_get_info(context->device)->schedule, "mali"))
@@ -143,11 +131,12 @@ static Gemm *create_gemm(const Product *product)
     return g;
 }
 
-/* The indirect path copies its operands into padded ones, and always does so for those at an offset. */
-static CLBlastStatusCode measure_scratch(const Gemm *g, size_t offset, cl_command_queue queue, size_t *bytes)
+/* The indirect path copies its matrices into padded ones, and always does so for those at an offset. */
+static CLBlastStatusCode measure_scratch(const Gemm *g, size_t a_offset, size_t offset,
+                                         cl_command_queue queue, size_t *bytes)
 {
-#define MEASURE(P, type)                                                                               \
-    CLBlast##P##GemmTempBufferSize(SHAPE_ARGUMENTS(g), offset, g->a_pitch, offset, g->b_pitch, offset, \
+#define MEASURE(P, type)                                                                                 \
+    CLBlast##P##GemmTempBufferSize(SHAPE_ARGUMENTS(g), a_offset, g->a_pitch, offset, g->b_pitch, offset, \
                                    g->product.n, &queue, bytes)
     pthread_mutex_lock(&clblast_mutex);
     CLBlastStatusCode code = FOR_TYPE(g, MEASURE);
@@ -155,15 +144,38 @@ static CLBlastStatusCode measure_scratch(const Gemm *g, size_t offset, cl_comman
     return code;
 }
 
+/* Before 1.6.3, the indirect path is wrong if its parameters have GEMMK = 1 and MWG != NWG. The C API does
+ * not give the parameters, but the scratch that it asks for shows both conditions. Rows are padded to MWG and
+ * columns to NWG, so one more of either costs the same only if those are equal. And only under GEMMK = 0 is
+ * a transposed left operand, of whole tiles and at no offset, used without a copy. */
+static bool has_sound_tiles(const Gemm *g, cl_command_queue queue)
+{
+    enum { SIDE = 15 << 10 }; /* a multiple of any tile, and large enough for the indirect path */
+    enum { SQUARE, IN_PLACE, TALLER, WIDER, TRIALS };
+    size_t bytes[TRIALS];
+    for (int i = 0; i < TRIALS; i++) {
+        size_t m = SIDE + (i == TALLER), n = SIDE + (i == WIDER);
+        Gemm trial = {.product = {.m = m, .n = n, .k = SIDE, .result = g->product.result},
+                      .a_transpose = CLBlastTransposeYes,
+                      .b_transpose = CLBlastTransposeYes,
+                      .a_pitch = m,
+                      .b_pitch = SIDE};
+        if (measure_scratch(&trial, i != IN_PLACE, 1, queue, &bytes[i]) || !bytes[i])
+            return false;
+    }
+    return bytes[TALLER] == bytes[WIDER] || bytes[IN_PLACE] != bytes[SQUARE];
+}
+
 static fusecl_status plan_scratch(const fusecl_backend_context *context, const Gemm *g, size_t *bytes,
                                   fusecl_error *error)
 {
-    size_t most = 0;
-    CLBlastStatusCode code = measure_scratch(g, 1, context->opencl->queue, &most);
-    if (code || (code = measure_scratch(g, g->product.count > 1, context->opencl->queue, bytes)))
+    size_t most = 0, offset = g->product.count > 1;
+    CLBlastStatusCode code = measure_scratch(g, 1, 1, context->opencl->queue, &most);
+    if (code || (code = measure_scratch(g, offset, offset, context->opencl->queue, bytes)))
         return translate(code, error);
-    if (most && has_faulty_indirect_path(context))
-        return refuse(error, FUSECL_UNSUPPORTED, "large products on Intel GPUs need CLBlast 1.6.3 or later");
+    if (most && CLBLAST_VERSION < 10603 && !has_sound_tiles(g, context->opencl->queue))
+        return refuse(error, FUSECL_UNSUPPORTED,
+                      "with its parameters for this device, large products need CLBlast 1.6.3 or later");
     if (*bytes / (size_t)(fusecl_type_bits(g->product.result->type) / 8) > INT_MAX)
         return refuse(error, FUSECL_UNSUPPORTED, "its scratch has too many elements for its 32-bit indices");
     return FUSECL_OK;
@@ -214,8 +226,8 @@ static CLBlastStatusCode enqueue_batch(const Gemm *g, cl_command_queue queue, co
     return FOR_TYPE(g, ALL);
 }
 
-/* Small products, which take the direct path and need no scratch, share one launch. Large ones go in turn,
- * since only that routine accepts planned scratch. */
+/* Small products, which take the direct path and need no scratch, share one launch. Large ones go in turn:
+ * only Gemm accepts planned scratch, and only its indirect path was mended in 1.6.3. */
 static fusecl_status enqueue(const fusecl_backend_context *context, const fusecl_region *region,
                              const cl_mem *inputs, const cl_mem *outputs, cl_mem scratch, fusecl_error *error)
 {

@@ -9,6 +9,7 @@
 #include <clblast_c.h>
 #include <fusecl/clblast.h>
 #include <fusecl/opencl.h>
+#include <stdio.h>
 #include <threads.h>
 
 static fusecl_device *device;
@@ -35,8 +36,7 @@ static int open_device(void **state __attribute__((unused)))
 {
     open_as_on_a_pixel();
     assert_true(forward_to(device));
-    const CLBlastPrecision precisions[] = {CLBlastPrecisionHalf, CLBlastPrecisionSingle,
-                                           CLBlastPrecisionDouble};
+    const CLBlastPrecision precisions[] = {CLBlastPrecisionSingle, CLBlastPrecisionDouble};
     for (int i = 0; i < COUNT_OF(precisions); i++)
         override("GemmRoutine", precisions[i], "XGEMM_MIN_INDIRECT_SIZE=64");
     if (test_is_full())
@@ -171,17 +171,19 @@ TEST(empty_and_integer_products_are_generated)
     }
 }
 
-TEST(float16_runs_where_the_device_has_it)
+/* A sum that is kept in float16 stops at 2048, where adding 1 no longer changes it. */
+TEST(float16_sums_stay_in_float32_under_either_policy)
 {
-    char extensions[1 << 14] = "";
-    FUSECL_CL(device, clGetDeviceInfo)
-    (device->hardware.id, CL_DEVICE_EXTENSIONS, sizeof extensions, extensions, NULL);
-    TestSession *s = offload(product("float16[5,7]", "float16[7,3]"), FUSECL_CLBLAST_ALWAYS, NULL);
-    if (strstr(extensions, "cl_khr_fp16"))
-        assert_string_equal(s_steps(s), LONE);
-    else
-        assert_string_equal(s_plan(s)->steps[0]->note, "clblast declined: the device has no cl_khr_fp16");
-    s_check(s);
+    for (fusecl_clblast_policy policy = FUSECL_CLBLAST_AUTO; policy <= FUSECL_CLBLAST_ALWAYS; policy++) {
+        TestSession *s = offload(product("float16[256,256]", "float16[256,256]"), policy, "amd");
+        assert_null(strstr(s_steps(s), "clblast"));
+        assert_contains(s_plan(s)->steps[0]->note, "the sums of a float16 product");
+        s_free(s);
+    }
+    TestSession *s =
+        offload(product("float16[1,4096] = 1", "float16[4096,1] = 1"), FUSECL_CLBLAST_ALWAYS, NULL);
+    assert_ok(s_try_run(s, &error));
+    assert_tensor(s->outputs[0], g_tensor(s->graph, "float16[1,1] = 4096"));
     s_free(s);
 }
 
@@ -210,6 +212,47 @@ TEST(the_indirect_path_honours_offsets_and_broadcasts)
     const char *x = g_input(g, "float32[2,64,64]"), *square = g_op(g, "MatMul", "", x, x);
     g_output(g, g_op(g, "MatMul", "", square, g_op(g, "MatMul", "", square, x)));
     check(g, "clblast(MatMul_0) clblast(MatMul_1) clblast(MatMul_2)");
+}
+
+static void set_tiles(int kernel, int rows, int columns)
+{
+    char parameters[200];
+    snprintf(parameters, sizeof parameters,
+             "GEMMK=%d KREG=1 KWG=1 KWI=1 MDIMA=2 MDIMC=2 MWG=%d NDIMB=2 NDIMC=2 NWG=%d SA=0 SB=0 STRM=0 "
+             "STRN=0 VWM=1 VWN=1",
+             kernel, rows, columns);
+    override("Xgemm", CLBlastPrecisionDouble, parameters);
+}
+
+static bool is_offloaded(const char *a, const char *b)
+{
+    TestSession *s = offload(product(a, b), FUSECL_CLBLAST_ALWAYS, NULL);
+    bool offloads = strstr(s_steps(s), "clblast");
+    if (!offloads)
+        assert_contains(s_plan(s)->steps[0]->note, "CLBlast 1.6.3");
+    s_free(s);
+    return offloads;
+}
+
+/* No later test uses float64, whose parameters this changes. */
+TEST(the_parameters_decide_whether_an_old_clblast_is_trusted)
+{
+    if (!device->hardware.target.has_float64)
+        skip();
+    bool is_mended =
+        CLBLAST_VERSION_MAJOR * 10000 + CLBLAST_VERSION_MINOR * 100 + CLBLAST_VERSION_PATCH >= 10603;
+    static const int TILES[][2] = {{64, 64}, {16, 128}, {128, 64}, {48, 48}, {96, 32}, {4, 2}};
+    for (int kernel = 0; kernel < 2; kernel++)
+        for (int i = 0; i < COUNT_OF(TILES); i++) {
+            set_tiles(kernel, TILES[i][0], TILES[i][1]);
+            bool is_sound = is_mended || !kernel || TILES[i][0] == TILES[i][1];
+            assert_int_equal(is_offloaded("float64[128,128]", "float64[128,128]"), is_sound);
+            assert_int_equal(is_offloaded("float64[2,65,70]", "float64[2,70,67]"), is_sound);
+            assert_true(is_offloaded("float64[2,5,7]", "float64[2,7,3]")); /* the direct path */
+        }
+    TestSession *s = offload(product("float64[65,70]", "float64[70,67]"), FUSECL_CLBLAST_ALWAYS, NULL);
+    s_check(s);
+    s_free(s);
 }
 
 static bool auto_offloads(const char *schedule, const char *a, const char *b)
@@ -286,9 +329,10 @@ int main(void)
         cmocka_unit_test(what_cannot_be_an_argument_stays_outside),
         cmocka_unit_test(bias_and_activation_follow_in_one_kernel),
         cmocka_unit_test(empty_and_integer_products_are_generated),
-        cmocka_unit_test(float16_runs_where_the_device_has_it),
+        cmocka_unit_test(float16_sums_stay_in_float32_under_either_policy),
         cmocka_unit_test(float64_runs_on_both_paths),
         cmocka_unit_test(the_indirect_path_honours_offsets_and_broadcasts),
+        cmocka_unit_test(the_parameters_decide_whether_an_old_clblast_is_trusted),
         cmocka_unit_test(auto_follows_the_schedule),
         cmocka_unit_test(a_second_driver_is_declined),
         cmocka_unit_test(closing_a_device_leaks_no_context),
