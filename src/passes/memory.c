@@ -9,7 +9,9 @@
 typedef struct Life {
     Buffer *buffer;
     int first, last; /* steps */
-    bool image;      /* it must start a pool, since some drivers make no image over a sub-buffer */
+    int last_write;
+    bool image; /* it must start a pool, since some drivers make no image over a sub-buffer */
+    int first_sample, last_sample; /* the steps that read it as that image */
     double priority;
     int pool;
     int64_t offset;
@@ -47,11 +49,30 @@ static int by_address(const void *a, const void *b)
     return p->pool != q->pool ? p->pool - q->pool : (p->offset > q->offset) - (p->offset < q->offset);
 }
 
+static bool is_sampled_during_write(const Life *image, const Life *written)
+{
+    return image->image && image->first_sample <= written->last_write && written->first <= image->last_sample;
+}
+
+/* Moves it to the start of the first pool from `pool` on that it may share. An image is made over its whole
+ * pool, and OpenCL leaves it undefined what a kernel does that reads one while it writes any part of that
+ * pool.
+ */
+static void enter_pool(Life *life, int pool, const Life *const *others, int count)
+{
+    for (int i = 0; i < count; i++)
+        pool += others[i]->pool == pool &&
+                (is_sampled_during_write(life, others[i]) || is_sampled_during_write(others[i], life));
+    life->pool = pool;
+    life->offset = 0;
+}
+
 /* `others` are alive at the same time, in order of address. */
 static void place(const Packing *packing, Life *life, const Life *const *others, int count,
                   const Target *target)
 {
     int64_t alignment = max64(target->alignment, 128), bytes = life->buffer->bytes;
+    enter_pool(life, 0, others, count);
     for (int i = 0; i < count; i++) {
         const Life *other = others[i];
         if (other->pool > life->pool || (other->pool == life->pool && other->offset >= life->offset + bytes))
@@ -61,10 +82,8 @@ static void place(const Packing *packing, Life *life, const Life *const *others,
         life->offset =
             max64(life->offset, ceil_div(other->offset + other->buffer->bytes, alignment) * alignment);
         if (life->image || life->offset + bytes >
-                               (packing->has_images ? packing->pools[life->pool] : target->max_allocation)) {
-            life->pool++;
-            life->offset = 0;
-        }
+                               (packing->has_images ? packing->pools[life->pool] : target->max_allocation))
+            enter_pool(life, life->pool + 1, others, count);
     }
 }
 
@@ -92,6 +111,20 @@ static Packing pack(Arena *arena, Packing packing, Order order, const Target *ta
     return packing;
 }
 
+static void extend(Life *life, const Argument *argument, int step)
+{
+    if (!life->buffer)
+        *life = (Life){.buffer = argument->buffer, .first = step};
+    life->last = step;
+    if (argument->written)
+        life->last_write = step;
+    if (argument->image) {
+        life->first_sample = life->image ? life->first_sample : step;
+        life->last_sample = step;
+        life->image = true;
+    }
+}
+
 static Packing find_lives(Arena *arena, const Plan *plan, const Target *target)
 {
     Packing packing = {.lives = NEW_ARRAY(arena, Life, plan->buffers.count)};
@@ -103,9 +136,7 @@ static Packing find_lives(Arena *arena, const Plan *plan, const Target *target)
                 fail(arena->trap, FUSECL_UNSUPPORTED,
                      "%s needs more than the %" PRId64 " bytes that this device can allocate at once",
                      shape_describe(arena, buffer->type, &buffer->shape), target->max_allocation);
-            Life *life = &packing.lives[buffer->id];
-            *life =
-                (Life){buffer, life->buffer ? life->first : s, s, .image = life->image || argument->image};
+            extend(&packing.lives[buffer->id], argument, s);
         }
     for (const Life *life = packing.lives; life < packing.lives + plan->buffers.count; life++)
         if (life->buffer && life->buffer->kind == BUFFER_ACTIVATION && life->buffer->bytes) {

@@ -105,6 +105,21 @@ def test_other_runtimes_agree(runtime, suite, monkeypatch):
         )
 
 
+# ---- Memory that overlaps ----
+
+
+def test_no_kernel_writes_under_an_image_that_it_reads():
+    """The narrow layers would fit side by side in the memory that the wide one has left."""
+    g = Graph()
+    x = g.Tanh(g.MatMul(g.input(noise(32, 32)), noise(32, 128)))
+    for size in (128, 32, 32):
+        x = g.Tanh(g.MatMul(x, noise(size, 32) / np.float32(8)))
+    model = g.model(g.Softmax(x, axis=0))
+    options = ["--schedule", "adreno", "--matmul", "generated"]
+    got = runner.run(model, list(g.feeds.values()), on_device=True, options=options)
+    runner.compare(got, runner.run_peer(model, g.feeds), rtol=1e-4, atol=1e-5)
+
+
 # ---- Weak devices ----
 
 

@@ -17,6 +17,8 @@
 #pragma GCC visibility push(default)
 #include <CL/cl_layer.h>
 #pragma GCC visibility pop
+#include <pthread.h>
+#include <search.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -27,20 +29,43 @@ enum { ARGUMENT_BYTES = 256, LOCAL_BYTES = 1 << 10, BUFFER_BYTES = 1 << 20 };
 static const cl_icd_dispatch *next;
 static size_t group_size; /* 0 leaves the device its own limits */
 
-/* An image over a parent stands for the latest sub-buffer at its start. */
-static struct Start {
-    cl_mem parent, child;
-} starts[4096];
-static size_t start_count;
+/* The part of an allocation that a memory object would be, were sub-buffers not made apart. */
+typedef struct Region {
+    cl_mem memory, root;
+    size_t start, end;
+    bool is_image;
+} Region;
 
-static struct Start *start_of(cl_mem parent)
+/* What is known of a memory object or a kernel. */
+typedef struct Record {
+    const void *object;
+    Region region;
+    cl_mem first_child; /* an image over a parent stands for the latest sub-buffer at its start */
+    Region *arguments;
+    cl_uint argument_count;
+} Record;
+
+static int by_object(const void *a, const void *b)
 {
-    for (size_t i = 0; i < sizeof starts / sizeof *starts; i++)
-        if (starts[i].parent == parent)
-            return &starts[i];
-    struct Start *start = &starts[start_count++ % (sizeof starts / sizeof *starts)];
-    *start = (struct Start){parent, parent};
-    return start;
+    uintptr_t p = (uintptr_t)((const Record *)a)->object, q = (uintptr_t)((const Record *)b)->object;
+    return (p > q) - (p < q);
+}
+
+/* NULL for an unknown object, unless it `is_new`: that forgets whatever had its address before. */
+static Record *record_of(const void *object, bool is_new)
+{
+    static void *records;
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&mutex);
+    Record **found = tfind(&(Record){.object = object}, &records, by_object), *record = found ? *found : NULL;
+    if (is_new) {
+        record = record ? record : calloc(1, sizeof *record);
+        free(record->arguments);
+        *record = (Record){.object = object};
+        tsearch(record, &records, by_object);
+    }
+    pthread_mutex_unlock(&mutex);
+    return record;
 }
 
 static void require(bool condition, const char *rule)
@@ -122,7 +147,8 @@ static cl_mem create_buffer(cl_context context, cl_mem_flags flags, size_t size,
     cl_mem memory = next->clCreateBuffer(context, flags, size, data, code);
     if (memory && !data)
         fill_with_nan(context, memory, size);
-    start_of(memory)->child = memory; /* its address may have been another's */
+    if (memory)
+        *record_of(memory, true) = (Record){memory, {memory, memory, 0, size, false}, .first_child = memory};
     return memory;
 }
 
@@ -136,8 +162,11 @@ static cl_mem create_sub_buffer(cl_mem parent, cl_mem_flags flags, cl_buffer_cre
     cl_context context;
     next->clGetMemObjectInfo(parent, CL_MEM_CONTEXT, sizeof context, &context, NULL);
     cl_mem child = create_buffer(context, flags, region->size - (getenv("LAYER_SHRINK") != NULL), NULL, code);
+    if (child)
+        record_of(child, false)->region =
+            (Region){child, parent, region->origin, region->origin + region->size, false};
     if (!region->origin)
-        start_of(parent)->child = child;
+        record_of(parent, false)->first_child = child;
     return child;
 }
 
@@ -146,8 +175,65 @@ static cl_mem create_image(cl_context context, cl_mem_flags flags, const cl_imag
 {
     require(!group_size, "the device has no images");
     cl_image_desc shape = *given;
-    shape.buffer = start_of(shape.buffer)->child;
-    return next->clCreateImage(context, flags, format, &shape, data, code);
+    const Record *under = record_of(shape.buffer, false);
+    shape.buffer = under->first_child;
+    cl_mem image = next->clCreateImage(context, flags, format, &shape, data, code);
+    if (image)
+        record_of(image, true)->region =
+            (Region){image, under->region.root, under->region.start, under->region.end, true};
+    return image;
+}
+
+static cl_kernel create_kernel(cl_program program, const char *name, cl_int *code)
+{
+    cl_kernel kernel = next->clCreateKernel(program, name, code);
+    if (!kernel)
+        return NULL;
+    Record *record = record_of(kernel, true);
+    next->clGetKernelInfo(kernel, CL_KERNEL_NUM_ARGS, sizeof(cl_uint), &record->argument_count, NULL);
+    record->arguments = calloc(record->argument_count + 1, sizeof(Region));
+    return kernel;
+}
+
+static cl_int set_argument(cl_kernel kernel, cl_uint index, size_t size, const void *value)
+{
+    cl_mem memory = NULL;
+    if (value && size == sizeof memory)
+        memcpy(&memory, value, size);
+    const Record *known = record_of(memory, false), *record = record_of(kernel, false);
+    if (index < record->argument_count)
+        record->arguments[index] = known ? known->region : (Region){0};
+    return next->clSetKernelArg(kernel, index, size, value);
+}
+
+static bool has_alias(const Record *kernel, const Region *region)
+{
+    for (const Region *other = kernel->arguments; other < kernel->arguments + kernel->argument_count; other++)
+        if (other->memory != region->memory && other->root == region->root && other->start < region->end &&
+            region->start < other->end)
+            return true;
+    return false;
+}
+
+/* A hash of the kernel's buffers that overlap another of its arguments. OpenCL lets it only read those. */
+static uint64_t hash_aliased(cl_command_queue queue, cl_kernel kernel)
+{
+    const Record *record = record_of(kernel, false);
+    uint64_t hash = 0;
+    for (const Region *region = record->arguments; region < record->arguments + record->argument_count;
+         region++) {
+        if (region->is_image || !has_alias(record, region))
+            continue;
+        size_t size;
+        next->clGetMemObjectInfo(region->memory, CL_MEM_SIZE, sizeof size, &size, NULL);
+        unsigned char *bytes = malloc(size);
+        require(!next->clEnqueueReadBuffer(queue, region->memory, CL_TRUE, 0, size, bytes, 0, NULL, NULL),
+                "a buffer could not be read");
+        for (size_t i = 0; i < size; i++)
+            hash = hash * 1000003 + bytes[i];
+        free(bytes);
+    }
+    return hash;
 }
 
 static void *map_buffer(cl_command_queue queue, cl_mem memory, cl_bool waits, cl_map_flags flags,
@@ -191,7 +277,12 @@ static cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint rank, con
         fputc('.', file);
         fclose(file);
     }
-    return next->clEnqueueNDRangeKernel(queue, kernel, rank, offset, global, local, count, events, event);
+    uint64_t before = hash_aliased(queue, kernel);
+    cl_int code =
+        next->clEnqueueNDRangeKernel(queue, kernel, rank, offset, global, local, count, events, event);
+    require(hash_aliased(queue, kernel) == before,
+            "a kernel writes memory that another of its buffers or images overlaps");
+    return code;
 }
 
 cl_int clGetLayerInfo(cl_layer_info param_name, size_t param_value_size, void *param_value,
@@ -215,6 +306,8 @@ cl_int clInitLayer(cl_uint num_entries, const cl_icd_dispatch *target_dispatch, 
         .clCreateImage = create_image,
         .clEnqueueMapBuffer = map_buffer,
         .clCreateProgramWithSource = create_program,
+        .clCreateKernel = create_kernel,
+        .clSetKernelArg = set_argument,
         .clEnqueueNDRangeKernel = launch,
     };
     const char *group = getenv("LAYER_GROUP");
