@@ -9,6 +9,9 @@
 #include <string.h>
 
 enum { MAX_ELEMENTS = 1 << 30 }; /* so that the sum of two positions fits an int */
+/* A GPU's watchdog ends a launch that runs for a second or two, and one work-item is slow there. So a loop
+ * whose length follows the data is spread over launches, in each of which it has at most this many turns. */
+enum { MAX_TURNS = 1 << 17 };
 
 static const char *const TYPE_NAMES[] = {
     [FUSECL_BOOL] = "uchar",    [FUSECL_UINT8] = "uchar",    [FUSECL_INT8] = "char",
@@ -126,8 +129,8 @@ static void apply_updates(const Prim *node, const void *const *inputs, void *res
     Op op = node->call->op;
     for (int64_t item = 0; item < sizes[0]; item++) {
         Scalar value = scalar_load(type, inputs[0], item);
-        for (int64_t i = position_at(inputs[3], item / width); i < position_at(inputs[3], item / width + 1);
-             i++) {
+        int64_t stop = min64(position_at(inputs[3], item / width + 1), sizes[3]);
+        for (int64_t i = max64(position_at(inputs[3], item / width), sizes[2]); i < stop; i++) {
             Scalar update = scalar_load(type, inputs[1], position_at(inputs[2], i) * width + item % width);
             value = op == OP_SELECT ? update : scalar_apply(op, type, type, (Scalar[]){value, update});
         }
@@ -160,15 +163,24 @@ Prim *ir_scatter(Ir *ir, Op op, Prim *data, Prim *targets, Prim *updates)
     Prim *sorted = ir_gather(ir, targets, &targets->shape, &(Index){{ir_gathered(ir, 0, count)}}, &order, 1);
     Shape ends = {1, {expr_offset(x, data->shape.dims[0], 1)}};
     Prim *rows = ir_cast(ir, ir_iota(ir, &ends, expr_var(x, 0, ends.dims[0])), FUSECL_INT32);
+    Prim *starts = ir_count_below(ir, sorted, rows);
     Call call = {.name = arena_printf(ir->arena, "scatter_%s", op_info(op)->name),
-                 .source = arena_printf(ir->arena, "#define COMBINED %s\n%s#undef COMBINED\n",
-                                        combination(op, data->type), kernel_source_apply_updates),
+                 .source =
+                     arena_printf(ir->arena,
+                                  "#define COMBINED %s\n#define REPLACES %d\n%s"
+                                  "#undef COMBINED\n#undef REPLACES\n",
+                                  combination(op, data->type), op == OP_SELECT, kernel_source_apply_updates),
                  .sizes = {shape_count(&data->shape), data->shape.dims[1]->value},
-                 .size_count = 2,
+                 .size_count = 4,
                  .op = op,
                  .evaluate = apply_updates};
-    Prim *inputs[] = {data, updates, order, ir_count_below(ir, sorted, rows)};
-    return launch(ir, call, inputs, COUNT_OF(inputs), data->type, &data->shape);
+    for (int64_t first = 0, step = op == OP_SELECT ? count->value : MAX_TURNS; first < count->value;
+         first += step) {
+        call.sizes[2] = first;
+        call.sizes[3] = min64(first + step, count->value);
+        data = launch(ir, call, (Prim *[]){data, updates, order, starts}, 4, data->type, &data->shape);
+    }
+    return data;
 }
 
 /* ---- Suppression ---- */
@@ -184,34 +196,97 @@ static float overlap(const char *boxes, int64_t one, int64_t other)
     return shared > 0 ? shared / (areas - shared) : -INFINITY;
 }
 
+/* The arguments of a round's two kernels. */
+enum { BOXES, ORDER, THRESHOLD, BEFORE, COVERED };
+enum { ITEMS, CLASSES, LENGTH, LIMIT, START, BLOCK, PIECES };
+enum { PIECE = 4096 };
+
+/* Whether one of `count` choices in a row, which may end early with -1, covers the box. */
+static bool is_covered(const int64_t *sizes, const void *const *inputs, int64_t row, int64_t box,
+                       const int32_t *choices, int64_t count)
+{
+    double threshold = scalar_load(FUSECL_FLOAT32, inputs[THRESHOLD], 0).f;
+    int64_t image = row / sizes[CLASSES] * sizes[LENGTH];
+    bool found = box < 0;
+    for (int64_t k = 0; !found && k < count && choices[k] >= 0; k++)
+        found = overlap(inputs[BOXES], image + box, image + choices[k]) > threshold;
+    return found;
+}
+
+static void screen_boxes(const Prim *node, const void *const *inputs, void *result)
+{
+    const int64_t *sizes = node->call->sizes;
+    for (int64_t item = 0; item < sizes[ITEMS]; item++) {
+        int64_t candidate = item / sizes[PIECES], row = candidate / sizes[BLOCK],
+                first = item % sizes[PIECES] * PIECE;
+        int64_t box =
+            position_at(inputs[ORDER], row * sizes[LENGTH] + sizes[START] + candidate % sizes[BLOCK]);
+        const int32_t *piece = (const int32_t *)inputs[BEFORE] + row * sizes[LIMIT] + first;
+        ((int32_t *)result)[item] =
+            is_covered(sizes, inputs, row, box, piece, min64(PIECE, sizes[LIMIT] - first));
+    }
+}
+
 static void suppress_boxes(const Prim *node, const void *const *inputs, void *result)
 {
-    const int64_t *sizes = node->call->sizes, length = sizes[2], limit = sizes[3];
-    double threshold = scalar_load(FUSECL_FLOAT32, inputs[2], 0).f;
-    memset(result, -1, (size_t)*node->call->result_bytes);
-    for (int64_t item = 0; item < sizes[0]; item++) {
-        int32_t *kept = (int32_t *)result + item * limit;
-        int64_t image = item / sizes[1] * length;
-        for (int64_t i = 0, count = 0; i < length && count < limit; i++) {
-            int64_t box = position_at(inputs[1], item * length + i), k = 0;
-            if (box < 0)
-                break;
-            while (k < count && !(overlap(inputs[0], image + box, image + kept[k]) > threshold))
-                k++;
-            if (k == count)
+    const int64_t *sizes = node->call->sizes, limit = sizes[LIMIT];
+    if (sizes[START])
+        memcpy(result, inputs[BEFORE], (size_t)*node->call->result_bytes);
+    else
+        memset(result, -1, (size_t)*node->call->result_bytes);
+    for (int64_t row = 0; row < sizes[ITEMS] / limit; row++) {
+        int32_t *kept = (int32_t *)result + row * limit;
+        int64_t earlier = 0;
+        while (earlier < limit && kept[earlier] >= 0)
+            earlier++;
+        for (int64_t i = 0, count = earlier; i < sizes[BLOCK] && count < limit; i++) {
+            int64_t box = position_at(inputs[ORDER], row * sizes[LENGTH] + sizes[START] + i);
+            bool found = is_covered(sizes, inputs, row, box, kept + earlier, count - earlier);
+            for (int64_t piece = 0; piece < sizes[PIECES]; piece++)
+                found |= position_at(inputs[COVERED], (row * sizes[BLOCK] + i) * sizes[PIECES] + piece) != 0;
+            if (!found)
                 kept[count++] = (int32_t)box;
         }
     }
 }
 
+/* How many candidates a round has. Each may be tested against all that the round has chosen before it. Only
+ * with millions of boxes do rounds grow past MAX_TURNS, so that the plan does not grow without end. */
+static int64_t choose_block(int64_t length, int64_t limit)
+{
+    enum { MAX_ROUNDS = 4096 };
+    return max64(max64(MAX_TURNS / limit, (int64_t)sqrt(2.0 * MAX_TURNS)), ceil_div(length, MAX_ROUNDS));
+}
+
 Prim *ir_suppress(Ir *ir, Prim *boxes, Prim *order, Prim *threshold, Expr limit)
 {
     const Expr *dims = order->shape.dims;
-    Call call = {.name = "suppress_boxes",
-                 .source = kernel_source_suppress_boxes,
-                 .sizes = {dims[0]->value * dims[1]->value, dims[1]->value, dims[2]->value, limit->value},
-                 .size_count = 4,
-                 .evaluate = suppress_boxes};
-    return launch(ir, call, (Prim *[]){boxes, order, threshold}, 3, FUSECL_INT32,
-                  &(Shape){3, {dims[0], dims[1], limit}});
+    int64_t rows = dims[0]->value * dims[1]->value, length = dims[2]->value;
+    Call screen = {.name = "screen_boxes",
+                   .source = arena_printf(ir->arena, "%s#define PIECE %d\n%s#undef PIECE\n",
+                                          kernel_source_covers, PIECE, kernel_source_screen_boxes),
+                   .size_count = 7,
+                   .evaluate = screen_boxes};
+    Call choose = {.name = "suppress_boxes",
+                   .source =
+                       arena_printf(ir->arena, "%s%s", kernel_source_covers, kernel_source_suppress_boxes),
+                   .sizes = {rows * limit->value, dims[1]->value, length, limit->value},
+                   .size_count = 7,
+                   .evaluate = suppress_boxes};
+    /* The last two are placeholders until a round has run. */
+    Prim *inputs[] = {boxes, order, threshold, order, order};
+    for (int64_t start = 0, block = choose_block(length, limit->value); start < length; start += block) {
+        choose.sizes[START] = start;
+        choose.sizes[BLOCK] = min64(block, length - start);
+        choose.sizes[PIECES] = ceil_div(min64(start, limit->value), PIECE);
+        if (start) {
+            memcpy(screen.sizes, choose.sizes, sizeof screen.sizes);
+            screen.sizes[ITEMS] = rows * choose.sizes[BLOCK] * choose.sizes[PIECES];
+            inputs[COVERED] = launch(ir, screen, inputs, COVERED, FUSECL_INT32,
+                                     &(Shape){1, {expr_int(ir->exprs, screen.sizes[ITEMS])}});
+        }
+        inputs[BEFORE] = launch(ir, choose, inputs, COUNT_OF(inputs), FUSECL_INT32,
+                                &(Shape){3, {dims[0], dims[1], limit}});
+    }
+    return inputs[BEFORE];
 }

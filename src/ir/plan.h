@@ -56,7 +56,7 @@ typedef struct Call {
 
     /* Of a hand-written kernel (opaque.h), which has one result and no scratch. See Step. */
     const char *name, *source;
-    int64_t sizes[4]; /* the first is the number of work-items */
+    int64_t sizes[7]; /* the first is the number of work-items */
     int size_count;
     Op op;
     void (*evaluate)(const Prim *node, const void *const *inputs, void *result);
