@@ -8,7 +8,8 @@
 #define VENDOR_FOLDER "/system/vendor/lib/"
 #endif
 
-/* The ICD loader, then the names that phones have their drivers under. */
+/* The ICD loader, then the names that phones have their drivers under. An Android application can open only
+ * those that its manifest lists, so the remedy below and docs/android.md name each one. */
 static const char *const LIBRARIES[] = {
     "libOpenCL.so.1",
     "libOpenCL.so",
@@ -25,7 +26,7 @@ const char DRIVER_REMEDY[] =
     "install your GPU's OpenCL driver, or PoCL to run on the CPU (on Debian and Ubuntu: "
     "apt install ocl-icd-libopencl1 pocl-opencl-icd). On Android, the manifest needs "
     "<uses-native-library android:name=\"libOpenCL.so\" android:required=\"false\"/>, and the same for "
-    "libOpenCL-pixel.so";
+    "libOpenCL.so.1, libOpenCL-pixel.so, libOpenCL-car.so, libGLES_mali.so, libmali.so and libPVROCL.so";
 
 static void close_driver(void *resource)
 {

@@ -81,6 +81,11 @@ static bool mentions(const char *text, const char *part)
     }
 }
 
+static bool is_pocl(const char *platform)
+{
+    return mentions(platform, "Portable Computing Language");
+}
+
 static bool is_usable(const Probe *probe)
 {
     const char *language = query_string(probe, CL_DEVICE_OPENCL_C_VERSION);
@@ -140,13 +145,20 @@ static Target target_of(const Probe *probe, const fusecl_device_info *info)
     };
 }
 
+static bool shares_memory(Probe optional)
+{
+    optional.failure = &(cl_int){0}; /* the second query is deprecated */
+    return query_ulong(&optional, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU ||
+           query_uint(&optional, CL_DEVICE_HOST_UNIFIED_MEMORY);
+}
+
 /* A GPU with memory of its own, then any GPU, then the rest; among those, the most cycles a second. */
 static uint64_t merit_of(Probe optional, const fusecl_device_info *info)
 {
-    optional.failure = &(cl_int){0}; /* the first of these queries is deprecated */
-    const Probe *probe = &optional;
-    uint64_t class = info->is_gpu ? 1 + !query_uint(probe, CL_DEVICE_HOST_UNIFIED_MEMORY) : 0;
-    return (class << 48) + (uint64_t)info->compute_units * query_uint(probe, CL_DEVICE_MAX_CLOCK_FREQUENCY);
+    optional.failure = &(cl_int){0};
+    uint64_t class = info->is_gpu ? 1 + !shares_memory(optional) : 0;
+    return (class << 48) +
+           (uint64_t)info->compute_units * query_uint(&optional, CL_DEVICE_MAX_CLOCK_FREQUENCY);
 }
 
 static Hardware describe(const Probe *probe)
@@ -172,7 +184,8 @@ static Hardware describe(const Probe *probe)
 
                       .target = target_of(probe, &info),
 
-                      .has_slow_binaries = mentions(info.platform, "Portable Computing Language"),
+                      .shares_memory = shares_memory(*probe),
+                      .has_slow_binaries = is_pocl(info.platform),
                       .hangs_when_timed = mentions(info.name, "Mali-T628"),
                       .has_exact_division = floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT,
                       .has_full_floats = floats & CL_FP_INF_NAN && floats & CL_FP_ROUND_TO_NEAREST,
@@ -182,14 +195,15 @@ static Hardware describe(const Probe *probe)
                       .merit = merit_of(*probe, &info)};
 }
 
-static void probe_platform(Probe probe, HardwareList *list)
+/* Returns how many devices the platform offers, usable or not. */
+static cl_uint probe_platform(Probe probe, HardwareList *list)
 {
     cl_uint count = 0;
     if (probe.cl->GetDeviceIDs(probe.platform, CL_DEVICE_TYPE_ALL, 0, NULL, &count))
-        return;
+        return 0;
     cl_device_id *ids = NEW_ARRAY(probe.arena, cl_device_id, count);
     if (probe.cl->GetDeviceIDs(probe.platform, CL_DEVICE_TYPE_ALL, count, ids, NULL))
-        return;
+        return 0;
     for (cl_uint i = 0; i < count; i++) {
         probe.id = ids[i];
         probe.failure = &(cl_int){0};
@@ -197,20 +211,43 @@ static void probe_platform(Probe probe, HardwareList *list)
         if (is_usable(&probe) && !*probe.failure)
             PUSH(probe.arena, *list, hardware);
     }
+    return count;
+}
+
+/* What to say of the platform with this name, should no device be usable. */
+static void explain(Text *text, const char *name, cl_uint offered)
+{
+    text_printf(text, " The driver '%.100s' was found, but %s.", name,
+                offered ? "none of its devices can compile and run OpenCL C 1.2"
+                : is_pocl(name)
+                    ? "offered no device. The likely cause is that it cannot write to its cache: set "
+                      "POCL_CACHE_DIR or XDG_CACHE_HOME to a folder that is writable"
+                    : "offered no device. The likely cause is that its hardware is absent, or that this "
+                      "user may not open it (on Linux, see the groups render and video)");
 }
 
 HardwareList probe_devices(Arena *arena, const Driver *cl)
 {
-    HardwareList list = {0};
     cl_uint count = 0;
-    if (!cl->GetPlatformIDs(0, NULL, &count) && count) {
-        cl_platform_id *platforms = NEW_ARRAY(arena, cl_platform_id, count);
-        driver_check(arena->trap, cl->GetPlatformIDs(count, platforms, NULL), "list the OpenCL platforms");
-        for (cl_uint i = 0; i < count; i++)
-            probe_platform((Probe){.arena = arena, .cl = cl, .platform = platforms[i]}, &list);
+    if (cl->GetPlatformIDs(0, NULL, &count) || !count)
+        fail(arena->trap, FUSECL_NO_DEVICE, "there is no OpenCL platform: %s", DRIVER_REMEDY);
+    cl_platform_id *platforms = NEW_ARRAY(arena, cl_platform_id, count);
+    driver_check(arena->trap, cl->GetPlatformIDs(count, platforms, NULL), "list the OpenCL platforms");
+
+    HardwareList list = {0};
+    Text causes = {.arena = arena};
+    bool has_pocl = false;
+    for (cl_uint i = 0; i < count; i++) {
+        Probe probe = {.arena = arena, .cl = cl, .platform = platforms[i], .failure = &(cl_int){0}};
+        const char *name = query_platform(&probe, CL_PLATFORM_NAME);
+        explain(&causes, name, probe_platform(probe, &list));
+        has_pocl |= is_pocl(name);
     }
     if (!list.count)
-        fail(arena->trap, FUSECL_NO_DEVICE, "there is no OpenCL 1.2 device: %s", DRIVER_REMEDY);
+        fail(arena->trap, FUSECL_NO_DEVICE, "there is no OpenCL 1.2 device.%s%s", text_string(&causes),
+             has_pocl
+                 ? ""
+                 : " PoCL can run on the CPU instead (on Debian and Ubuntu: apt install pocl-opencl-icd).");
     return list;
 }
 

@@ -143,6 +143,8 @@ TEST(without_a_usable_device_the_message_says_what_to_install)
 {
     Choice choice = CHOOSE(NULL, NULL, &ANCIENT);
     assert_int_equal(choice.error.status, FUSECL_NO_DEVICE);
+    assert_contains(choice.error.message, "'fake' was found, but offered no device");
+    assert_contains(choice.error.message, "none of its devices can compile");
     assert_contains(choice.error.message, "pocl-opencl-icd");
 }
 
