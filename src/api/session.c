@@ -172,7 +172,7 @@ void session_read_inputs(Session *session, Tensor *const *inputs, size_t count)
 static bool is_among(const Tensor *tensor, Tensor *const *tensors, size_t count)
 {
     for (size_t i = 0; tensors && i < count; i++)
-        if (tensors[i] == tensor || (tensors[i] && tensor->memory && tensors[i]->memory == tensor->memory))
+        if (tensors[i] && tensor_overlaps(tensors[i], tensor))
             return true;
     return false;
 }
@@ -193,7 +193,8 @@ static void read_outputs(Session *session, Tensor **outputs, size_t count, Tenso
             fail(trap, FUSECL_INVALID_ARGUMENT, "output '%.1000s' is a tensor of another device", name);
         else if (is_among(outputs[k], inputs, input_count) || is_among(outputs[k], outputs, k))
             fail(trap, FUSECL_INVALID_ARGUMENT,
-                 "the tensor for output '%.1000s' is also an input or another output: give it one of its own",
+                 "the tensor for output '%.1000s' is also an input or another output, or overlaps one: give "
+                 "it one of its own",
                  name);
         else if (outputs[k]->is_read_only)
             fail(trap, FUSECL_INVALID_ARGUMENT, "the buffer for output '%.1000s' is CL_MEM_READ_ONLY", name);

@@ -107,15 +107,26 @@ int program_build(Stream *stream, Arena *scratch, const Step *const *steps, int 
     return taken;
 }
 
+/* A program has a binary for each device of its context, which is empty unless it was built for that one. */
 static void save(const Device *device, Arena *scratch, const Unsaved *unsaved)
 {
     const Driver *cl = device->cl;
-    size_t size = 0;
-    if (cl->GetProgramInfo(unsaved->program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL) || !size)
+    size_t bytes = 0;
+    if (cl->GetProgramInfo(unsaved->program, CL_PROGRAM_BINARY_SIZES, 0, NULL, &bytes))
         return;
-    unsigned char *binary = arena_alloc(scratch, size, 1);
-    if (!cl->GetProgramInfo(unsaved->program, CL_PROGRAM_BINARIES, sizeof binary, &binary, NULL))
-        cache_write(&device->cache, scratch, unsaved->key, binary, size);
+    size_t count = bytes / sizeof(size_t), *sizes = NEW_ARRAY(scratch, size_t, count);
+    if (cl->GetProgramInfo(unsaved->program, CL_PROGRAM_BINARY_SIZES, bytes, sizes, NULL))
+        return;
+    unsigned char **binaries = NEW_ARRAY(scratch, unsigned char *, count);
+    for (size_t i = 0; i < count; i++)
+        binaries[i] = arena_alloc(scratch, sizes[i], 1);
+    cl_device_id *ids = NEW_ARRAY(scratch, cl_device_id, count);
+    if (cl->GetProgramInfo(unsaved->program, CL_PROGRAM_DEVICES, count * sizeof *ids, ids, NULL) ||
+        cl->GetProgramInfo(unsaved->program, CL_PROGRAM_BINARIES, count * sizeof *binaries, binaries, NULL))
+        return;
+    for (size_t i = 0; i < count; i++)
+        if (ids[i] == device->hardware.id && sizes[i])
+            cache_write(&device->cache, scratch, unsaved->key, binaries[i], sizes[i]);
 }
 
 static void try_save_all(Device *device, Arena *scratch)

@@ -36,7 +36,9 @@ void tensor_reshape(Tensor *tensor, Trap *trap, Type type, int rank, const int64
              "a tensor of %" PRId64 " bytes does not fit in the application's buffer of %zu", bytes,
              tensor->capacity);
     if (data || (uint64_t)bytes > tensor->capacity) {
-        cl_mem memory = device_allocate(device, trap, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, bytes, data);
+        /* A discrete GPU would take this flag to mean the host's memory, and read it across the bus. */
+        cl_mem_flags place = device->hardware.shares_memory ? CL_MEM_ALLOC_HOST_PTR : 0;
+        cl_mem memory = device_allocate(device, trap, CL_MEM_READ_WRITE | place, bytes, data);
         driver_release(&(Owned){.cl = device->cl, .memory = tensor->memory});
         tensor->memory = memory;
         tensor->capacity = (size_t)bytes;
@@ -57,6 +59,10 @@ void tensor_wrap(Tensor *tensor, Trap *trap, cl_mem memory)
     cl->GetMemObjectInfo(memory, CL_MEM_TYPE, sizeof type, &type, NULL);
     cl->GetMemObjectInfo(memory, CL_MEM_FLAGS, sizeof flags, &flags, NULL);
     cl->GetMemObjectInfo(memory, CL_MEM_SIZE, sizeof tensor->capacity, &tensor->capacity, NULL);
+    cl->GetMemObjectInfo(memory, CL_MEM_ASSOCIATED_MEMOBJECT, sizeof tensor->parent, &tensor->parent, NULL);
+    cl->GetMemObjectInfo(memory, CL_MEM_OFFSET, sizeof tensor->offset, &tensor->offset, NULL);
+    if (flags & CL_MEM_USE_HOST_PTR)
+        cl->GetMemObjectInfo(memory, CL_MEM_HOST_PTR, sizeof tensor->host, &tensor->host, NULL);
     if (context != tensor->device->context || type != CL_MEM_OBJECT_BUFFER)
         fail(trap, FUSECL_INVALID_ARGUMENT,
              "the application's memory is not a buffer of this device's context");
@@ -68,6 +74,21 @@ void tensor_wrap(Tensor *tensor, Trap *trap, cl_mem memory)
     tensor->is_wrapped = true;
     tensor->is_read_only = flags & CL_MEM_READ_ONLY;
     tensor->allocation = 1 + atomic_fetch_add(&tensor->device->allocations, 1);
+}
+
+static cl_mem root_of(const Tensor *tensor)
+{
+    return tensor->parent ? tensor->parent : tensor->memory;
+}
+
+bool tensor_overlaps(const Tensor *a, const Tensor *b)
+{
+    if (a == b || !a->memory || !b->memory)
+        return a == b;
+    if (root_of(a) == root_of(b))
+        return a->offset < b->offset + b->capacity && b->offset < a->offset + a->capacity;
+    uintptr_t p = (uintptr_t)a->host, q = (uintptr_t)b->host;
+    return p && q && p < q + b->capacity && q < p + a->capacity;
 }
 
 void tensor_set_pending(Tensor *tensor, cl_event event)

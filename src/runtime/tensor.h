@@ -16,6 +16,9 @@ typedef struct fusecl_tensor {
     cl_mem memory; /* NULL until it needs any */
     size_t capacity;
     bool is_wrapped, is_read_only; /* the memory is the application's, and cannot be replaced */
+    cl_mem parent;                 /* if that is a sub-buffer, what it is part of, */
+    size_t offset;                 /* and from where */
+    const char *host;              /* if that uses the application's own memory, where */
     cl_event pending;
     uint64_t allocation; /* tells memories apart, as a cl_mem cannot: its address is used again */
     Access access;       /* what the host has it mapped for */
@@ -33,6 +36,10 @@ void tensor_reshape(Tensor *tensor, Trap *trap, Type type, int rank, const int64
 
 /* Gives an empty tensor the application's memory. */
 void tensor_wrap(Tensor *tensor, Trap *trap, cl_mem memory);
+
+/* Whether they are one tensor, or their buffers have memory in common. OpenCL leaves it undefined what a
+ * kernel does that writes one such buffer and uses the other. */
+bool tensor_overlaps(const Tensor *a, const Tensor *b);
 
 /* These make a queue wait for the pending commands, which the caller must see through; and the host. */
 void tensor_await(Tensor *tensor, Trap *trap, cl_command_queue queue);
