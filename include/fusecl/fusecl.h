@@ -8,7 +8,10 @@
  *            needs. Releasing NULL does nothing. Structs that the library returns by pointer belong to the
  *            handle that they came from, and may gain fields at their end.
  * Threads.   Any number of threads may share a device or a finished model. A session or a tensor is used by
- *            one thread at a time. */
+ *            one thread at a time.
+ * Forks.     OpenCL does not survive one. In the child of a process that has opened or listed a device, each
+ *            call that needs the driver fails with FUSECL_DEVICE_ERROR, and releasing a device, a session or
+ *            a tensor does nothing. */
 #ifndef FUSECL_FUSECL_H
 #define FUSECL_FUSECL_H
 

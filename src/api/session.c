@@ -118,6 +118,8 @@ fusecl_status fusecl_session_create(fusecl_device *device, fusecl_model *model,
     if (!device || !model || !session)
         return error_set(error, FUSECL_INVALID_ARGUMENT,
                          "fusecl_session_create needs a device, a model and a result");
+    if (driver_is_inherited())
+        return driver_refuse_fork(error);
     fusecl_session_options options;
     fusecl_status status = options_read(&options, sizeof options, given, error);
     if (!status)
@@ -131,7 +133,7 @@ fusecl_status fusecl_session_create(fusecl_device *device, fusecl_model *model,
 
 void fusecl_session_release(fusecl_session *session)
 {
-    if (!session)
+    if (!session || driver_is_inherited())
         return;
     Device *device = session->device;
     Model *model = session->model;
@@ -243,6 +245,8 @@ fusecl_status fusecl_session_run(fusecl_session *session, fusecl_tensor *const *
 {
     if (!session)
         return error_set(error, FUSECL_INVALID_ARGUMENT, "fusecl_session_run needs a session");
+    if (driver_is_inherited())
+        return driver_refuse_fork(error);
     ON_FAILURE (&session->trap, error)
         if (!session_recover_to_retry(session))
             return session->trap.status;
@@ -260,6 +264,8 @@ fusecl_status fusecl_session_enqueue(fusecl_session *session, fusecl_tensor *con
         *done = NULL;
     if (!session)
         return error_set(error, FUSECL_INVALID_ARGUMENT, "fusecl_session_enqueue needs a session");
+    if (driver_is_inherited())
+        return driver_refuse_fork(error);
     ON_FAILURE (&session->trap, error)
         if (!session_recover_to_retry(session))
             return session->trap.status;
@@ -292,6 +298,8 @@ fusecl_status fusecl_session_plan(fusecl_session *session, fusecl_tensor *const 
         *plan = NULL;
     if (!session || !plan)
         return error_set(error, FUSECL_INVALID_ARGUMENT, "fusecl_session_plan needs a session and a result");
+    if (driver_is_inherited())
+        return driver_refuse_fork(error);
     ON_FAILURE (&session->trap, error)
         if (!session_recover_to_retry(session))
             return session->trap.status;
@@ -311,6 +319,8 @@ fusecl_status fusecl_session_profile(fusecl_session *session, fusecl_tensor *con
     if (!session || !plan)
         return error_set(error, FUSECL_INVALID_ARGUMENT,
                          "fusecl_session_profile needs a session and a result");
+    if (driver_is_inherited())
+        return driver_refuse_fork(error);
     ON_FAILURE (&session->trap, error)
         if (!session_recover_to_retry(session))
             return session->trap.status;

@@ -7,6 +7,8 @@
 static fusecl_status try_create(Device *device, const HostTensor *source, cl_mem memory, Tensor **tensor,
                                 fusecl_error *error)
 {
+    if (driver_is_inherited())
+        return driver_refuse_fork(error);
     Trap trap;
     ON_FAILURE (&trap, error) {
         fusecl_tensor_release(*tensor);
@@ -75,6 +77,8 @@ const fusecl_tensor_info *fusecl_tensor_get_info(const fusecl_tensor *tensor)
 
 static fusecl_status try_map(Tensor *tensor, Access access, fusecl_error *error)
 {
+    if (driver_is_inherited())
+        return driver_refuse_fork(error);
     Trap trap;
     ON_FAILURE (&trap, error)
         return trap.status;
@@ -126,6 +130,6 @@ fusecl_status fusecl_tensor_get_memory(fusecl_tensor *tensor, cl_mem *memory, fu
 
 void fusecl_tensor_release(fusecl_tensor *tensor)
 {
-    if (tensor)
+    if (tensor && !driver_is_inherited())
         tensor_destroy(tensor);
 }

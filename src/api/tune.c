@@ -302,6 +302,8 @@ fusecl_status fusecl_session_tune(fusecl_session *session, fusecl_tensor *const 
     if (!session || !(seconds > 0))
         return error_set(error, FUSECL_INVALID_ARGUMENT,
                          "fusecl_session_tune needs a session, and some seconds");
+    if (driver_is_inherited())
+        return driver_refuse_fork(error);
     Search s = {.session = session,
                 .inputs = inputs,
                 .input_count = input_count,

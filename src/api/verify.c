@@ -85,6 +85,8 @@ fusecl_status fusecl_session_verify(fusecl_session *session, fusecl_tensor *cons
     if (!session || !result)
         return error_set(error, FUSECL_INVALID_ARGUMENT,
                          "fusecl_session_verify needs a session and a result");
+    if (driver_is_inherited())
+        return driver_refuse_fork(error);
     fusecl_verdict *verdict = NULL;
     fusecl_status status = try_verify(session, inputs, input_count, &verdict, error);
     session->stream.observe = NULL;

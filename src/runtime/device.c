@@ -97,7 +97,7 @@ Device *device_retain(Device *device)
 
 void device_release(Device *device)
 {
-    if (!device || atomic_fetch_sub(&device->references, 1) != 1)
+    if (!device || driver_is_inherited() || atomic_fetch_sub(&device->references, 1) != 1)
         return;
     program_save_all(device);
     arena_free(&device->arena);

@@ -1,6 +1,8 @@
 #include "runtime/driver.h"
 
 #include <dlfcn.h>
+#include <stdatomic.h>
+#include <unistd.h>
 
 #if UINTPTR_MAX > UINT32_MAX
 #define VENDOR_FOLDER "/system/vendor/lib64/"
@@ -27,6 +29,27 @@ const char DRIVER_REMEDY[] =
     "apt install ocl-icd-libopencl1 pocl-opencl-icd). On Android, the manifest needs "
     "<uses-native-library android:name=\"libOpenCL.so\" android:required=\"false\"/>, and the same for "
     "libOpenCL.so.1, libOpenCL-pixel.so, libOpenCL-car.so, libGLES_mali.so, libmali.so and libPVROCL.so";
+
+/* The process that has called a driver, or 0. This is the library's only global state. It cannot belong to a
+ * handle, since what a fork breaks is global too: the child has the driver's locks and queues without its
+ * threads, even after every handle has been released, and a new device would wait on them for ever. */
+static _Atomic pid_t driver_process;
+
+static const char FORK_REFUSAL[] =
+    "this process was forked from one that had opened an OpenCL driver, and no driver survives a fork: start "
+    "processes with spawn (in Python, multiprocessing.get_context(\"spawn\")), or fork before any device is "
+    "opened or listed";
+
+bool driver_is_inherited(void)
+{
+    pid_t owner = atomic_load(&driver_process);
+    return owner && owner != getpid();
+}
+
+fusecl_status driver_refuse_fork(fusecl_error *error)
+{
+    return error_set(error, FUSECL_DEVICE_ERROR, "%s", FORK_REFUSAL);
+}
 
 static void close_driver(void *resource)
 {
@@ -73,6 +96,7 @@ static const char *try_library(Arena *arena, Driver *cl, const char *library)
     const char *missing = find_functions(cl);
     if (missing)
         return arena_printf(arena, "%s has no %s", library, missing);
+    atomic_store(&driver_process, getpid());
     cl_uint platforms = 0;
     cl->GetPlatformIDs(0, NULL, &platforms);
     return platforms ? NULL : arena_printf(arena, "%s finds no platform", library);
@@ -80,6 +104,8 @@ static const char *try_library(Arena *arena, Driver *cl, const char *library)
 
 const Driver *driver_open(Arena *arena, const char *library)
 {
+    if (driver_is_inherited())
+        fail(arena->trap, FUSECL_DEVICE_ERROR, "%s", FORK_REFUSAL);
     Driver *cl = arena_resource(arena, sizeof *cl, close_driver);
     const char *cause = NULL;
     bool has_opened = false; /* the first library that is there at all has the most telling cause */

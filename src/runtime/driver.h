@@ -69,6 +69,13 @@ const Driver *driver_open(Arena *arena, const char *library);
 /* The address of any of its functions, such as "clFlush", or NULL. */
 void *driver_function(const Driver *cl, const char *name);
 
+/* Whether this process was forked from one that had opened a driver. Nothing may then call the driver, or
+ * take a lock that another thread may have held. So a public call that would do either returns the refusal,
+ * and releasing a handle does nothing: its memory is a copy of the parent's, and goes when the process does.
+ */
+bool driver_is_inherited(void);
+fusecl_status driver_refuse_fork(fusecl_error *error);
+
 /* Fails unless `code` is CL_SUCCESS. `action` completes "could not". */
 void driver_check(Trap *trap, cl_int code, const char *action);
 

@@ -107,7 +107,8 @@ def test_the_library_has_no_state_or_habits_of_its_own(libdir):
     assert not [name for name in imported if re.fullmatch(banned, name)]
     sections = re.findall(r"^(\.\S+) +(\d+)", run("size", "-A", libdir / "libfusecl.a"), re.MULTILINE)
     changing = r"\.(init_array|fini_array|t?bss|t?data(?!\.rel\.ro))"
-    assert sections and not [name for name, size in sections if int(size) and re.match(changing, name)]
+    state = [name for name, size in sections if int(size) and re.match(changing, name)]
+    assert state == [".bss.driver_process"]  # by which it notices a fork
 
 
 @pytest.mark.parametrize("header", HEADERS)
