@@ -1,4 +1,5 @@
 #include "model/onnx.h"
+#include "model/references.h"
 
 /* A path, else bytes, else part of an open file. */
 typedef struct Source {
@@ -92,6 +93,6 @@ const fusecl_value_info *fusecl_model_output(const fusecl_model *model, size_t i
 
 void fusecl_model_release(fusecl_model *model)
 {
-    if (model && atomic_fetch_sub(&model->references, 1) == 1)
-        arena_free(&model->arena);
+    if (model)
+        model_release(model);
 }

@@ -1,6 +1,7 @@
 #include "runtime/tensor.h"
 
 #include "model/model.h"
+#include "runtime/queue.h"
 
 #include <fusecl/opencl.h>
 
@@ -87,7 +88,7 @@ static fusecl_status try_map(Tensor *tensor, Access access, fusecl_error *error)
         tensor_map(tensor, &trap, tensor->device->queue, access, true);
     } else {
         tensor_unmap(tensor, &trap, tensor->device->queue);
-        driver_check(&trap, tensor->device->cl->Finish(tensor->device->queue), "unmap a tensor");
+        queue_finish_unmapping(tensor->device, &trap);
     }
     return FUSECL_OK;
 }

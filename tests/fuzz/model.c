@@ -1,7 +1,7 @@
 /* The ONNX reader, lowering, and the compiler after them. A small graph is also evaluated, which reads every
  * element that its kernels would. */
-#include "api/compile.h"
 #include "base/host.h"
+#include "engine/compile.h"
 #include "fuzz.h"
 #include "ir/evaluate.h"
 #include "lower/lower.h"

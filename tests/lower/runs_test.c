@@ -1,5 +1,5 @@
 /* What changes from run to run in one session: lengths, a key-value cache, random numbers. */
-#include "api/session.h"
+#include "engine/session.h"
 #include "support/session.h"
 
 static const char *project(TestGraph *g, const char *x, const char *weight)
@@ -50,7 +50,7 @@ static size_t count_weights(TestSession *s)
 {
     Table buffers = {0};
     for (int v = 0; v < MAX_VARIANTS; v++) {
-        const Part *part = s->session->variants[v].last;
+        const Part *part = s->session->variants.at[v].last;
         for (int i = 0; part && i < part->plan->buffers.count; i++) {
             void *memory = table_find(&part->executable->weights, part->plan->buffers.at[i]->key, NULL, NULL);
             if (memory)

@@ -1,7 +1,11 @@
-"""A folder of src/ includes what it builds on, what that builds on, and the public headers: nothing else."""
+"""A folder of src/ includes what it builds on, what that builds on, and the public headers: nothing else.
+Within a folder, no files depend on each other."""
 
+import graphlib
+import os
 import pathlib
 import re
+import subprocess
 
 import pytest
 
@@ -15,11 +19,14 @@ BUILDS_ON = {
     "schedule": ["ir"],
     "codegen": ["ir"],
     "runtime": ["ir"],
-    "api": ["lower", "passes", "schedule", "codegen", "runtime"],
+    "engine": ["lower", "passes", "schedule", "codegen", "runtime"],
+    "tune": ["engine"],
+    "api": ["tune"],
     "backends": [],
     "bindings": [],
     "cli": [],
 }
+WITHOUT_CYCLES = ["base", "partition", "engine", "tune", "api", "backends"]
 SOURCES = sorted(pathlib.Path("src").rglob("*.[ch]"))
 
 
@@ -46,3 +53,27 @@ def test_includes_point_down(path):
             assert top in visible_from(folder), header
         if top == "CL":
             assert folder in ("runtime", "backends"), header
+
+
+@pytest.mark.parametrize("path", [p for p in SOURCES if p.parts[1] not in ("runtime", "backends")], ids=str)
+def test_only_the_runtime_and_backends_call_opencl(path):
+    assert not re.findall(r"\bcl->\w+|\bFUSECL_CL\(|\bcl[A-Z]\w+\(", path.read_text())
+
+
+def symbols(path):
+    """The global symbols that the object of a source file defines, and those that it uses."""
+    objects = list(pathlib.Path(os.environ["FUSECL_BUILD"]).glob(f"CMakeFiles/*.dir/{path}.o"))
+    listing = subprocess.check_output(["nm", "-gP", objects[0]], text=True) if objects else ""
+    kinds = dict(line.split()[:2] for line in listing.splitlines())
+    return {name for name in kinds if kinds[name] in "TDRB"}, {name for name in kinds if kinds[name] == "U"}
+
+
+@pytest.mark.parametrize("folder", WITHOUT_CYCLES)
+def test_no_files_depend_on_each_other(folder):
+    paths = [path for path in SOURCES if path.parts[1] == folder]
+    tables = {path: symbols(path) for path in paths if path.suffix == ".c"}
+    assert folder == "backends" or any(defined for defined, _ in tables.values())
+    needs = {path: {pathlib.Path("src", header) for header in includes(path)} for path in paths}
+    for path, (_, used) in tables.items():
+        needs[path] |= {other for other, (defined, _) in tables.items() if defined & used}
+    graphlib.TopologicalSorter(needs).prepare()

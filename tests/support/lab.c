@@ -1,7 +1,7 @@
 #include "support/lab.h"
 
-#include "api/compile.h"
 #include "base/host.h"
+#include "engine/compile.h"
 #include "ir/evaluate.h"
 #include "lower/lower.h"
 #include "runtime/executable.h"

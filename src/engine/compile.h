@@ -1,6 +1,6 @@
 /* The pipeline from primitives to a plan. */
-#ifndef FUSECL_API_COMPILE_H
-#define FUSECL_API_COMPILE_H
+#ifndef FUSECL_ENGINE_COMPILE_H
+#define FUSECL_ENGINE_COMPILE_H
 
 #include "ir/plan.h"
 #include "schedule/schedule.h"

@@ -1,4 +1,7 @@
-#include "api/check.h"
+#include "engine/recover.h"
+#include "engine/run.h"
+#include "tune/check.h"
+#include "tune/tune.h"
 
 enum { MAX_NAMED_NODES = 24 };
 
@@ -50,47 +53,41 @@ static void observe(void *user, const Plan *plan, const Launch *launch)
     v->position += !step->at_load;
 }
 
-static void verify(Session *session, Tensor *const *inputs, size_t input_count, fusecl_verdict **verdict)
+static void verify(Session *session, Arena *work, Tensor *const *inputs, size_t input_count,
+                   fusecl_verdict **verdict)
 {
-    Arena *work = &session->work;
     Verifier *v = NEW(work, Verifier);
     *v = (Verifier){.checker = {.arena = work, .session = session},
                     .verdict = *verdict = NEW(&session->findings, fusecl_verdict)};
-    Tensor **outputs = session_spare_outputs(session, work);
+    Tensor **outputs = request_spare_outputs(&session->request, work);
     session_forget_plans(session); /* so that their weights are prepared again */
-    session_read_inputs(session, inputs, input_count);
-    session->stream.observe = observe;
-    session->stream.observer = v;
+    request_take_inputs(&session->request, inputs, input_count);
+    session->queue.stream.observe = observe;
+    session->queue.stream.observer = v;
     session_run(session, outputs);
 }
 
-static fusecl_status try_verify(Session *session, Tensor *const *inputs, size_t input_count,
+static fusecl_status try_verify(Session *session, Arena *work, Tensor *const *inputs, size_t input_count,
                                 fusecl_verdict **verdict, fusecl_error *error)
 {
     ON_FAILURE (&session->trap, error)
         if (!session_recover_to_retry(session))
             return session->trap.status;
-    arena_free(&session->work);
+    arena_free(work);
     arena_free(&session->findings);
     *verdict = NULL;
-    verify(session, inputs, input_count, verdict);
+    verify(session, work, inputs, input_count, verdict);
     return FUSECL_OK;
 }
 
-fusecl_status fusecl_session_verify(fusecl_session *session, fusecl_tensor *const *inputs, size_t input_count,
-                                    const fusecl_verdict **result, fusecl_error *error)
+fusecl_status tune_verify(Session *session, Tensor *const *inputs, size_t input_count,
+                          const fusecl_verdict **result, fusecl_error *error)
 {
-    if (result)
-        *result = NULL;
-    if (!session || !result)
-        return error_set(error, FUSECL_INVALID_ARGUMENT,
-                         "fusecl_session_verify needs a session and a result");
-    if (driver_is_inherited())
-        return driver_refuse_fork(error);
+    Arena work = arena_like(&session->arena);
     fusecl_verdict *verdict = NULL;
-    fusecl_status status = try_verify(session, inputs, input_count, &verdict, error);
-    session->stream.observe = NULL;
-    arena_free(&session->work);
+    fusecl_status status = try_verify(session, &work, inputs, input_count, &verdict, error);
+    session->queue.stream.observe = NULL;
+    arena_free(&work);
     if (status && !(verdict && verdict->difference))
         return status;
     *result = verdict;

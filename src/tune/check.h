@@ -2,10 +2,10 @@
  *
  * The evaluator starts from what the device itself gave the step, so errors do not pile up, and a difference
  * lies in the step that shows it. */
-#ifndef FUSECL_API_CHECK_H
-#define FUSECL_API_CHECK_H
+#ifndef FUSECL_TUNE_CHECK_H
+#define FUSECL_TUNE_CHECK_H
 
-#include "api/session.h"
+#include "engine/session.h"
 
 typedef struct Checker {
     Arena *arena;

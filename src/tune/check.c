@@ -1,4 +1,4 @@
-#include "api/check.h"
+#include "tune/check.h"
 
 #include "ir/evaluate.h"
 
@@ -29,14 +29,7 @@ typedef struct Visit {
 
 static const void *read_memory(const Visit *v, cl_mem memory, size_t bytes)
 {
-    const Stream *stream = &v->checker->session->stream;
-    void *data = arena_alloc(v->scratch, bytes, 1);
-    if (bytes)
-        driver_check(v->scratch->trap,
-                     stream->device->cl->EnqueueReadBuffer(stream->queue, memory, CL_TRUE, 0, bytes, data, 0,
-                                                           NULL, NULL),
-                     "read what a step wrote");
-    return data;
+    return queue_read(&v->checker->session->queue, v->scratch, memory, bytes);
 }
 
 static const void *read_argument(const Visit *v, int argument)
@@ -104,7 +97,8 @@ static const void *recall_for_backend(void *user, const Prim *node)
     for (int i = 0; i < reference->aliases.count; i++)
         if (reference->aliases.at[i].node == node)
             return read_argument(v, reference->aliases.at[i].argument);
-    const Tensor *input = node->kind == PRIM_INPUT ? v->checker->session->slots.at[node->number] : NULL;
+    const Tensor *input =
+        node->kind == PRIM_INPUT ? v->checker->session->request.slots.at[node->number] : NULL;
     return input && !input->access ? read_memory(v, input->memory, input->info.bytes)
            : input                 ? input->mapped
                                    : NULL;

@@ -5,8 +5,11 @@
  *     a region   one goes to its backend or comes back, which changes its neighbours too, so whole runs count
  *
  * A candidate that wins is checked against the evaluator before it is kept. */
-#include "api/check.h"
 #include "base/host.h"
+#include "engine/recover.h"
+#include "engine/run.h"
+#include "tune/check.h"
+#include "tune/tune.h"
 
 #include <math.h>
 #include <time.h>
@@ -28,6 +31,7 @@ typedef struct Knob {
 
 typedef struct Search {
     Session *session;
+    Arena work;
     Tensor *const *inputs;
     size_t input_count;
     Tensor **outputs;
@@ -39,7 +43,7 @@ typedef struct Search {
     double start, budget_ms, region_ms;
     Stream stream; /* the session's, as it was */
     bool cancelled;
-    fusecl_tuning result;
+    fusecl_tuning *result;
 } Search;
 
 static double now_ms(void)
@@ -69,10 +73,10 @@ static bool is_tried(const Knob *knob)
 static uint32_t choose(void *user, uint64_t key, const uint32_t *codes, int count)
 {
     Search *s = user;
-    Arena *arena = &s->session->work;
+    Arena *arena = &s->work;
     Knob *knob = table_find(&s->by_key, key, NULL, NULL);
     if (!knob) {
-        uint32_t old = choices_find(&s->session->choices, key, codes, count);
+        uint32_t old = choices_find(&s->session->recipe.choices, key, codes, count);
         knob = NEW(arena, Knob);
         *knob = (Knob){.key = key,
                        .codes = COPY_ARRAY(arena, uint32_t, codes, count),
@@ -99,7 +103,7 @@ static bool trust(Search *s, const Step *step)
     uint64_t key = step->call ? step->call->key : hash_string(step->name);
     bool is_new = !table_find(&s->trusted, key, NULL, NULL);
     if (is_new)
-        table_add(&s->session->work, &s->trusted, key, s);
+        table_add(&s->work, &s->trusted, key, s);
     return is_new;
 }
 
@@ -122,7 +126,7 @@ static void observe(void *user, const Plan *plan, const Launch *launch)
     for (int i = 0; i < s->knobs.count; i++)
         if (s->knobs.at[i]->wins && (s->knobs.at[i] == knob || !knob || !is_tried(knob))) {
             s->knobs.at[i]->wins = false;
-            s->result.rejected_count++;
+            s->result->rejected_count++;
         }
 }
 
@@ -131,12 +135,12 @@ static void observe(void *user, const Plan *plan, const Launch *launch)
 static void time_run(Search *s)
 {
     Session *session = s->session;
-    session_start_timeline(session);
+    queue_start_timeline(&session->queue);
     session_run(session, s->outputs);
     uint64_t first = 0, start, end = 0;
-    for (int i = 0; i < session->timeline.spans.count; i++) {
-        const Step *step = session->timeline.spans.at[i].step;
-        stream_read_span(&session->stream, &session->trap, i, &start, &end);
+    for (int i = 0; i < session->queue.timeline.spans.count; i++) {
+        const Step *step = session->queue.timeline.spans.at[i].step;
+        stream_read_span(&session->queue.stream, &session->trap, i, &start, &end);
         first = i ? first : start;
         Knob *knob = table_find(&s->by_key, step->tile_key, NULL, NULL);
         if (knob)
@@ -144,7 +148,7 @@ static void time_run(Search *s)
         if (s->setting != SETTING_TRIED)
             trust(s, step);
     }
-    session_stop_timeline(session);
+    queue_stop_timeline(&session->queue);
     s->run_ms = fmin(s->run_ms, end > first ? 1e-6 * (double)(end - first) : 0);
     for (Knob **knob = s->knobs.at; knob < s->knobs.at + s->knobs.count; knob++) {
         (*knob)->ms = fmin((*knob)->ms, (*knob)->run_ms);
@@ -178,15 +182,15 @@ static void keep_winners(Search *s)
     bool any = false;
     for (int i = 0; i < s->knobs.count; i++) {
         any |= s->knobs.at[i]->wins;
-        s->result.candidate_count += is_tried(s->knobs.at[i]);
+        s->result->candidate_count += is_tried(s->knobs.at[i]);
     }
     if (!any)
         return;
-    s->checker = (Checker){.arena = arena_child(&s->session->work), .session = s->session};
-    s->session->stream.observe = observe;
-    s->session->stream.observer = s;
+    s->checker = (Checker){.arena = arena_child(&s->work), .session = s->session};
+    s->session->queue.stream.observe = observe;
+    s->session->queue.stream.observer = s;
     session_run(s->session, s->outputs);
-    s->session->stream.observe = NULL;
+    s->session->queue.stream.observe = NULL;
     arena_free(s->checker.arena);
     for (Knob **knob = s->knobs.at; knob < s->knobs.at + s->knobs.count; knob++)
         if ((*knob)->wins) {
@@ -220,7 +224,7 @@ static bool turn_knobs(Search *s, bool region)
         Knob *knob = s->knobs.at[i];
         knob->wins = false;
         knob->settings[SETTING_TRIED] = knob->settings[SETTING_BEST];
-        if (is_region(knob) != region || (region ? any : knob->best_ms <= MIN_SHARE * s->result.before_ms))
+        if (is_region(knob) != region || (region ? any : knob->best_ms <= MIN_SHARE * s->result->before_ms))
             continue;
         knob->next += knob->next < knob->count && knob->codes[knob->next] == knob->settings[SETTING_OLD];
         if (knob->next < knob->count) {
@@ -235,9 +239,11 @@ static bool turn_knobs(Search *s, bool region)
 
 static void begin(Search *s)
 {
-    s->outputs = session_spare_outputs(s->session, &s->session->work);
-    session_read_inputs(s->session, s->inputs, s->input_count);
-    s->result.before_ms = s->result.after_ms = time_setting(s, SETTING_OLD);
+    arena_free(&s->session->findings);
+    s->result = NEW(&s->session->findings, fusecl_tuning);
+    s->outputs = request_spare_outputs(&s->session->request, &s->work);
+    request_take_inputs(&s->session->request, s->inputs, s->input_count);
+    s->result->before_ms = s->result->after_ms = time_setting(s, SETTING_OLD);
 }
 
 /* Times that were taken far apart can mislead, so the winners must also beat the old choices in turn. */
@@ -247,22 +253,21 @@ static void conclude(Search *s)
     Choices choices = {0};
     for (Knob **knob = s->knobs.at; knob < s->knobs.at + s->knobs.count; knob++)
         if ((*knob)->settings[SETTING_BEST] != (*knob)->settings[SETTING_OLD])
-            PUSH(&session->work, choices, (Choice){(*knob)->key, (*knob)->settings[SETTING_BEST]});
+            PUSH(&s->work, choices, (Choice){(*knob)->key, (*knob)->settings[SETTING_BEST]});
     double old_ms = INFINITY, new_ms = INFINITY;
     for (int i = 0; choices.count && i < REMATCHES; i++) {
-        s->result.before_ms = s->result.after_ms = old_ms = fmin(old_ms, time_setting(s, SETTING_OLD));
+        s->result->before_ms = s->result->after_ms = old_ms = fmin(old_ms, time_setting(s, SETTING_OLD));
         new_ms = fmin(new_ms, time_setting(s, SETTING_BEST));
     }
     if (new_ms < old_ms) {
-        session->choices = choices_merge(&session->arena, choices, session->choices);
+        session->recipe.choices = choices_merge(&session->arena, choices, session->recipe.choices);
         choices_write(session->device, &session->scratch, choices);
-        s->result.after_ms = new_ms;
-        s->result.changed_count = (size_t)choices.count;
+        s->result->after_ms = new_ms;
+        s->result->changed_count = (size_t)choices.count;
     }
     s->budget_ms = 0;
     s->setting = SETTING_BEST;
-    stream_report(&session->stream, &session->trap, 1);
-    session->tuning = s->result;
+    stream_report(&session->queue.stream, &session->trap, 1);
 }
 
 static fusecl_status attempt(Search *s, void (*action)(Search *s), fusecl_error *error)
@@ -278,7 +283,7 @@ static fusecl_status try_candidates(Search *s, fusecl_error *error)
 {
     while (share_spent(s) < 1) {
         double start = now_ms();
-        bool region = s->region_ms < REGION_SHARE * (start - s->start) && s->result.candidate_count;
+        bool region = s->region_ms < REGION_SHARE * (start - s->start) && s->result->candidate_count;
         if (!turn_knobs(s, region) && !turn_knobs(s, region = !region))
             break;
         fusecl_error cause;
@@ -294,27 +299,21 @@ static fusecl_status try_candidates(Search *s, fusecl_error *error)
     return FUSECL_OK;
 }
 
-fusecl_status fusecl_session_tune(fusecl_session *session, fusecl_tensor *const *inputs, size_t input_count,
-                                  double seconds, const fusecl_tuning **tuning, fusecl_error *error)
+fusecl_status tune_search(Session *session, Tensor *const *inputs, size_t input_count, double seconds,
+                          const fusecl_tuning **result, fusecl_error *error)
 {
-    if (tuning)
-        *tuning = NULL;
-    if (!session || !(seconds > 0))
-        return error_set(error, FUSECL_INVALID_ARGUMENT,
-                         "fusecl_session_tune needs a session, and some seconds");
-    if (driver_is_inherited())
-        return driver_refuse_fork(error);
     Search s = {.session = session,
+                .work = arena_like(&session->arena),
                 .inputs = inputs,
                 .input_count = input_count,
                 .start = now_ms(),
                 .budget_ms = 1e3 * seconds,
-                .stream = session->stream};
-    Tuner tuner = session->tuner;
-    session->tuner.choose = choose;
-    session->tuner.user = session->stream.progress_user = &s;
-    session->stream.progress = report;
-    session->stream.is_trial = true;
+                .stream = session->queue.stream};
+    Tuner tuner = session->recipe.tuner;
+    session->recipe.tuner.choose = choose;
+    session->recipe.tuner.user = session->queue.stream.progress_user = &s;
+    session->queue.stream.progress = report;
+    session->queue.stream.is_trial = true;
 
     fusecl_status status = attempt(&s, begin, error);
     if (!status)
@@ -322,11 +321,10 @@ fusecl_status fusecl_session_tune(fusecl_session *session, fusecl_tensor *const 
     if (!status)
         status = attempt(&s, conclude, error);
 
-    session->tuner = tuner;
-    session->stream = s.stream;
+    session->recipe.tuner = tuner;
+    session->queue.stream = s.stream;
     session_forget_plans(session);
-    arena_free(&session->work);
-    if (tuning && !status)
-        *tuning = &session->tuning;
+    arena_free(&s.work);
+    *result = status ? NULL : s.result;
     return status;
 }

@@ -1,4 +1,4 @@
-#include "api/session.h"
+#include "engine/report.h"
 
 static const char *const ROLES[] = {
     [BUFFER_INPUT] = "input",
@@ -118,6 +118,8 @@ static void report_part(Reporter *r, const Part *part, const Segment *segment)
 
 const fusecl_plan *report_plan(Variant *variant, int input_count)
 {
+    if (variant->report)
+        return variant->report;
     Reporter r = {.arena = &variant->arena,
                   .partition = variant->partition,
                   .input_count = input_count,
@@ -129,5 +131,5 @@ const fusecl_plan *report_plan(Variant *variant, int input_count)
     report_part(&r, variant->last, NULL);
     r.report->steps = r.steps.at;
     r.report->step_count = (size_t)r.steps.count;
-    return r.report;
+    return variant->report = r.report;
 }

@@ -1,4 +1,4 @@
-#include "api/compile.h"
+#include "engine/compile.h"
 
 #include "base/arith.h"
 #include "codegen/codegen.h"

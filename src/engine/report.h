@@ -1,0 +1,10 @@
+/* A variant's plans, in the public types. */
+#ifndef FUSECL_ENGINE_REPORT_H
+#define FUSECL_ENGINE_REPORT_H
+
+#include "engine/variants.h"
+
+/* All the steps of a run. It is made once, and lasts as long as the variant. */
+const fusecl_plan *report_plan(Variant *variant, int input_count);
+
+#endif

@@ -1,0 +1,33 @@
+/* The call that a session is serving: its tensors, and the values that it has read from the device. */
+#ifndef FUSECL_ENGINE_REQUEST_H
+#define FUSECL_ENGINE_REQUEST_H
+
+#include "lower/lower.h"
+#include "runtime/stream.h"
+#include "runtime/tensor.h"
+
+typedef struct Request {
+    Arena *arena;
+    const Graph *graph;
+    const Stream *stream;
+    InputType *inputs;
+    Text values;         /* end to end */
+    VEC(Tensor *) slots; /* the inputs, and then the session's own tensors, which pass between segments */
+} Request;
+
+/* One request serves all of a session's calls. It fails as `arena` does. */
+void request_init(Request *request, Arena *arena, const Graph *graph, const Stream *stream);
+/* It may be zero, or half made. */
+void request_release(Request *request);
+
+/* These check the application's tensors, and have the stream wait for what is pending on them. The inputs
+ * come first. A NULL output receives a new tensor. */
+void request_take_inputs(Request *request, Tensor *const *inputs, size_t count);
+void request_take_outputs(const Request *request, Tensor **outputs, size_t count);
+/* Tensors for the outputs of runs that the application does not see. */
+Tensor **request_spare_outputs(const Request *request, Arena *arena);
+
+/* The tensor in a slot. One of the session's own is created at its first use. */
+Tensor *request_slot(Request *request, int slot);
+
+#endif

@@ -1,0 +1,65 @@
+#include "engine/run.h"
+
+#include "engine/dispatch.h"
+#include "engine/report.h"
+
+Variant *session_run(Session *session, Tensor *const *outputs)
+{
+    Stream *stream = &session->queue.stream;
+    Variant *variant = dispatch_begin(session);
+    dispatch_finish(session, variant, outputs);
+    /* What the host read last time it will probably read again. Mapping that now saves it a second wait. */
+    for (int k = 0; k < session->model->graph.outputs.count; k++) {
+        if (outputs[k]->host_reads)
+            tensor_map(outputs[k], &session->trap, stream->queue, ACCESS_READ, false);
+        outputs[k]->host_reads = false;
+    }
+    stream_finish(stream, &session->trap);
+    return variant;
+}
+
+void session_enqueue(Session *session, Tensor *const *outputs, cl_event *done)
+{
+    const Graph *graph = &session->model->graph;
+    dispatch_finish(session, dispatch_begin(session), outputs);
+    Owned signal = {.cl = session->device->cl,
+                    .event = stream_signal(&session->queue.stream, &session->trap)};
+    for (int i = 0; i < graph->inputs.count; i++)
+        if (session->request.slots.at[i])
+            tensor_set_pending(session->request.slots.at[i], signal.event);
+    for (int k = 0; k < graph->outputs.count; k++)
+        tensor_set_pending(outputs[k], signal.event);
+    if (done)
+        *done = signal.event;
+    else
+        driver_release(&signal);
+}
+
+const fusecl_plan *session_plan(Session *session)
+{
+    const fusecl_plan *plan = report_plan(dispatch_begin(session), session->model->graph.inputs.count);
+    stream_finish(&session->queue.stream, &session->trap);
+    arena_free(&session->scratch);
+    return plan;
+}
+
+static void copy_times(const Queue *queue, Trap *trap, const fusecl_plan *plan)
+{
+    uint64_t origin = 0, start, end;
+    for (int i = 0; (size_t)i < plan->step_count && i < queue->timeline.spans.count; i++) {
+        stream_read_span(&queue->stream, trap, i, &start, &end);
+        origin = i ? origin : start;
+        fusecl_step *step = (fusecl_step *)plan->steps[i];
+        step->start_ms = start > origin ? 1e-6 * (double)(start - origin) : 0;
+        step->time_ms = 1e-6 * (double)(end - start);
+    }
+}
+
+const fusecl_plan *session_profile(Session *session, Tensor *const *outputs)
+{
+    queue_start_timeline(&session->queue);
+    const fusecl_plan *plan = report_plan(session_run(session, outputs), session->model->graph.inputs.count);
+    copy_times(&session->queue, &session->trap, plan);
+    queue_stop_timeline(&session->queue);
+    return plan;
+}

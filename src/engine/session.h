@@ -1,0 +1,36 @@
+/* A session: a model on a device. Each of its parts has a file of its own. */
+#ifndef FUSECL_ENGINE_SESSION_H
+#define FUSECL_ENGINE_SESSION_H
+
+#include "engine/recipe.h"
+#include "engine/request.h"
+#include "engine/variants.h"
+#include "runtime/queue.h"
+
+/* What the model's random numbers follow from. */
+typedef struct Draws {
+    bool are_needed;
+    uint32_t runs; /* so far */
+} Draws;
+
+typedef struct fusecl_session {
+    Arena arena;
+    Arena scratch;  /* for one run */
+    Arena findings; /* what the latest call that verified or tuned has given the application */
+    Trap trap;
+    Device *device;
+    Model *model;
+    Recipe recipe;     /* how plans are made */
+    Variants variants; /* those that have been */
+    Request request;   /* the present call */
+    Queue queue;       /* where its work goes */
+    Draws draws;
+} Session;
+
+/* `*result` is NULL after a failure. */
+fusecl_status session_create(Device *device, Model *model, const fusecl_session_options *options,
+                             Session **result, fusecl_error *error);
+void session_destroy(Session *session);
+void session_forget_plans(Session *session);
+
+#endif
