@@ -78,36 +78,41 @@ static cl_program create_program(cl_context context, cl_uint count, const char *
     return REAL(clCreateProgramWithSource)(context, count, texts, sizes, code);
 }
 
-/* By the specification, a program has an entry for each device of its context, built or not. PoCL lists only
- * those that it was built for, so this puts another before them. */
+/* By the specification, a program has a binary for each device of its context, built or not. PoCL gives only
+ * the one that was built, so this puts an empty one before it. */
 static cl_int describe_program(cl_program program, cl_program_info what, size_t room, void *answer,
                                size_t *size)
 {
     size_t word = sizeof(void *);
-    assert_true(what == CL_PROGRAM_DEVICES || what == CL_PROGRAM_BINARY_SIZES || what == CL_PROGRAM_BINARIES);
+    if (what != CL_PROGRAM_BINARY_SIZES && what != CL_PROGRAM_BINARIES)
+        return REAL(clGetProgramInfo)(program, what, room, answer, size);
     if (size)
         *size = 2 * word;
     if (!answer || room < 2 * word)
         return answer ? CL_INVALID_VALUE : CL_SUCCESS;
-    if (what != CL_PROGRAM_BINARIES)
-        memset(answer, 0, word);
+    if (what == CL_PROGRAM_BINARY_SIZES)
+        *(size_t *)answer = 0;
     return REAL(clGetProgramInfo)(program, what, word, (char *)answer + word, NULL);
 }
 
-static void *with_two_devices(const char *name, void *real)
+static void *as_it_is(const char *name, void *real)
 {
-    return !strcmp(name, "clCreateProgramWithSource") ? (void *)create_program
-           : !strcmp(name, "clGetProgramInfo")        ? (void *)describe_program
-                                                      : real;
+    return !strcmp(name, "clCreateProgramWithSource") ? (void *)create_program : real;
 }
 
-TEST(programs_are_cached_in_a_context_of_several_devices)
+static void *as_specified(const char *name, void *real)
 {
+    return !strcmp(name, "clGetProgramInfo") ? (void *)describe_program : as_it_is(name, real);
+}
+
+static void assert_built_once(const fusecl_opencl *opencl, const char *library)
+{
+    sources = 0;
+    entry.size = 0;
     for (int round = 0; round < 2; round++) {
         fusecl_device *device;
-        assert_ok(fusecl_device_open(FUSECL_OPTIONS(fusecl_device_options,
-                                                    .library = stand_in_library(with_two_devices),
-                                                    .cache_get = get, .cache_put = put),
+        assert_ok(fusecl_device_open(FUSECL_OPTIONS(fusecl_device_options, .opencl = opencl,
+                                                    .library = library, .cache_get = get, .cache_put = put),
                                      &device, &error));
         TestSession *s = s_new_on(device, negation(), NULL);
         s_check(s);
@@ -115,6 +120,23 @@ TEST(programs_are_cached_in_a_context_of_several_devices)
         fusecl_device_release(device);
         assert_int_equal(sources, 1);
     }
+}
+
+TEST(programs_are_cached_in_a_context_of_several_devices)
+{
+    TestSession *s = s_new(negation(), NULL);
+    cl_device_id ids[2];
+    cl_uint count = 0;
+    REAL(clGetDeviceIDs)(s->device->hardware.platform, CL_DEVICE_TYPE_ALL, 2, ids, &count);
+    bool has_two = count >= 2 && strstr(s->device->hardware.info.platform, "Portable Computing Language");
+    s_free(s);
+    if (!has_two)
+        skip();
+    fusecl_opencl opencl = {.context = REAL(clCreateContext)(NULL, 2, ids, NULL, NULL, NULL),
+                            .device = ids[1]};
+    assert_built_once(&opencl, stand_in_library(as_it_is));
+    assert_built_once(&opencl, stand_in_library(as_specified));
+    REAL(clReleaseContext)(opencl.context);
     free(entry.bytes);
 }
 
@@ -167,5 +189,6 @@ int main(void)
         cmocka_unit_test(programs_are_cached_in_a_context_of_several_devices),
         cmocka_unit_test(an_output_may_not_overlap_an_input),
     };
+    setenv("POCL_DEVICES", "pthread basic", true);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
