@@ -1,4 +1,4 @@
-/* The activations that are also named by the attributes of recurrent operators. */
+/* The activations that are also named by the attributes of recurrent and fused operators. */
 #ifndef FUSECL_LOWER_ACTIVATION_H
 #define FUSECL_LOWER_ACTIVATION_H
 
@@ -13,5 +13,7 @@ typedef struct Activation {
 /* With its default parameters. */
 Activation activation_named(Lowering *l, const char *name);
 Value activate(Lowering *l, Activation f, Value x);
+/* Exact, or by the approximation with tanh. */
+Value gelu(Lowering *l, Value x, bool approximate);
 
 #endif

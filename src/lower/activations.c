@@ -4,31 +4,52 @@
 #include <strings.h>
 
 enum {
-    RELU,
-    TANH,
-    SIGMOID,
-    SOFTSIGN,
-    SOFTPLUS,
-    LEAKY_RELU,
-    THRESHOLDED_RELU,
+    AFFINE,
+    CLIP,
     ELU,
     HARD_SIGMOID,
-    AFFINE,
-    SCALED_TANH
+    HARD_SWISH,
+    LEAKY_RELU,
+    PARAMETRIC_SOFTPLUS,
+    RELU,
+    SCALED_TANH,
+    SELU,
+    SIGMOID,
+    SOFTPLUS,
+    SOFTSIGN,
+    SWISH,
+    TANH,
+    THRESHOLDED_RELU,
 };
 
 Activation activation_named(Lowering *l, const char *name)
 {
-    static const char *const NAMES[] = {"Relu",        "Tanh",      "Sigmoid",         "Softsign",
-                                        "Softplus",    "LeakyRelu", "ThresholdedRelu", "Elu",
-                                        "HardSigmoid", "Affine",    "ScaledTanh"};
-    for (int kind = 0; kind < COUNT_OF(NAMES); kind++)
-        if (!strcasecmp(name, NAMES[kind]))
-            return (Activation){kind, (kind >= LEAKY_RELU) + (kind >= HARD_SIGMOID),
-                                .alpha = kind == LEAKY_RELU     ? 0.01f
-                                         : kind == HARD_SIGMOID ? 0.2f
-                                                                : 1,
-                                .beta = kind == HARD_SIGMOID ? 0.5 : kind == SCALED_TANH};
+    static const struct {
+        const char *name;
+        Activation function;
+    } NAMED[] = {
+        {"Affine", {AFFINE, 2, .alpha = 1}},
+        {"Clip", {CLIP, 2, -INFINITY, INFINITY}},
+        {"Elu", {ELU, 1, .alpha = 1}},
+        {"HardSigmoid", {HARD_SIGMOID, 2, 0.2f, 0.5}},
+        {"HardSwish", {.kind = HARD_SWISH}},
+        {"LeakyRelu", {LEAKY_RELU, 1, .alpha = 0.01f}},
+        {"ParametricSoftplus", {PARAMETRIC_SOFTPLUS, 2, 1, 1}},
+        {"QuickGelu", {SWISH, 1, .alpha = 1.702f}},
+        {"Relu", {.kind = RELU}},
+        {"ScaledTanh", {SCALED_TANH, 2, 1, 1}},
+        {"Selu", {SELU, 2, 1.67326319f, 1.05070102f}},
+        {"Sigmoid", {.kind = SIGMOID}},
+        {"Silu", {SWISH, 0, .alpha = 1}},
+        {"Softplus", {.kind = SOFTPLUS}},
+        {"Softsign", {.kind = SOFTSIGN}},
+        {"Swish", {SWISH, 1, .alpha = 1}},
+        {"Tanh", {.kind = TANH}},
+        {"ThresholdedRelu", {THRESHOLDED_RELU, 1, .alpha = 1}},
+    };
+    for (int i = 0; i < COUNT_OF(NAMED); i++)
+        if (!strcasecmp(name, NAMED[i].name))
+            return NAMED[i].function;
     unsupported(l, "the activation '%.64s' is not supported", name);
 }
 
@@ -59,6 +80,11 @@ Value activate(Lowering *l, Activation f, Value x)
     case ELU: return exponential_unit(l, x, f.alpha, 1);
     case HARD_SIGMOID: return clamp(l, plus(l, times(l, x, f.alpha), f.beta), 0, 1);
     case AFFINE: return plus(l, times(l, x, f.alpha), f.beta);
+    case CLIP: return clamp(l, x, f.alpha, f.beta);
+    case HARD_SWISH: return mul(l, x, clamp(l, plus(l, times(l, x, 1.0 / 6), 0.5), 0, 1));
+    case PARAMETRIC_SOFTPLUS: return times(l, softplus(l, times(l, x, f.beta)), f.alpha);
+    case SELU: return times(l, exponential_unit(l, x, f.alpha, 1), f.beta);
+    case SWISH: return mul(l, x, sigmoid(l, times(l, x, f.alpha)));
     default: return times(l, hyperbolic_tangent(l, times(l, x, f.beta)), f.alpha);
     }
 }
@@ -67,7 +93,7 @@ static Value by_name(Lowering *l, const Node *node)
 {
     Activation f = activation_named(l, node->op);
     f.alpha = attr_float(l, node, "alpha", (float)f.alpha);
-    f.beta = attr_float(l, node, "beta", (float)f.beta);
+    f.beta = attr_float(l, node, f.kind == SELU ? "gamma" : "beta", (float)f.beta);
     return activate(l, f, input(l, node, 0));
 }
 
@@ -85,41 +111,47 @@ static Value celu(Lowering *l, const Node *node)
     return exponential_unit(l, input(l, node, 0), alpha, 1 / alpha);
 }
 
-static Value selu(Lowering *l, const Node *node)
-{
-    Value unit = exponential_unit(l, input(l, node, 0), attr_float(l, node, "alpha", 1.67326319f), 1);
-    return times(l, unit, attr_float(l, node, "gamma", 1.05070102f));
-}
-
-static Value hard_swish(Lowering *l, const Node *node)
-{
-    Value x = input(l, node, 0);
-    return mul(l, x, clamp(l, plus(l, times(l, x, 1.0 / 6), 0.5), 0, 1));
-}
-
-/* x * sigmoid(alpha * x) */
-static Value swish(Lowering *l, const Node *node)
-{
-    Value x = input(l, node, 0);
-    return mul(l, x, sigmoid(l, times(l, x, attr_float(l, node, "alpha", 1))));
-}
-
 static Value mish(Lowering *l, const Node *node)
 {
     Value x = input(l, node, 0);
     return mul(l, x, hyperbolic_tangent(l, softplus(l, x)));
 }
 
-static Value gelu(Lowering *l, const Node *node)
+Value gelu(Lowering *l, Value x, bool approximate)
 {
-    Value x = input(l, node, 0);
-    if (attr_choice(l, node, "approximate", "none tanh")) {
+    if (approximate) {
         /* (1 + tanh(y)) / 2 = sigmoid(2y), with y = sqrt(2 / pi) * (x + 0.044715 x^3) */
         Value cubic = add(l, x, times(l, power(l, x, 3), 0.044715));
         return mul(l, x, sigmoid(l, times(l, cubic, 1.5957691216057308)));
     }
     Value error = ir_map(l->ir, OP_ERF, times(l, x, sqrt(0.5)), NULL, NULL);
     return mul(l, times(l, x, 0.5), plus(l, error, 1));
+}
+
+enum { EXACT, APPROXIMATE };
+
+/* Some of ONNX Runtime's forms add a bias first. */
+static Value biased_input(Lowering *l, const Node *node)
+{
+    Value x = input(l, node, 0);
+    return has_input(node, 1) ? add(l, x, broadcast_like(l, input(l, node, 1), x)) : x;
+}
+
+static Value gaussian_unit(Lowering *l, const Node *node)
+{
+    bool approximate = l->row->variant == APPROXIMATE || attr_choice(l, node, "approximate", "none tanh");
+    return gelu(l, biased_input(l, node), approximate);
+}
+
+/* The first half of each row, times the Gelu of the second. */
+static Value gated_gaussian_unit(Lowering *l, const Node *node)
+{
+    Value x = biased_input(l, node);
+    int last = checked_axis(l, -1, rank_of(x));
+    int64_t half = size_of(x, last) / 2;
+    if (size_of(x, last) % 2)
+        invalid(l, "the rows of %s cannot be halved", describe(l, x));
+    return mul(l, slice(l, x, last, 0, half), gelu(l, slice(l, x, last, half, half), false));
 }
 
 static Value shrink(Lowering *l, const Node *node)
@@ -161,9 +193,9 @@ static Value over_trailing_axes(Lowering *l, const Node *node)
 static const Operator ROWS[] = {
     {"Celu", 12, 1, 1, "alpha", celu, .types = FLOATS},
     {"Elu", 1, 1, 1, "alpha", by_name, .types = FLOATS},
-    {"Gelu", 20, 1, 1, "approximate", gelu, .types = FLOATS},
+    {"Gelu", 20, 1, 1, "approximate", gaussian_unit, .types = FLOATS},
     {"HardSigmoid", 1, 1, 1, "alpha beta", by_name, .types = FLOATS},
-    {"HardSwish", 14, 1, 1, "", hard_swish, .types = FLOATS},
+    {"HardSwish", 14, 1, 1, "", by_name, .types = FLOATS},
     {"Hardmax", 1, 1, 1, "axis", over_trailing_axes, FLOATS, .variant = HARDMAX},
     {"Hardmax", 13, 1, 1, "axis", over_one_axis, FLOATS, .variant = HARDMAX},
     {"LeakyRelu", 1, 1, 1, "alpha", by_name, .types = FLOATS},
@@ -172,16 +204,21 @@ static const Operator ROWS[] = {
     {"Mish", 18, 1, 1, "", mish, .types = FLOATS},
     {"PRelu", 1, 2, 2, "", parametric_relu, .types = AS_GIVEN},
     {"Relu", 1, 1, 1, "", by_name, .types = AS_GIVEN},
-    {"Selu", 6, 1, 1, "alpha gamma", selu, .types = FLOATS},
+    {"Selu", 6, 1, 1, "alpha gamma", by_name, .types = FLOATS},
     {"Shrink", 9, 1, 1, "bias lambd", shrink, .types = WIDENED},
     {"Sigmoid", 1, 1, 1, "", by_name, .types = AS_GIVEN},
     {"Softmax", 1, 1, 1, "axis", over_trailing_axes, FLOATS, .variant = SOFTMAX},
     {"Softmax", 13, 1, 1, "axis", over_one_axis, FLOATS, .variant = SOFTMAX},
     {"Softplus", 1, 1, 1, "", by_name, .types = FLOATS},
     {"Softsign", 1, 1, 1, "", by_name, .types = FLOATS},
-    {"Swish", 24, 1, 1, "alpha", swish, .types = FLOATS},
+    {"Swish", 24, 1, 1, "alpha", by_name, .types = FLOATS},
     {"Tanh", 1, 1, 1, "", by_name, .types = AS_GIVEN},
     {"ThresholdedRelu", 10, 1, 1, "alpha", by_name, .types = FLOATS},
+    {"com.microsoft::BiasGelu", 1, 2, 2, "", gaussian_unit, .types = FLOATS},
+    {"com.microsoft::BiasSplitGelu", 1, 2, 2, "", gated_gaussian_unit, .types = FLOATS},
+    {"com.microsoft::FastGelu", 1, 1, 2, "", gaussian_unit, FLOATS, .variant = APPROXIMATE},
+    {"com.microsoft::Gelu", 1, 1, 1, "", gaussian_unit, .types = FLOATS},
+    {"com.microsoft::QuickGelu", 1, 1, 1, "alpha", by_name, .types = FLOATS},
     {0},
 };
 

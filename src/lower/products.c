@@ -1,5 +1,5 @@
 /* Matrix products and determinants. */
-#include "lower/operator.h"
+#include "lower/activation.h"
 
 static Value matrix_product(Lowering *l, const Node *node)
 {
@@ -29,6 +29,39 @@ static Value gemm(Lowering *l, const Node *node)
     if (!has_input(node, 2) || attr_float(l, node, "beta", 1) == 0)
         return y;
     return add(l, y, broadcast_like(l, scaled_by(l, node, input(l, node, 2), "beta"), y));
+}
+
+/* The activation's own attributes follow it, with a prefix. Selu's second is gamma. */
+static Value activated_gemm(Lowering *l, const Node *node)
+{
+    Activation f = activation_named(l, attr_string(l, node, "activation", ""));
+    f.alpha = attr_float(l, node, "activation_alpha", (float)f.alpha);
+    f.beta = attr_float(l, node, "activation_gamma", attr_float(l, node, "activation_beta", (float)f.beta));
+    return activate(l, f, gemm(l, node));
+}
+
+/* `batch` says that the rows are on the first axis, before those of the batch. A vector is never turned. */
+static Value turned_input(Lowering *l, const Node *node, int k, const char *batch, const char *transposed)
+{
+    Value x = input(l, node, k);
+    int last = rank_of(x) - 1;
+    if (last < 1)
+        return x;
+    x = attr_int(l, node, batch, 0) ? move_axis(l, x, 0, last - 1) : x;
+    return attr_int(l, node, transposed, 0) ? swap_axes(l, x, last - 1, last) : x;
+}
+
+static Value turned_product(Lowering *l, const Node *node)
+{
+    Value a = turned_input(l, node, 0, "transBatchA", "transA");
+    Value b = turned_input(l, node, 1, "transBatchB", "transB");
+    return scaled_by(l, node, matmul(l, a, b), "alpha");
+}
+
+static Value product_and_gelu(Lowering *l, const Node *node)
+{
+    Value y = matrix_product(l, node);
+    return gelu(l, has_input(node, 2) ? add(l, y, broadcast_like(l, input(l, node, 2), y)) : y, true);
 }
 
 /* Gaussian elimination with partial pivoting: a step for each column, over [matrix, row, column]. */
@@ -62,6 +95,13 @@ static const Operator ROWS[] = {
     {"Det", 11, 1, 1, "", determinant, .types = FLOATS},
     {"Gemm", 1, 2, 3, "alpha beta transA transB broadcast", gemm, .types = WIDENED},
     {"MatMul", 1, 2, 2, "", matrix_product, .types = WIDENED},
+    {"com.microsoft::FusedGemm", 1, 2, 3,
+     "activation activation_alpha activation_beta activation_gamma alpha beta transA transB", activated_gemm,
+     .types = FLOATS},
+    {"com.microsoft::FusedMatMul", 1, 2, 2, "alpha transA transB transBatchA transBatchB", turned_product,
+     .types = FLOATS},
+    {"com.microsoft::GemmFastGelu", 1, 2, 3, "", product_and_gelu, .types = FLOATS},
+    {"com.microsoft::TransposeMatMul", 1, 2, 2, "alpha transA transB", turned_product, .types = FLOATS},
     {0},
 };
 

@@ -1,10 +1,12 @@
 /* Quantised tensors: real = (code - zero point) * scale. */
+#include "lower/quantised.h"
+
+#include "lower/twin.h"
 #include "lower/window.h"
 
 /* ---- Scales and zero points ---- */
 
-/* One element of `blocks` for every `size` of `x` along an axis. */
-static Value per_block(Lowering *l, Value blocks, Value x, int axis, int64_t size, const char *name)
+Value per_block(Lowering *l, Value blocks, Value x, int axis, int64_t size, const char *name)
 {
     Shape shape = x->shape;
     shape.dims[axis] = expr_ceil_div(l->x, dim_of(x, axis), size);
@@ -13,8 +15,7 @@ static Value per_block(Lowering *l, Value blocks, Value x, int axis, int64_t siz
     return ir_view(l->ir, shaped(l, blocks, &shape, name), &x->shape, &view);
 }
 
-/* For the whole tensor, or for each position along an axis. */
-static Value per_axis(Lowering *l, Value parameter, Value x, int64_t axis)
+Value per_axis(Lowering *l, Value parameter, Value x, int64_t axis)
 {
     if (shape_count(&parameter->shape) == 1)
         return reshape(l, parameter, &(Shape){0});
@@ -31,11 +32,17 @@ static Value parameter_for(Lowering *l, const Node *node, int k, Value x, Type t
                      k == 1 ? "the scale" : "the zero point");
 }
 
-/* Rounds, shifts and saturates a float that has been scaled. `zero` may be NULL. */
-static Value to_integers(Lowering *l, Value x, Value zero, Type type)
+Value dequantised(Lowering *l, const Node *node, Value codes, int scale, int zero)
+{
+    Value x = cast(l, codes, FUSECL_FLOAT32);
+    x = has_input(node, zero) ? sub(l, x, cast(l, scalar_input(l, node, zero), x->type)) : x;
+    return mul(l, x, cast(l, scalar_input(l, node, scale), x->type));
+}
+
+Value to_integers(Lowering *l, Value x, Value zero, Type type)
 {
     int bits = fusecl_type_bits(type) - type_is_signed(type);
-    x = round_even(l, cast(l, x, FUSECL_FLOAT32));
+    x = cast(l, round_even(l, widened(l, x)), FUSECL_FLOAT32);
     x = zero ? add(l, x, cast(l, zero, x->type)) : x;
     if (!type_is_primitive(type))
         x = clamp(l, x, type_is_signed(type) ? -(1 << bits) : 0, (1 << bits) - 1);
@@ -44,15 +51,32 @@ static Value to_integers(Lowering *l, Value x, Value zero, Type type)
 
 /* ---- Conversions ---- */
 
+/* The type in which QuantizeLinear divides. Before opset 23 that was left open. */
+static Type division_type(Lowering *l, const Node *node)
+{
+    Type scale = input_type(l, node, 1);
+    bool named = node->opset >= 23 && (scale == FUSECL_FLOAT16 || scale == FUSECL_BFLOAT16);
+    Type type = attr_type(l, node, "precision", named ? scale : FUSECL_FLOAT32);
+    if (!type_is_float(type) || fusecl_type_bits(type) < 16)
+        unsupported(l, "it cannot divide in %s", fusecl_type_name(type));
+    return type;
+}
+
+/* The nearest number of this float type, held in a float32 or a float64. */
+static Value rounded(Lowering *l, Value x, Type type)
+{
+    return widened(l, decode(l, encode(l, x, type, (Rounding){0}), type));
+}
+
 static Value quantise(Lowering *l, const Node *node)
 {
     Type otherwise = has_input(node, 2) ? input_type(l, node, 2) : FUSECL_UINT8;
-    Type type = attr_type(l, node, "output_dtype", otherwise), scale_type = input_type(l, node, 1);
-    Type precision = attr_type(l, node, "precision", type_is_float(scale_type) ? scale_type : FUSECL_FLOAT32);
+    Type type = attr_type(l, node, "output_dtype", otherwise), precision = division_type(l, node);
     if (type == FUSECL_BOOL || fusecl_type_bits(type) > 16 || (has_input(node, 2) && type != otherwise))
         invalid(l, "it cannot quantise to %s", fusecl_type_name(type));
-    Value x = cast(l, input(l, node, 0), number_type(precision));
-    x = divide(l, x, parameter_for(l, node, 1, x, x->type));
+    Value x = rounded(l, input(l, node, 0), precision);
+    Value scale = rounded(l, parameter_for(l, node, 1, x, x->type), precision);
+    x = rounded(l, divide(l, x, scale), precision);
     Value zero = has_input(node, 2) ? parameter_for(l, node, 2, x, x->type) : NULL;
     Rounding rounding = {.saturate = attr_int(l, node, "saturate", 1)};
     x = type_is_float(type) ? encode(l, zero ? add(l, x, zero) : x, type, rounding)
@@ -71,19 +95,29 @@ static Value dequantise(Lowering *l, const Node *node)
     return NULL;
 }
 
+typedef struct Bytes {
+    Value codes, scale, zero;
+} Bytes;
+
 /* The range takes in zero. If it is empty, the scale is 1. */
-static Value quantise_dynamically(Lowering *l, const Node *node)
+static Bytes spread_over_bytes(Lowering *l, Value x)
 {
-    Value x = input(l, node, 0), zero = scalar_like(l, x, 0);
+    Value zero = scalar_like(l, x, 0);
     unsigned all = axis_range(0, rank_of(x));
     Value low = minimum(l, ir_reduce(l->ir, OP_MIN, x, all), zero);
     Value range = sub(l, maximum(l, ir_reduce(l->ir, OP_MAX, x, all), zero), low);
     Value scale =
         where(l, equal(l, range, zero), scalar_like(l, x, 1), divide(l, range, scalar_like(l, x, 255)));
     Value zero_point = to_integers(l, negate(l, divide(l, low, scale)), NULL, FUSECL_UINT8);
-    set_output(l, node, 1, scale);
-    set_output(l, node, 2, zero_point);
-    return to_integers(l, divide(l, x, scale), zero_point, FUSECL_UINT8);
+    return (Bytes){to_integers(l, divide(l, x, scale), zero_point, FUSECL_UINT8), scale, zero_point};
+}
+
+static Value quantise_dynamically(Lowering *l, const Node *node)
+{
+    Bytes x = spread_over_bytes(l, input(l, node, 0));
+    set_output(l, node, 1, x.scale);
+    set_output(l, node, 2, x.zero);
+    return x.codes;
 }
 
 /* ---- Products ---- */
@@ -94,8 +128,7 @@ static Value per_line(Lowering *l, Value parameter, Value x, int axis)
     return rank_of(parameter) > 1 ? parameter : per_axis(l, parameter, x, axis);
 }
 
-/* Input k less its zero point, input `zero`. Integers are summed exactly. */
-static Value centred(Lowering *l, const Node *node, int k, int zero, int axis)
+Value centred(Lowering *l, const Node *node, int k, int zero, int axis)
 {
     Value x = input(l, node, k);
     x = cast(l, x, type_is_float(x->type) ? FUSECL_FLOAT32 : FUSECL_INT32);
@@ -140,65 +173,44 @@ static Value integer_convolution(Lowering *l, const Node *node)
 
 static Value linear_convolution(Lowering *l, const Node *node)
 {
-    Value x = centred(l, node, 0, 2, 1), weights = centred(l, node, 3, 5, 0),
-          sum = convolve(l, node, x, weights);
-    return requantised(
-        l, node, has_input(node, 8) ? add(l, sum, along_axis(l, input(l, node, 8), sum, 1)) : sum, 1, 1);
+    int channels = channel_axis(l, node, input(l, node, 0), false);
+    Value x = move_axis(l, centred(l, node, 0, 2, channels), channels, 1);
+    Value sum = convolve(l, node, x, centred(l, node, 3, 5, 0));
+    sum = has_input(node, 8) ? add(l, sum, along_axis(l, input(l, node, 8), sum, 1)) : sum;
+    return requantised(l, node, move_axis(l, sum, 1, channels), channels, channels);
 }
 
-/* The codes in bytes of [..., n], as floats of [..., code in a byte, n]. */
-static Value codes_of(Lowering *l, Value bytes, int64_t bits)
+/* ---- Products of integers that give floats ---- */
+
+static Value scaled_product(Lowering *l, Value a, Value b, Value scale)
 {
-    int last = rank_of(bytes) - 1;
-    if (bytes->type != FUSECL_UINT8)
-        invalid(l, "the codes are %s, but must be bytes", describe(l, bytes));
-    Value shifts = times(l, positions(l, SHAPE(number(l, 8 / bits), number(l, 1)), 0), (double)bits);
-    Value codes =
-        ir_map(l->ir, OP_SHR, insert_axes(l, bytes, 1u << last), cast(l, shifts, FUSECL_UINT8), NULL);
-    return cast(l, both(l, codes, scalar_like(l, codes, (1 << bits) - 1)), FUSECL_FLOAT32);
+    return mul(l, cast(l, matmul(l, a, b), scale->type), scale);
 }
 
-static Value block_zero_points(Lowering *l, const Node *node, Expr rows, int64_t blocks, int64_t bits)
+Value dynamic_product(Lowering *l, Value x, Value weights, Value scale)
 {
-    Value zeros = input(l, node, 3);
-    if (type_is_float(zeros->type))
-        return zeros;
-    Expr bytes = number(l, ceil_div(blocks * bits, 8));
-    zeros = swap_axes(l, codes_of(l, reshape(l, zeros, SHAPE(rows, bytes)), bits), 1, 2);
-    return slice(l, reshape(l, zeros, SHAPE(rows, expr_scale(l->x, bytes, 8 / bits))), 1, 0, blocks);
+    Bytes a = spread_over_bytes(l, x);
+    x = sub(l, cast(l, a.codes, FUSECL_INT32), cast(l, a.zero, FUSECL_INT32));
+    return scaled_product(l, x, weights, mul(l, a.scale, scale));
 }
 
-/* A times the transpose of B, whose N rows of K codes are quantised in blocks. The sum runs over [block, code
- * in a byte, byte], so that neither a byte nor a scale is repeated along an axis, and each is packed as it
- * is. */
-static Value block_product(Lowering *l, const Node *node)
+static Value with_bias(Lowering *l, const Node *node, int k, Value y)
 {
-    int64_t depth = attr_count(l, node, "K", 0), size = attr_count(l, node, "block_size", 0);
-    int64_t bits = attr_int(l, node, "bits", 4), blocks = ceil_div(depth, size);
-    if ((bits != 2 && bits != 4 && bits != 8) || size * bits % 8)
-        unsupported(l, "blocks of %" PRId64 " codes of %" PRId64 " bits are not supported", size, bits);
-    if (has_input(node, 4))
-        unsupported(l, "'g_idx' is not supported");
-    Expr rows = number(l, attr_count(l, node, "N", 0)), bytes = number(l, size * bits / 8),
-         one = number(l, 1);
-    const Shape *each = SHAPE(rows, number(l, blocks), one, one);
-    Value b = codes_of(l, reshape(l, input(l, node, 1), SHAPE(rows, number(l, blocks), bytes)), bits);
-    b = sub(l, b,
-            has_input(node, 3) ? reshape(l, block_zero_points(l, node, rows, blocks, bits), each)
-                               : scalar_like(l, b, 1 << (bits - 1)));
-    b = mul(l, b, reshape(l, input(l, node, 2), each));
+    return has_input(node, k) ? add(l, y, broadcast_like(l, input(l, node, k), y)) : y;
+}
 
-    Value a = ranked_input(l, node, 0, 1, MAX_RANK);
-    int last = rank_of(a) - 1;
-    check_size(l, a, last, depth, "'A'");
-    Shape space = {0};
-    append_dims(l, &space, a, 0, last);
-    append_dims(l, &space, b, 0, 4);
-    Index own = ir_coordinates(l->x, &space), index = ir_coordinates(l->x, &a->shape);
-    index.at[last] = expr_flatten(l->x, 3, (Expr[]){space.dims[last + 1], bytes, space.dims[last + 2]},
-                                  (Expr[]){own.at[last + 1], own.at[last + 3], own.at[last + 2]});
-    Value y = ir_contract(l->ir, ir_padded_view(l->ir, a, &space, &index, (Scalar){0}), b, 3);
-    return has_input(node, 5) ? add(l, y, along_axis(l, input(l, node, 5), y, last)) : y;
+static Value product_to_floats(Lowering *l, const Node *node)
+{
+    Value a = centred(l, node, 0, 4, -2), b = centred(l, node, 1, 5, -1), unit = input(l, node, 2);
+    Value y = scaled_product(l, a, b, mul(l, unit, input(l, node, 3)));
+    set_output_as(l, node, 0, with_bias(l, node, 6, y), input_type(l, node, 2));
+    return NULL;
+}
+
+static Value product_of_floats(Lowering *l, const Node *node)
+{
+    Value x = input(l, node, 0), weights = centred(l, node, 1, 3, -1);
+    return with_bias(l, node, 4, dynamic_product(l, x, weights, input(l, node, 2)));
 }
 
 static const Operator ROWS[] = {
@@ -210,8 +222,12 @@ static const Operator ROWS[] = {
     {"QLinearMatMul", 10, 8, 8, "", linear_product, .types = AS_GIVEN},
     {"QuantizeLinear", 10, 2, 3, "axis block_size output_dtype precision saturate", quantise,
      .types = AS_GIVEN},
-    {"com.microsoft::MatMulNBits", 1, 3, 6, "K N accuracy_level bits block_size", block_product, FLOATS,
-     .limits = "2, 4 or 8 bits; no g_idx"},
+    {"com.microsoft::DequantizeLinear", 1, 2, 3, "axis", dequantise, .types = AS_GIVEN},
+    {"com.microsoft::DynamicQuantizeMatMul", 1, 3, 5, "", product_of_floats, .types = FLOATS},
+    {"com.microsoft::MatMulIntegerToFloat", 1, 4, 7, "", product_to_floats, .types = WIDENED},
+    {"com.microsoft::QLinearConv", 1, 8, 9, CONVOLUTION "channels_last", linear_convolution,
+     .types = AS_GIVEN},
+    {"com.microsoft::QuantizeLinear", 1, 2, 3, "axis", quantise, .types = AS_GIVEN},
     {0},
 };
 

@@ -1,9 +1,21 @@
 /* RNN, GRU and LSTM, unrolled. The input's share of the gates is one product for the whole sequence, and all
  * the steps share their kernels. */
 #include "lower/activation.h"
+#include "lower/quantised.h"
 
 enum { RNN = 1, GRU = 3, LSTM = 4 }; /* by their number of gates */
-enum { INPUT, WEIGHTS, RECURRENCE, BIAS, LENGTHS, FIRST_HIDDEN, FIRST_CELL, PEEPHOLES };
+enum {
+    INPUT,
+    WEIGHTS,
+    RECURRENCE,
+    BIAS,
+    LENGTHS,
+    FIRST_HIDDEN,
+    FIRST_CELL,
+    PEEPHOLES,
+    WEIGHT_SCALE,
+    WEIGHT_ZERO
+};
 
 /* One direction. States are [batch, hidden]. */
 typedef struct Cell {
@@ -11,6 +23,7 @@ typedef struct Cell {
     int64_t size;
     Activation functions[3];
     Value recurrence, bias; /* [hidden, gates * hidden], and its bias */
+    Value scale;            /* of a quantised recurrence, or NULL */
     Value peepholes;        /* may be NULL */
     Value hidden, cell;
 } Cell;
@@ -20,9 +33,15 @@ static Value gate(Lowering *l, const Cell *c, Value gates, int first, int count)
     return slice(l, gates, rank_of(gates) - 1, first * c->size, count * c->size);
 }
 
+/* With quantised weights, which have a scale, `x` is quantised too. */
+static Value product(Lowering *l, Value x, Value weights, Value scale)
+{
+    return scale ? dynamic_product(l, x, weights, scale) : matmul(l, x, weights);
+}
+
 static Value recur(Lowering *l, const Cell *c, Value hidden, int first, int count)
 {
-    return add(l, matmul(l, hidden, gate(l, c, c->recurrence, first, count)),
+    return add(l, product(l, hidden, gate(l, c, c->recurrence, first, count), c->scale),
                gate(l, c, c->bias, first, count));
 }
 
@@ -116,12 +135,43 @@ static Value direction_input(Lowering *l, const Node *node, int k, const Shape *
     return pick(l, shaped(l, x, shape, arena_printf(l->arena, "input %d", k)), 0, direction);
 }
 
+/* DynamicQuantizeLSTM has the weights as codes, transposed. After LSTM's inputs come their scales and zero
+ * points: one for each direction, or for each of its gates' outputs. */
+static bool is_quantised(const Node *node)
+{
+    return node->inputs.count > WEIGHT_SCALE;
+}
+
+/* Input `first` for the weights, or the like one for the recurrence. */
+static Value quantisation(Lowering *l, const Node *node, int k, int first, const Shape *weights,
+                          int direction)
+{
+    int own = first + 2 * (k - WEIGHTS);
+    Shape shape = *SHAPE(weights->dims[0], weights->dims[1]);
+    shape.rank = rank_of(ranked_input(l, node, own, 1, 2));
+    return direction_input(l, node, own, &shape, direction);
+}
+
+/* Input k, whose shape in ONNX is [direction, gates * hidden, depth], as [depth, gates * hidden]. */
+static Value weights_input(Lowering *l, const Node *node, int k, const Shape *shape, int direction,
+                           Value *scale)
+{
+    if (!is_quantised(node))
+        return swap_axes(l, direction_input(l, node, k, shape, direction), 0, 1);
+    Value codes =
+        direction_input(l, node, k, SHAPE(shape->dims[0], shape->dims[2], shape->dims[1]), direction);
+    Value zero = quantisation(l, node, k, WEIGHT_ZERO, shape, direction);
+    *scale = quantisation(l, node, k, WEIGHT_SCALE, shape, direction);
+    return sub(l, cast(l, codes, FUSECL_INT32), cast(l, zero, FUSECL_INT32));
+}
+
 static Value recurrent(Lowering *l, const Node *node)
 {
     enum { FORWARD, REVERSE, BOTH } way = attr_choice(l, node, "direction", "forward reverse bidirectional");
     int batch_first = attr_int(l, node, "layout", 0) != 0, count = way == BOTH ? 2 : 1;
     Value x = swap_axes(l, ranked_input(l, node, INPUT, 3, 3), 0, batch_first);
-    int64_t size = attr_count(l, node, "hidden_size", size_of(ranked_input(l, node, RECURRENCE, 3, 3), 2));
+    Value recurrence = ranked_input(l, node, RECURRENCE, 3, 3);
+    int64_t size = attr_count(l, node, "hidden_size", size_of(recurrence, is_quantised(node) ? 1 : 2));
     int64_t length = size_of(x, 0), width = size * l->row->variant;
     Expr ways = number(l, count), gates = number(l, width), hidden = number(l, size);
     const Shape *state = SHAPE(ways, dim_of(x, 1), hidden);
@@ -131,12 +181,12 @@ static Value recurrent(Lowering *l, const Node *node)
     Value sequences[2], last_hidden[2], last_cell[2];
     for (int d = 0; d < count; d++) {
         Cell *c = &cells[d];
-        Value weights = direction_input(l, node, WEIGHTS, SHAPE(ways, gates, dim_of(x, 2)), d);
+        Value scale = NULL;
+        Value weights = weights_input(l, node, WEIGHTS, SHAPE(ways, gates, dim_of(x, 2)), d, &scale);
         Value biases = direction_input(l, node, BIAS, SHAPE(ways, number(l, 2 * width)), d);
-        Value inputs = add(l, matmul(l, x, swap_axes(l, weights, 0, 1)), slice(l, biases, 0, 0, width));
+        Value inputs = add(l, product(l, x, weights, scale), slice(l, biases, 0, 0, width));
         inputs = ir_stored(l->ir, inputs);
-        c->recurrence =
-            swap_axes(l, direction_input(l, node, RECURRENCE, SHAPE(ways, gates, hidden), d), 0, 1);
+        c->recurrence = weights_input(l, node, RECURRENCE, SHAPE(ways, gates, hidden), d, &c->scale);
         c->bias = slice(l, biases, 0, width, width);
         c->hidden = direction_input(l, node, FIRST_HIDDEN, state, d);
         c->cell = direction_input(l, node, FIRST_CELL, state, d);
@@ -166,6 +216,8 @@ static const Operator ROWS[] = {
     {"GRU", 7, 3, 6, RECURRENT "linear_before_reset", recurrent, FLOATS, .variant = GRU},
     {"LSTM", 7, 3, 8, RECURRENT "input_forget", recurrent, FLOATS, .variant = LSTM},
     {"RNN", 7, 3, 6, RECURRENT, recurrent, FLOATS, .variant = RNN},
+    {"com.microsoft::DynamicQuantizeLSTM", 1, 12, 12, RECURRENT "input_forget", recurrent, FLOATS,
+     .variant = LSTM},
     {0},
 };
 

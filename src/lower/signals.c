@@ -89,9 +89,8 @@ static Value resized(Lowering *l, Value x, int axis, int64_t length)
     return ir_padded_view(l->ir, x, &shape, &own, (Scalar){0});
 }
 
-static Value signal_input(Lowering *l, const Node *node, int min_rank, int max_rank)
+static Value checked_signal(Lowering *l, Value x)
 {
-    Value x = ranked_input(l, node, 0, min_rank, max_rank);
     if (size_of(x, rank_of(x) - 1) != 1)
         check_size(l, x, rank_of(x) - 1, 2, "the signal");
     return x;
@@ -139,7 +138,7 @@ static int64_t length_input(Lowering *l, const Node *node, int k, const char *na
 
 static Value fourier(Lowering *l, const Node *node)
 {
-    Value x = signal_input(l, node, 2, MAX_RANK);
+    Value x = checked_signal(l, ranked_input(l, node, 0, 2, MAX_RANK));
     int time = rank_of(x) - 2;
     int64_t named = has_input(node, 2) ? known_extent(l, node, 2, "axis")->value
                                        : attr_int(l, node, "axis", node->opset < 20 ? 1 : -2);
@@ -159,8 +158,10 @@ static Value fourier(Lowering *l, const Node *node)
 
 static Value short_time_fourier(Lowering *l, const Node *node)
 {
-    Value x = signal_input(l, node, 3, 3),
-          window = has_input(node, 2) ? ranked_input(l, node, 2, 1, 1) : NULL;
+    Value x = ranked_input(l, node, 0, 2, 3);
+    x = rank_of(x) == 2 ? insert_axes(l, x, 1u << 2)
+                        : checked_signal(l, x); /* PyTorch writes [batch, time] */
+    Value window = has_input(node, 2) ? ranked_input(l, node, 2, 1, 1) : NULL;
     int64_t step = length_input(l, node, 1, "frame_step");
     int64_t n = has_input(node, 3)
                     ? length_input(l, node, 3, "frame_length")

@@ -89,6 +89,26 @@ def four_bit_product(g, rows):
     return g.MatMulNBits(*operands, K=K, N=N, bits=4, block_size=32, domain="com.microsoft")
 
 
+def product_with_levels(g, rows):
+    operands = g.input(noise(rows, K)), codes(u8, N * K // 2) * 31, scales(N * K // 64)
+    return g.MatMulBnb4(*operands, K=K, N=N, block_size=64, quant_type=1, domain="com.microsoft")
+
+
+def four_bit_embedding(g, rows):
+    operands = codes(ml_dtypes.int4, N, K), g.input(codes(np.int64, rows)), scales(N, K // 32)
+    return g.GatherBlockQuantized(*operands, block_size=32, domain="com.microsoft")
+
+
+def fused_dynamic_product(g, rows):
+    operands = g.input(noise(rows, K)), codes(i8, K, N), scales(N), codes(i8, N)
+    return g.DynamicQuantizeMatMul(*operands, domain="com.microsoft")
+
+
+def linear_gemm(g, rows):
+    operands = g.input(codes(u8, rows, K)), 0.25, u8(4), codes(i8, N, K), scales(N), codes(i8, N)
+    return g.QGemm(*operands, transB=1, domain="com.microsoft")
+
+
 FORMS = [
     matrix_with_one_scale,
     transposed_matrix_with_a_scale_for_each_row,
@@ -104,6 +124,10 @@ FORMS = [
     linear_product,
     linear_convolution,
     four_bit_product,
+    product_with_levels,
+    four_bit_embedding,
+    fused_dynamic_product,
+    linear_gemm,
 ]
 
 
@@ -126,3 +150,25 @@ def test_results(form, rows):
     model = g.model(form(g, rows))
     got = runner.run(model, list(g.feeds.values()), on_device=True)
     runner.compare(got, runner.run_peer(model, g.feeds), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("on_device", [False, True])
+@pytest.mark.parametrize("opset", [21, 23])
+def test_the_type_of_the_division(opset, on_device):
+    """From opset 23 it is the scale's, or `precision`. Before that it is float32, as in ONNX Runtime."""
+    g, x = Graph(), noise(512) * 12
+    cases = [(np.float16, np.float16, np.float16 if opset >= 23 else np.float32, {})]
+    if opset >= 23:
+        cases += [
+            (np.float32, np.float16, np.float16, {}),
+            (np.float32, ml_dtypes.bfloat16, ml_dtypes.bfloat16, {}),
+            (np.float16, np.float16, np.float32, {"precision": 1}),
+            (np.float32, np.float32, np.float16, {"precision": 10}),
+        ]
+    outputs, want = [], []
+    for given, scale, division, attributes in cases:
+        outputs.append(g.QuantizeLinear(g.input(x.astype(given)), scale(0.01), np.int16(1), **attributes))
+        quotient = x.astype(given).astype(division) / scale(0.01).astype(division)
+        want.append(np.rint(quotient.astype(np.float32)).astype(np.int16) + 1)
+    got = runner.run(g.model(*outputs, opset=opset), list(g.feeds.values()), on_device)
+    runner.compare(got, want, rtol=0, atol=0)
