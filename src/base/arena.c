@@ -109,11 +109,13 @@ void *arena_resource(Arena *arena, size_t size, void (*cleanup)(void *resource))
     return entry->resource;
 }
 
-void arena_visit(const Arena *arena, void (*cleanup)(void *resource), void (*visit)(const void *resource))
+const void *arena_find(const Arena *arena, void (*cleanup)(void *resource),
+                       bool (*matches)(const void *resource, const void *key), const void *key)
 {
     for (const Cleanup *entry = arena->cleanups; entry; entry = entry->next)
-        if (entry->run == cleanup)
-            visit(entry->resource);
+        if (entry->run == cleanup && matches(entry->resource, key))
+            return entry->resource;
+    return NULL;
 }
 
 void *arena_grow(Arena *arena, void *items, int count, int *capacity, size_t size)

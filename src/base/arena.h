@@ -29,8 +29,9 @@ char *arena_printf(Arena *arena, const char *format, ...) PRINTF_LIKE(2);
  * it, so that no failure can come between the two. */
 void *arena_resource(Arena *arena, size_t size, void (*cleanup)(void *resource));
 
-/* Calls `visit` on each resource that has this cleanup. */
-void arena_visit(const Arena *arena, void (*cleanup)(void *resource), void (*visit)(const void *resource));
+/* Of the resources that have this cleanup, the newest that `matches` accepts, or NULL. */
+const void *arena_find(const Arena *arena, void (*cleanup)(void *resource),
+                       bool (*matches)(const void *resource, const void *key), const void *key);
 
 #define NEW(arena, type) ((type *)arena_alloc(arena, 1, sizeof(type)))
 #define NEW_ARRAY(arena, type, count) ((type *)arena_alloc(arena, (size_t)(count), sizeof(type)))

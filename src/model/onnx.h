@@ -19,7 +19,7 @@ typedef struct Reader {
     Names functions;  /* domain, name and overload -> Message */
     Names files;      /* location -> MappedFile */
     int depth;        /* of subgraphs and calls */
-    int64_t expanded_bytes, densified_bytes;
+    int64_t expanded_bytes, densified_bytes, copied_bytes;
     char subject[1000];
 } Reader;
 

@@ -1,9 +1,10 @@
-/* TensorProto and SparseTensorProto. Data that is stored as it lies in memory is never copied. */
+/* TensorProto and SparseTensorProto. Large data that is stored as it lies in memory is not copied. */
 #include "model/onnx.h"
 
 #include "base/arith.h"
 #include "base/file.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -14,7 +15,7 @@ enum { TENSOR_INT64S = 7, TENSOR_NAME = 8, TENSOR_RAW = 9, TENSOR_DOUBLES = 10, 
 enum { TENSOR_EXTERNAL = 13, TENSOR_LOCATION = 14, ENTRY_KEY = 1, ENTRY_VALUE = 2, LOCATION_EXTERNAL = 1 };
 enum { SPARSE_VALUES = 1, SPARSE_INDICES = 2, SPARSE_DIMS = 3 };
 
-enum { MAX_DENSIFIED_BYTES = 512 << 20 };
+enum { MAX_DENSIFIED_BYTES = 512 << 20, SMALL_TENSOR_BYTES = 32 << 10, MAX_COPIED_BYTES = 64 << 20 };
 
 static HostTensor *read_shape(Message message, int field, Type type)
 {
@@ -97,7 +98,40 @@ static int64_t external_number(Message message, const char *key, int64_t absent)
     return number;
 }
 
-/* Symbolic links are followed wherever they lead: a Hugging Face cache is made of them. */
+/* With its last slash; "" if it has none. */
+static const char *folder_of(Arena *arena, const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return arena_printf(arena, "%.*s", slash ? (int)(slash + 1 - path) : 0, path);
+}
+
+/* `folder` may be NULL. */
+static bool lies_in(Arena *arena, const char *real, const char *folder)
+{
+    const char *root = folder ? file_resolve(arena, *folder ? folder : ".") : NULL;
+    size_t length = root && root[1] ? strlen(root) : 0;
+    return root && !strncmp(real, root, length) && real[length] == '/';
+}
+
+/* A link that led anywhere would let a model from an archive return any file as an output. But in a Hugging
+ * Face cache the model and its data are all links into one other folder, so the model's own link vouches for
+ * that one. */
+static const char *confine(Reader *reader, const char *path)
+{
+    Arena *arena = reader->scratch;
+    const char *real = file_resolve(arena, path);
+    if (!real)
+        file_fail(arena->trap, errno);
+    const char *model = file_resolve(arena, reader->path);
+    if (!lies_in(arena, real, folder_of(arena, reader->path)) &&
+        !lies_in(arena, real, model ? folder_of(arena, model) : NULL))
+        fail(arena->trap, FUSECL_INVALID_MODEL,
+             "a symbolic link leads out of the model's folder, to %.500s: if that is meant, move the file "
+             "into the folder",
+             real);
+    return real;
+}
+
 static const MappedFile *map_external(Reader *reader, const char *location)
 {
     void **known = names_find(&reader->files, location);
@@ -110,12 +144,12 @@ static const MappedFile *map_external(Reader *reader, const char *location)
         fail(trap, FUSECL_INVALID_MODEL,
              "its external data must be inside the model's folder, but the location is '%.200s'", location);
 
-    const char *slash = strrchr(reader->path, '/'), *subject = trap->subject;
-    int folder_length = slash ? (int)(slash + 1 - reader->path) : 0;
-    const char *path = arena_printf(reader->scratch, "%.*s%s", folder_length, reader->path, location);
+    const char *subject = trap->subject;
+    const char *path =
+        arena_printf(reader->scratch, "%s%s", folder_of(reader->scratch, reader->path), location);
     trap->subject = arena_printf(reader->scratch, "%s: external data %s", subject, path);
     MappedFile *file = NEW(reader->scratch, MappedFile);
-    *file = file_map(&reader->model->arena, path);
+    *file = file_map(&reader->model->arena, confine(reader, path));
     if (file->size >= strlen(LFS_MAGIC) && !memcmp(file->bytes, LFS_MAGIC, strlen(LFS_MAGIC)))
         fail(trap, FUSECL_INVALID_MODEL, "this is " LFS_DESCRIPTION);
     trap->subject = subject;
@@ -146,6 +180,16 @@ const char *onnx_tensor_name(Message tensor)
     return wire_string(tensor, TENSOR_NAME);
 }
 
+/* The compiler itself reads small tensors, at any time, so they must not depend on the file. */
+static void copy_if_small(Reader *reader, HostTensor *tensor)
+{
+    Arena *arena = &reader->model->arena;
+    int64_t bytes = type_bytes(tensor->type, tensor->count);
+    if (bytes <= SMALL_TENSOR_BYTES && file_is_watched(arena, tensor->data) &&
+        (reader->copied_bytes += bytes) <= MAX_COPIED_BYTES)
+        tensor->data = arena_copy(arena, tensor->data, (size_t)bytes, 1);
+}
+
 HostTensor *onnx_read_dense_tensor(Reader *reader, Message message)
 {
     int64_t type = wire_int(message, TENSOR_TYPE, FUSECL_UNDEFINED);
@@ -164,6 +208,8 @@ HostTensor *onnx_read_dense_tensor(Reader *reader, Message message)
     } else {
         tensor->data = read_typed(message, tensor);
     }
+    if (reader)
+        copy_if_small(reader, tensor);
     return tensor;
 }
 

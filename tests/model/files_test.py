@@ -1,5 +1,8 @@
 """One model, in each of the forms that ONNX's own library and exporters write."""
 
+import contextlib
+import os
+
 import numpy as np
 import onnx
 import pytest
@@ -85,14 +88,56 @@ def test_external_data_in_a_hugging_face_cache(one_file, tmp_path):
 def test_external_data_outside_the_folder_is_refused(location, tmp_path):
     (tmp_path / "weights").write_bytes(W.tobytes())
     (tmp_path / "model/inner").mkdir(parents=True)
+    save_with_weights_at(tmp_path / "model/model.onnx", location.format(folder=tmp_path))
+    with pytest.raises(runner.Refused, match="must be inside the model's folder"):
+        check(tmp_path / "model/model.onnx", tmp_path)
+
+
+def save_with_weights_at(path, location):
     model = network()
     weights = model.graph.initializer[0]
     weights.ClearField("raw_data")
     weights.data_location = weights.EXTERNAL
-    weights.external_data.add(key="location", value=location.format(folder=tmp_path))
-    (tmp_path / "model/model.onnx").write_bytes(model.SerializeToString())
-    with pytest.raises(runner.Refused, match="must be inside the model's folder"):
-        check(tmp_path / "model/model.onnx", tmp_path)
+    weights.external_data.add(key="location", value=location)
+    path.write_bytes(model.SerializeToString())
+
+
+@pytest.mark.parametrize(
+    "location, target, is_allowed",
+    [
+        ("link", "inner/weights", True),
+        ("link/weights", "inner", True),
+        ("inner/back", "inner/weights", True),
+        ("link", "../blobs/weights", True),
+        ("link", "../blobs/inner/weights", True),
+        ("link", "../weights", False),
+        ("link", "../model2/weights", False),
+        ("link/weights", "..", False),
+        ("inner/back", "../weights", False),
+    ],
+)
+def test_links_lead_only_into_the_models_folders(location, target, is_allowed, tmp_path):
+    for folder in ".", "model/inner", "model2", "blobs", "blobs/inner":
+        (tmp_path / folder).mkdir(parents=True, exist_ok=True)
+        (tmp_path / folder / "weights").write_bytes(W.tobytes())
+    save_with_weights_at(tmp_path / "blobs/0", location)
+    links = {
+        "model/model.onnx": "../blobs/0",
+        "model/link": target,
+        "model/inner/back": "../link",
+        "alias": "model",
+    }
+    for link, to in links.items():
+        (tmp_path / link).symlink_to(to)
+    with contextlib.nullcontext() if is_allowed else pytest.raises(runner.Refused, match="link leads out of"):
+        check(tmp_path / "alias/model.onnx", tmp_path)
+
+
+def test_external_data_is_a_regular_file(tmp_path):
+    os.mkfifo(tmp_path / "weights")
+    save_with_weights_at(tmp_path / "model.onnx", "weights")
+    with pytest.raises(runner.Refused, match="only a regular file"):
+        check(tmp_path / "model.onnx", tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -242,8 +242,8 @@ TEST(a_function_may_return_its_input_or_a_value_twice)
 
 TEST(external_data_is_found_beside_the_model_and_through_links)
 {
-    write_file("blob", LITERAL("abcd"));
-    assert_int_equal(symlink("../blob", "models/weights"), 0);
+    write_file("models/blob", LITERAL("abcd"));
+    assert_int_equal(symlink("../models/blob", "models/weights"), 0);
     assert_memory_equal(load(external_model("weights", "2"))->outputs.at[0]->constant->data, "cd", 2);
 
     assert_refused(external_model("weights", "3"), "needs 2 bytes at offset 3");
@@ -360,7 +360,7 @@ static int remove_folder(void **state)
 {
     fusecl_model_release(model);
     proto_free(state);
-    return remove("models/m.onnx") | remove("models/weights") | remove("models") | remove("blob") |
+    return remove("models/m.onnx") | remove("models/weights") | remove("models/blob") | remove("models") |
            remove(folder);
 }
 
