@@ -170,11 +170,14 @@ typedef struct fusecl_value_info {
     bool has_default;             /* an input with an initializer; these come after all the others */
 } fusecl_value_info;
 
-/* Maps the file, which must not change while the model is in use. */
+/* Weights are read from the file, and from its external data, whenever a session compiles. If a file has been
+ * cut short or overwritten by then, that call fails with FUSECL_IO_ERROR; what has run before goes on
+ * working. To update a model safely, even during a call, rename a new file into its place. */
 FUSECL_API fusecl_status fusecl_model_load(const char *path, const fusecl_model_options *options,
                                            fusecl_model **model, fusecl_error *error);
-/* The same for part of an open file, such as an Android asset that is stored uncompressed. The caller may
- * close the descriptor afterwards. A model that has external data can only be loaded by its path. */
+/* Maps part of an open file, such as an Android asset that is stored uncompressed. The caller may close the
+ * descriptor afterwards, but must keep that part unchanged until the model and all its sessions have been
+ * released. A model that has external data can only be loaded by its path. */
 FUSECL_API fusecl_status fusecl_model_load_descriptor(int descriptor, uint64_t offset, uint64_t length,
                                                       const fusecl_model_options *options,
                                                       fusecl_model **model, fusecl_error *error);

@@ -5,6 +5,7 @@
  * then told the values read already, so nothing runs twice, and segments that are the same share a plan. */
 #include "engine/dispatch.h"
 
+#include "base/file.h"
 #include "engine/compile.h"
 
 #include <string.h>
@@ -85,6 +86,7 @@ static void read_for_lowering(void *user, const Segment *segment, void *value)
     PUSH(&variant->arena, variant->stages, stage);
     if (variant->values.length == values->length)
         stage_run(session, &stage);
+    file_check(&session->model->arena, &session->trap);
     memcpy(value, values->chars + variant->values.length, segment->bytes);
     text_append(&variant->values, value, segment->bytes);
 }
@@ -106,13 +108,16 @@ static void compile(Session *session, Variant *variant)
                             .draws = &session->draws.are_needed,
                             .read = read_for_lowering,
                             .user = &(Compiling){session, variant}};
+    file_check(&session->model->arena, &session->trap);
     Ir *ir = lower_model(arena, session->model, &options);
     for (int i = 0; i < recipe->backends.count; i++) {
         const Backend *backend = recipe->backends.at[i];
         if (backend->has_compiled && backend->hooks.device_closing)
             device_on_closing(session->device, &session->scratch, backend->hooks.device_closing);
     }
-    variant->last = part_compile(recipe, variant, ir, 0);
+    Part *last = part_compile(recipe, variant, ir, 0);
+    file_check(&session->model->arena, &session->trap);
+    variant->last = last;
 }
 
 static Variant *find(Session *session)

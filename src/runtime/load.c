@@ -9,6 +9,8 @@
 
 #include <stdlib.h>
 
+enum { MIN_PIECE_BYTES = 1 << 19 };
+
 typedef struct Slot {
     Owned *owned;
     bool resident;        /* runs use it */
@@ -29,6 +31,7 @@ typedef struct Loader {
     Slot *slots;     /* for each buffer */
     VEC(Task) tasks; /* the steps that are needed, in the order to prepare them */
     cl_mem *pools;
+    void *room;                         /* for a piece of a weight, on its way from a watched file */
     int64_t piece_bytes, touched_bytes; /* how much of the model's file may be in memory, and how much is */
 } Loader;
 
@@ -131,7 +134,7 @@ static const cl_program *build_kernels(Loader *loader)
 
 static int64_t choose_piece_bytes(const Plan *plan)
 {
-    enum { MIN_PIECE_BYTES = 1 << 19, PIECES = 32 };
+    enum { PIECES = 32 };
     int64_t bytes = 0;
     for (int i = 0; i < plan->buffers.count; i++)
         bytes = saturating_add(bytes, plan->buffers.at[i]->data ? plan->buffers.at[i]->bytes : 0);
@@ -151,16 +154,24 @@ static void note_touched(Loader *loader, int64_t bytes)
 static void upload(Loader *loader, const Buffer *buffer, Owned *owned)
 {
     Trap *trap = loader->arena->trap;
-    bool is_one_piece = buffer->bytes <= loader->piece_bytes;
-    owned->memory = device_allocate(loader->device, trap, CL_MEM_READ_ONLY, buffer->bytes,
-                                    is_one_piece ? buffer->data : NULL);
+    const Arena *files = loader->executable->stream->files;
+    bool is_watched = file_is_watched(files, buffer->data);
+    if (is_watched && !loader->room)
+        loader->room = arena_alloc(loader->scratch, MIN_PIECE_BYTES, 1);
+    int64_t piece_bytes = is_watched ? MIN_PIECE_BYTES : loader->piece_bytes;
     for (int64_t done = 0, bytes; done < buffer->bytes; done += bytes) {
-        bytes = min64(loader->piece_bytes, buffer->bytes - done);
-        if (!is_one_piece)
+        bytes = min64(piece_bytes, buffer->bytes - done);
+        const void *piece =
+            file_fetch(files, trap, (const char *)buffer->data + done, (size_t)bytes, loader->room);
+        bool is_whole = bytes == buffer->bytes;
+        if (!done)
+            owned->memory = device_allocate(loader->device, trap, CL_MEM_READ_ONLY, buffer->bytes,
+                                            is_whole ? piece : NULL);
+        if (!is_whole)
             driver_check(trap,
-                         loader->device->cl->EnqueueWriteBuffer(
-                             loader->executable->stream->queue, owned->memory, CL_TRUE, (size_t)done,
-                             (size_t)bytes, (const char *)buffer->data + done, 0, NULL, NULL),
+                         loader->device->cl->EnqueueWriteBuffer(loader->executable->stream->queue,
+                                                                owned->memory, CL_TRUE, (size_t)done,
+                                                                (size_t)bytes, piece, 0, NULL, NULL),
                          "copy weights to the device");
         note_touched(loader, bytes);
     }

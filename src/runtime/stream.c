@@ -1,5 +1,7 @@
 #include "runtime/stream.h"
 
+#include "base/file.h"
+
 static void mark(const Stream *stream, Trap *trap, Owned *owned)
 {
     driver_check(trap, stream->device->cl->EnqueueMarkerWithWaitList(stream->queue, 0, NULL, &owned->event),
@@ -59,8 +61,10 @@ void stream_run_step(Stream *stream, Trap *trap, const Plan *plan, const Launch 
     if (stream->observe)
         fill_with_nan(stream, trap, plan, launch);
     stream_launch(stream, trap, launch);
-    if (stream->observe)
+    if (stream->observe) {
+        file_check(stream->files, trap); /* an observer reads the weights */
         stream->observe(stream->observer, plan, launch);
+    }
 }
 
 cl_event stream_signal(Stream *stream, Trap *trap)
