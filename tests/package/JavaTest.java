@@ -4,6 +4,7 @@ import fusecl.FuseclException.Status;
 import fusecl.Model;
 import fusecl.Session;
 import fusecl.Tensor;
+import java.lang.ref.WeakReference;
 import java.nio.ByteBuffer;
 import java.nio.file.Files;
 import java.nio.file.Paths;
@@ -101,6 +102,37 @@ public class JavaTest {
         }
     }
 
+    static void keepsItsBytesUntilItIsClosed(Device device) throws Exception {
+        ByteBuffer bytes = read(DIGITS);
+        WeakReference<ByteBuffer> weak = new WeakReference<>(bytes);
+        Model model = new Model(bytes);
+        Session session = new Session(device, model, new Session.Options());
+        model.close();
+        model = null;
+        bytes = null;
+        System.gc();
+        check(weak.get() != null && session.run(seven())[0].buffer().getLong() == 7);
+        session.close();
+        System.gc();
+        check(weak.get() == null);
+    }
+
+    static void survivesItsCallback(Device device) throws Exception {
+        Session[] session = {null};
+        Tensor seven = seven();
+        Session.Options options = new Session.Options();
+        options.progress = done -> {
+            thrown(IllegalStateException.class, "callback", () -> session[0].run(seven));
+            session[0].close();
+            return true;
+        };
+        try (Model model = new Model(DIGITS)) {
+            session[0] = new Session(device, model, options);
+            check(session[0].run(seven)[0].buffer().getLong() == 7);
+            thrown(IllegalStateException.class, "closed", () -> session[0].run(seven));
+        }
+    }
+
     public static void main(String[] arguments) throws Exception {
         Device.Options options = new Device.Options();
         options.cacheFolder = arguments[0];
@@ -111,6 +143,8 @@ public class JavaTest {
             classifies(device, new Model(Integer.parseInt(arguments[1]), Long.parseLong(arguments[2]), read(DIGITS).limit()));
             followsShapesAndContents(device, arguments[3]);
             failsCleanly(device);
+            keepsItsBytesUntilItIsClosed(device);
+            survivesItsCallback(device);
         }
     }
 }

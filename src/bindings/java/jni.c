@@ -131,6 +131,7 @@ METHOD(void, Model_release, jlong model)
 typedef struct Runner {
     fusecl_session *session;
     fusecl_device *device; /* which the session keeps alive */
+    jobject model_bytes;   /* a global reference, since a shrinker removes a field that Java never reads */
     JNIEnv *env;           /* these two are of the present call */
     jobject progress;
     size_t input_count, input_room, output_count;
@@ -155,15 +156,19 @@ static bool report(void *user, double done)
     return !(*env)->ExceptionCheck(env) && goes_on;
 }
 
-METHOD(jlong, Session_create, jlong device, jlong model, jbyteArray schedule, jbyteArray precision,
-       jint flush_steps, jboolean reports)
+METHOD(jlong, Session_create, jlong device, jlong model, jobject model_bytes, jbyteArray schedule,
+       jbyteArray precision, jint flush_steps, jboolean reports)
 {
     size_t inputs = fusecl_model_input_count(POINTER(model)),
            outputs = fusecl_model_output_count(POINTER(model));
     Runner *runner = calloc(1, sizeof *runner + (inputs + outputs) * sizeof *runner->tensors);
-    if (!runner)
+    jobject kept = runner ? (*env)->NewGlobalRef(env, model_bytes) : NULL;
+    if (!runner || (model_bytes && !kept)) {
+        free(runner);
         return raise_if(env, FUSECL_OUT_OF_MEMORY, "out of host memory"), 0;
-    *runner = (Runner){.device = POINTER(device), .input_room = inputs, .output_count = outputs};
+    }
+    *runner = (Runner){
+        .device = POINTER(device), .model_bytes = kept, .input_room = inputs, .output_count = outputs};
     fusecl_session_options options = {.struct_size = sizeof options,
                                       .flush_steps = (size_t)flush_steps,
                                       .progress = reports ? report : NULL,
@@ -179,6 +184,7 @@ METHOD(jlong, Session_create, jlong device, jlong model, jbyteArray schedule, jb
     give_back(env, precision, options.precision);
     if (runner->session)
         return (intptr_t)runner;
+    (*env)->DeleteGlobalRef(env, kept);
     free(runner);
     return 0;
 }
@@ -293,5 +299,6 @@ METHOD(void, Session_release, jlong session)
     for (size_t i = 0; i < runner->input_room + runner->output_count; i++)
         fusecl_tensor_release(runner->tensors[i]);
     fusecl_session_release(runner->session);
+    (*env)->DeleteGlobalRef(env, runner->model_bytes);
     free(runner);
 }

@@ -9,14 +9,19 @@ public abstract class Handle implements AutoCloseable {
     }
 
     private long pointer;
+    private boolean calling, closeAfterCall;
 
     Handle() {}
 
     abstract void release(long pointer);
 
-    /** Waits for a call that is using it. */
+    /** Waits for a call that is using it. From a callback of that call, it takes effect as the call ends. */
     @Override
     public final synchronized void close() {
+        closeAfterCall = calling;
+        if (calling) {
+            return;
+        }
         if (pointer != 0) {
             release(pointer);
         }
@@ -29,6 +34,21 @@ public abstract class Handle implements AutoCloseable {
             throw new IllegalStateException("this " + getClass().getSimpleName() + " has been closed");
         }
         return pointer;
+    }
+
+    /** Starts a call that may call back. The lock does not keep a callback out, since it is on the same thread. */
+    final void beginCall() {
+        if (calling) {
+            throw new IllegalStateException("a callback must not call its " + getClass().getSimpleName());
+        }
+        calling = true;
+    }
+
+    final void endCall() {
+        calling = false;
+        if (closeAfterCall) {
+            close();
+        }
     }
 
     final synchronized void adopt(long pointer) {

@@ -7,12 +7,13 @@ public final class Model extends Handle {
     /** The library reads these for as long as a session lives, so each session holds on to them too. */
     final ByteBuffer bytes;
 
+    /** If the file is cut short or overwritten later, a run that must compile throws with the status IO_ERROR. */
     public Model(String path) {
         bytes = null;
         adopt(load(encode(path)));
     }
 
-    /** Part of an open file, such as an uncompressed asset. The caller may close the descriptor afterwards. */
+    /** Part of an open file, such as an uncompressed asset, which must not change. The descriptor may be closed. */
     public Model(int descriptor, long offset, long length) {
         bytes = null;
         adopt(loadDescriptor(descriptor, offset, length));

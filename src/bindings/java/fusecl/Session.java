@@ -6,7 +6,10 @@ import java.util.Arrays;
 /** A model on a device. Any thread may call it, and calls take turns. */
 public final class Session extends Handle {
     public interface Progress {
-        /** Told the share of a compile, or of tuning, that is done. False cancels. It must not call the library. */
+        /**
+         * Told the share of a compile, or of tuning, that is done. False cancels, and so does an exception, which
+         * reaches the caller. It must not call the library.
+         */
         boolean report(double done);
     }
 
@@ -17,18 +20,16 @@ public final class Session extends Handle {
         public Progress progress;
     }
 
-    private final ByteBuffer modelBytes;
     private final Progress progress;
     private final Tensor[] outputs;
 
     public Session(Device device, Model model, Options options) {
-        modelBytes = model.bytes;
         progress = options.progress;
         outputs = new Tensor[model.outputNames().length];
         synchronized (device) {
             synchronized (model) {
-                adopt(create(device.pointer(), model.pointer(), encode(options.schedule), encode(options.precision),
-                        Math.max(options.flushSteps, 0), progress != null));
+                adopt(create(device.pointer(), model.pointer(), model.bytes, encode(options.schedule),
+                        encode(options.precision), Math.max(options.flushSteps, 0), progress != null));
             }
         }
     }
@@ -38,8 +39,17 @@ public final class Session extends Handle {
      * order, and those with a default may be null or left off. The next run overwrites the tensors that are returned.
      */
     public synchronized Tensor[] run(Tensor... inputs) {
-        feed(inputs);
-        runFed(pointer(), progress);
+        beginCall();
+        try {
+            feed(inputs);
+            runFed(pointer(), progress);
+            return collect();
+        } finally {
+            endCall();
+        }
+    }
+
+    private Tensor[] collect() {
         for (int k = 0; k < outputs.length; k++) {
             Tensor.Type type = Tensor.Type.of(outputType(pointer(), k));
             long[] shape = outputShape(pointer(), k);
@@ -53,14 +63,24 @@ public final class Session extends Handle {
 
     /** As fusecl_session_verify. Null if all is well, else the first difference or overflow. */
     public synchronized String verify(Tensor... inputs) {
-        feed(inputs);
-        return decode(verifyFed(pointer(), progress));
+        beginCall();
+        try {
+            feed(inputs);
+            return decode(verifyFed(pointer(), progress));
+        } finally {
+            endCall();
+        }
     }
 
     /** As fusecl_session_tune. */
     public synchronized void tune(double seconds, Tensor... inputs) {
-        feed(inputs);
-        tuneFed(pointer(), progress, seconds);
+        beginCall();
+        try {
+            feed(inputs);
+            tuneFed(pointer(), progress, seconds);
+        } finally {
+            endCall();
+        }
     }
 
     private void feed(Tensor[] inputs) {
@@ -75,8 +95,8 @@ public final class Session extends Handle {
         }
     }
 
-    private static native long create(
-            long device, long model, byte[] schedule, byte[] precision, int flushSteps, boolean reports);
+    private static native long create(long device, long model, ByteBuffer modelBytes, byte[] schedule,
+            byte[] precision, int flushSteps, boolean reports);
 
     private static native void setInputCount(long session, int count);
 
