@@ -222,3 +222,15 @@ def test_the_structs_are_those_of_the_headers():
     subprocess.run(
         ["cc", "-fsyntax-only", "-Iinclude", "-xc", "-"], input="\n".join(lines), text=True, check=True
     )
+
+
+def test_a_callback_cannot_use_the_library_but_may_drop_a_session():
+    def progress(done):
+        others.clear()
+        ours.run(None, feeds)
+
+    feeds, others = {"a": A, "b": A}, [session()]
+    others[0].run(None, feeds)
+    ours = session(progress=progress)
+    with pytest.raises(fusecl.InvalidArgumentError, match="a callback must not"):
+        ours.run(None, feeds)

@@ -4,6 +4,7 @@ import ctypes
 import functools
 import logging
 import pathlib
+import threading
 from collections.abc import Callable, Sequence
 from ctypes import (
     CFUNCTYPE,
@@ -16,6 +17,7 @@ from ctypes import (
     c_size_t,
     c_uint64,
     c_void_p,
+    py_object,
 )
 from typing import Any, TypeVar
 
@@ -49,7 +51,7 @@ def chars(text: str | None) -> bytes | None:
 
 
 Log = CFUNCTYPE(None, c_void_p, c_int, c_char_p)
-Progress = CFUNCTYPE(c_bool, c_void_p, c_double)
+Progress = CFUNCTYPE(c_bool, py_object, c_double)
 Failure = struct("fusecl_error", status=c_int, message=ctypes.c_char * 2044)
 Host = struct(
     "fusecl_host", struct_size=c_size_t, user=c_void_p, allocate=c_void_p, deallocate=c_void_p, log=Log
@@ -151,10 +153,34 @@ library.fusecl_model_input.restype = library.fusecl_model_output.restype = POINT
 library.fusecl_tensor_get_info.restype = POINTER(TensorInfo)
 
 
+class Thread(threading.local):
+    def __init__(self) -> None:
+        self.is_calling = False
+        self.raised: list[BaseException] = []  # by callbacks, since an exception cannot pass through C
+        self.garbage: list[object] = []  # what must not be released before the call ends
+
+
+THREAD = Thread()
+
+
+def invoke(name: str, *arguments: Any) -> int:
+    """Calls a function that may call back, and raises the first exception of a callback."""
+    try:
+        THREAD.is_calling = True
+        return getattr(library, name)(*arguments)
+    finally:
+        raised, THREAD.raised = THREAD.raised, []
+        THREAD.is_calling = False
+        THREAD.garbage.clear()
+        if raised:
+            del raised[1:]
+            raise raised.pop()
+
+
 def call(name: str, *arguments: Any) -> None:
     """Calls a function whose last parameter is a fusecl_error, and raises that."""
     failure = Failure()
-    status = getattr(library, name)(*arguments, ctypes.byref(failure))
+    status = invoke(name, *arguments, ctypes.byref(failure))
     if status:
         raise BY_STATUS.get(status, Error)(failure.message.decode(errors="replace"))
 
@@ -174,7 +200,10 @@ def copy_fields(kind: Callable[..., T], source: Any) -> T:
 
 def log(user: int | None, level: int, message: bytes) -> None:
     severity = {1: logging.ERROR, 2: logging.WARNING}.get(level, logging.DEBUG)
-    logging.getLogger("fusecl").log(severity, "%s", message.decode(errors="replace"))
+    try:
+        logging.getLogger("fusecl").log(severity, "%s", message.decode(errors="replace"))
+    except BaseException as error:
+        THREAD.raised.append(error)
 
 
 HOST = options(Host, log=Log(log))

@@ -4,29 +4,14 @@ import ctypes
 import dataclasses
 import functools
 import os
-import threading
-import weakref
 from ctypes import byref, c_int64, c_void_p
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _c, _types
-
-
-class Handle:
-    """Releases one of the library's handles when it is collected, or at exit, but never during a call."""
-
-    def __init__(self, kind: str, pointer: c_void_p, *needs: object):
-        self._as_parameter_ = pointer
-        self.lock = threading.RLock()
-        weakref.finalize(self, self.release, kind, pointer, self.lock, needs)
-
-    @staticmethod
-    def release(kind: str, pointer: c_void_p, lock: threading.RLock, needs: object) -> None:
-        with lock:
-            getattr(_c.library, f"fusecl_{kind}_release")(pointer)
-            pointer.value = None  # A later exit handler gets an error, and not a crash.
+from ._errors import InvalidArgumentError
+from ._handle import Handle, using
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,17 +30,16 @@ class DeviceInfo:
 def devices() -> list[DeviceInfo]:
     """The usable OpenCL devices. With none, it raises NoDeviceError, which says what to install."""
     found: list[DeviceInfo] = []
-    _c.call(
-        "fusecl_device_list",
-        None,
-        _c.VisitDevice(lambda _, info: found.append(_c.copy_fields(DeviceInfo, info[0]))),
-        None,
-    )
+    visit = _c.VisitDevice(lambda _, info: found.append(_c.copy_fields(DeviceInfo, info[0])))
+    with using():
+        _c.call("fusecl_device_list", None, visit, None)
     return found
 
 
 def cache_folder(cache: bool | str | os.PathLike[str]) -> bytes | None:
     if not isinstance(cache, bool):
+        if not os.fspath(cache):
+            raise InvalidArgumentError("the path for the cache is empty")
         return os.fsencode(cache)
     base = os.environ.get("XDG_CACHE_HOME", "")
     base = base if os.path.isabs(base) else os.path.expanduser("~/.cache")
@@ -76,8 +60,9 @@ class Device:
             name=None if name is None else _c.chars(str(name)),
             cache_folder=cache_folder(cache),
         )
-        self._handle = Handle("device", _c.create("fusecl_device_open", byref(options)))
-        self.info = _c.copy_fields(DeviceInfo, _c.library.fusecl_device_get_info(self._handle)[0])
+        with using():
+            self._handle = Handle("device", _c.create("fusecl_device_open", byref(options)))
+            self.info = _c.copy_fields(DeviceInfo, _c.library.fusecl_device_get_info(self._handle)[0])
 
 
 @functools.cache
@@ -94,9 +79,9 @@ class Tensor:
 
     def __init__(self, array: ArrayLike, device: Device | int | str | None = None):
         array = np.asarray(array)
-        self._adopt(
-            create_tensor(as_device(device), _types.number_of(array.dtype), array.shape, _types.pack(array))
-        )
+        number, packed = _types.number_of(array.dtype), _types.pack(array)
+        with using():
+            self._adopt(create_tensor(as_device(device), number, array.shape, packed))
 
     def _adopt(self, handle: Handle) -> "Tensor":
         info = _c.library.fusecl_tensor_get_info(handle)[0]
@@ -110,7 +95,11 @@ class Tensor:
 
     def numpy(self) -> np.ndarray:
         """A copy on the host."""
-        return read_tensor(self._handle)
+        with using(self._handle):
+            return read_tensor(self._handle)
+
+
+# The rest are called within `using`, with the tensor locked.
 
 
 def create_tensor(device: Device, number: int, shape: tuple[int, ...], packed: np.ndarray) -> Handle:
@@ -119,12 +108,11 @@ def create_tensor(device: Device, number: int, shape: tuple[int, ...], packed: n
 
 
 def read_tensor(handle: Handle) -> np.ndarray:
-    with handle.lock:
-        mapped = _c.create("fusecl_tensor_read", handle)
-        info = _c.library.fusecl_tensor_get_info(handle)[0]
-        data = np.empty(info.bytes, np.uint8)
-        ctypes.memmove(data.ctypes.data, mapped, info.bytes)
-        return _types.unpack(data, info.type, info.dims[: info.rank])
+    mapped = _c.create("fusecl_tensor_read", handle)
+    info = _c.library.fusecl_tensor_get_info(handle)[0]
+    data = np.empty(info.bytes, np.uint8)
+    ctypes.memmove(data.ctypes.data, mapped, info.bytes)
+    return _types.unpack(data, info.type, info.dims[: info.rank])
 
 
 def write_tensor(device: Device, handle: Handle | None, array: np.ndarray) -> Handle:

@@ -8,8 +8,8 @@ from ctypes import c_size_t
 from typing import Any, Protocol
 
 from . import _c, _types
-from ._device import Handle
 from ._errors import InvalidArgumentError
+from ._handle import Handle
 
 
 class Serialisable(Protocol):

@@ -8,9 +8,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _c, _model, _reports, _types
-from ._device import Device, Handle, Tensor, as_device, read_tensor, write_tensor
+from . import _c, _model, _progress, _reports, _types
+from ._device import Device, Tensor, as_device, read_tensor, write_tensor
 from ._errors import Error, InvalidArgumentError, UnsupportedError
+from ._handle import Handle, using
 from ._model import ValueInfo
 
 Feeds = Mapping[str, ArrayLike | Tensor]
@@ -58,7 +59,25 @@ class Session:
         fuse: bool = True,
         progress: Callable[[float], object] | None = None,
     ):
-        handle, memory = (model, None) if isinstance(model, Handle) else _model.load(model)
+        backends, listener = choose_backends(matmul), _progress.listener(progress)
+        options = _c.options(
+            _c.SessionOptions,
+            schedule=_c.chars(schedule),
+            precision=_c.chars(precision),
+            no_fuse=not fuse,
+            backends=_c.array(c_void_p, backends),
+            backend_count=len(backends),
+            progress=_progress.CALLBACK,
+            progress_user=id(listener),
+        )
+        with using():
+            handle, memory = (model, None) if isinstance(model, Handle) else _model.load(model)
+            self._describe(handle)
+            self.device = as_device(device)
+            session = _c.create("fusecl_session_create", self.device._handle, handle, byref(options))
+            self._handle = Handle("session", session, memory, options, listener)
+
+    def _describe(self, handle: Handle) -> None:
         inputs = list(_model.declarations(handle, "input"))
         self._inputs = [_model.describe(info) for info in inputs]
         self._outputs = [_model.describe(info) for info in _model.declarations(handle, "output")]
@@ -69,21 +88,6 @@ class Session:
         # The tensors that arrays pass through, kept from run to run.
         self._staged: list[Handle | None] = [None] * len(self._inputs)
         self._results: list[Handle | None] = [None] * len(self._outputs)
-        self._cancellations: list[BaseException] = []
-        self.device = as_device(device)
-
-        backends = choose_backends(matmul)
-        options = _c.options(
-            _c.SessionOptions,
-            schedule=_c.chars(schedule),
-            precision=_c.chars(precision),
-            no_fuse=not fuse,
-            backends=_c.array(c_void_p, backends),
-            backend_count=len(backends),
-            progress=progress_callback(progress, self._cancellations) if progress else _c.Progress(),
-        )
-        session = _c.create("fusecl_session_create", self.device._handle, handle, byref(options))
-        self._handle = Handle("session", session, memory, options)
 
     def get_inputs(self) -> list[ValueInfo]:
         """Those that a run must be given."""
@@ -155,19 +159,13 @@ class Session:
     @contextlib.contextmanager
     def _fed(self, feeds: Feeds) -> Iterator[tuple[Any, c_size_t]]:
         """Gives the arguments `inputs` and `input_count`, with the session and those tensors locked."""
-        with self._handle.lock, contextlib.ExitStack() as locks:
+        with using(self._handle):  # which also guards the tensors that only this session knows
             inputs: list[Handle | None] = [None] * len(self._inputs)
             for name, value in feeds.items():
                 i = position(name, self._input_at, "input")
                 inputs[i] = value._handle if isinstance(value, Tensor) else self._stage(name, i, value)
-            for handle in sorted(filter(None, inputs + self._results), key=id):
-                locks.enter_context(handle.lock)
-            try:
+            with using(*inputs):
                 yield pointers(inputs)
-            except Error:
-                if self._cancellations:
-                    raise self._cancellations.pop() from None
-                raise
 
     def _run(self, inputs: tuple[Any, c_size_t]) -> list[Handle]:
         outputs, count = pointers(self._results)
@@ -178,16 +176,3 @@ class Session:
                 if pointer and not self._results[k]:
                     self._results[k] = Handle("tensor", c_void_p(pointer))
         return list(filter(None, self._results))
-
-
-def progress_callback(progress: Callable[[float], object], cancellations: list[BaseException]) -> Any:
-    """An exception cannot pass through C, so it waits in the list."""
-
-    def report(user: int | None, done: float) -> bool:
-        try:
-            progress(done)
-        except BaseException as error:
-            cancellations.append(error)
-        return not cancellations
-
-    return _c.Progress(report)

@@ -11,7 +11,7 @@ import sympy
 import torch
 
 from .. import _c, _types
-from .._device import Handle
+from .._handle import Handle, using
 
 OPSET = 21
 NUMBERS = {getattr(torch, _types.NAMES[number]): number for number in (1, 2, 3, 5, 6, 7, 9, 10, 11, 16)}
@@ -134,6 +134,7 @@ class Graph:
         """In the type that the result is computed in."""
         return self.cast(x, torch.uint8 if self.dtype == torch.bool else self.dtype)
 
+    @using()
     def build(self, outputs: Sequence[str]) -> Handle:
         builder = Handle("builder", _c.create("fusecl_builder_create", OPSET, None))
         sizes = [Value(name, torch.int64, [1]) for name in self.fed_symbols.values()]

@@ -2,7 +2,6 @@
 
 import collections
 import logging
-import threading
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ import torch
 import xxhash
 
 from .._errors import InvalidModelError, UnsupportedError
+from .._handle import Guard, using
 from .._session import Session
 from ._graph import Graph, Value, expression, from_array, to_array
 from ._report import Break, Options
@@ -43,7 +43,7 @@ class Subgraph:
         self.builds: collections.Counter[int] = collections.Counter()
         self.session: Session | None = None
         self.refused = False
-        self.lock = threading.Lock()
+        self.guard = Guard()
 
     def build(self, arguments: Sequence[Any]) -> Session:
         sizes = {
@@ -80,7 +80,7 @@ class Subgraph:
                 del self.constants[i]
 
     def run_session(self, arguments: Sequence[Any]) -> list[np.ndarray]:
-        with self.lock:
+        with using(self.guard):
             self.follow_weights(arguments)
             self.session = self.session or self.build(arguments)
             feeds = {name: to_array(arguments[i]) for name, i in self.fed_tensors.items()}

@@ -1,0 +1,103 @@
+"""The library's handles. None is released while it is in use, by any thread, even at exit."""
+
+import atexit
+import contextlib
+import os
+import sys
+import threading
+import weakref
+from collections.abc import Iterator
+from ctypes import c_void_p
+
+from . import _c
+from ._errors import InvalidArgumentError
+
+
+class Guard:
+    """Has a lock, which is new in the child of a fork, where the thread that held it is gone."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        GUARDS[id(self)] = self
+
+
+class Caller(threading.local):
+    def __init__(self) -> None:
+        self.guard = Guard()  # held for as long as this thread uses the library
+
+
+GUARDS: weakref.WeakValueDictionary[int, Guard] = weakref.WeakValueDictionary()
+CALLER = Caller()
+exiting_thread: int | None = None
+
+
+def guards() -> list[Guard]:
+    """Those of this moment, though other threads come and go."""
+    return [guard for reference in GUARDS.valuerefs() if (guard := reference())]
+
+
+def is_left_behind() -> bool:
+    """Whether this is a daemon thread, and Python is exiting."""
+    return exiting_thread not in (None, threading.get_ident())
+
+
+@contextlib.contextmanager
+def using(*guarded: Guard | None) -> Iterator[None]:
+    """Goes round every use of a handle. It locks those that only one thread may use at a time."""
+    if _c.THREAD.is_calling:
+        raise InvalidArgumentError("a callback must not call fusecl")
+    with CALLER.guard.lock, contextlib.ExitStack() as locks:
+        for guard in sorted(filter(None, guarded), key=id):
+            locks.enter_context(guard.lock)
+        if is_left_behind():
+            raise SystemExit  # which ends a thread in silence
+        yield
+
+
+class Handle(Guard):
+    """Releases one of the library's handles when it is collected, or at exit. It keeps `needs` alive."""
+
+    def __init__(self, kind: str, pointer: c_void_p, *needs: object):
+        self._as_parameter_, self.kind, self.needs = pointer, kind, needs
+        super().__init__()
+
+    def release(self) -> None:
+        # A later exit handler gets an error, and not a crash.
+        pointer, self._as_parameter_ = self._as_parameter_, c_void_p()
+        with CALLER.guard.lock:
+            if not is_left_behind():
+                _c.invoke(f"fusecl_{self.kind}_release", pointer)
+
+    def __del__(self) -> None:
+        if not self._as_parameter_:
+            return
+        if _c.THREAD.is_calling:  # The collector has run in a callback, where the device is locked.
+            _c.THREAD.garbage.append(Handle(self.kind, self._as_parameter_, *self.needs))
+        else:
+            self.release()
+
+
+@atexit.register
+def release_all() -> None:
+    """Waits for other threads' calls first, which would also crash as the driver shuts down."""
+    global exiting_thread
+    exiting_thread = threading.get_ident()
+    for guard in guards():
+        if not isinstance(guard, Handle):
+            with guard.lock:
+                pass
+    # Closing a device may compile all its kernels again, for the cache. After Ctrl-C nobody waits for that.
+    is_interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
+    for handle in guards():
+        if isinstance(handle, Handle) and is_interrupted:
+            handle._as_parameter_ = c_void_p()
+        elif isinstance(handle, Handle):
+            handle.release()
+
+
+def renew_locks() -> None:
+    for guard in guards():
+        guard.lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=renew_locks)
