@@ -247,6 +247,9 @@ typedef struct fusecl_session_options {
     /* Hand a run to the driver in pieces of this many steps, for others to get between. The default is 24 on
      * a Mali, else the whole run. */
     size_t flush_steps;
+    /* For random operators that have no seed of their own. Sessions with the same seed draw the same, run for
+     * run. By default each session draws afresh. */
+    const uint64_t *seed;
 } fusecl_session_options;
 
 FUSECL_API fusecl_status fusecl_session_create(fusecl_device *device, fusecl_model *model,

@@ -42,7 +42,8 @@ typedef struct Options {
     int top;
     int runs;
     double seconds;
-    bool protobuf, json, source, dot, no_cache, profile;
+    uint64_t seed;
+    bool protobuf, json, source, dot, no_cache, profile, has_seed;
 } Options;
 
 Options options_parse(int argc, char **argv);

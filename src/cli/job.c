@@ -55,6 +55,7 @@ Job job_open(const Options *options)
     const fusecl_backend *backend = choose_backend(options->matmul);
     fusecl_session_options session = options->session;
     session.progress = progress_show;
+    session.seed = options->has_seed ? &options->seed : NULL;
     session.backends = &backend;
     session.backend_count = backend != NULL;
 

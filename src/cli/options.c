@@ -2,6 +2,7 @@
 #include "cli.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <getopt.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -53,6 +54,7 @@ enum {
     PRECISION,
     MATMUL,
     NO_FUSE,
+    SEED,
     CACHE,
     NO_CACHE
 };
@@ -85,6 +87,7 @@ static const Flag FLAGS[] = {
     {PRECISION, MODEL_COMMANDS, "precision", "NAME", "fp32, or fp16 for half the memory"},
     {MATMUL, MODEL_COMMANDS, "matmul", "NAME", "who runs matrix products: auto, clblast or generated"},
     {NO_FUSE, MODEL_COMMANDS, "no-fuse", NULL, "one kernel for each operator"},
+    {SEED, MODEL_COMMANDS, "seed", "N", "make the model's random operators repeat their draws"},
     {CACHE, MODEL_COMMANDS, "cache", "DIR", "keep compiled kernels there (default ~/.cache/fusecl)"},
     {NO_CACHE, MODEL_COMMANDS & ~TUNE, "no-cache", NULL, "neither read nor keep compiled kernels"},
     {'h', DEVICES | INFO | MODEL_COMMANDS, "help", NULL, "show this help"},
@@ -183,6 +186,16 @@ static int parse_count(const Command *command, const char *flag, const char *tex
     return (int)count;
 }
 
+static uint64_t parse_seed(const Command *command, const char *text)
+{
+    char *end;
+    errno = 0;
+    uint64_t seed = strtoull(text, &end, 10);
+    if (!isdigit((unsigned char)*text) || *end || errno)
+        misuse(command, "--seed takes a whole number from 0 to 2^64 - 1, not '%s'", text);
+    return seed;
+}
+
 /* An empty one is most often a variable that the shell did not have. */
 static const char *parse_path(const Command *command, const char *what, const char *text)
 {
@@ -213,6 +226,10 @@ static void apply(const Command *command, Options *options, int key, const char 
     case NO_FUSE: options->session.no_fuse = true; break;
     case CACHE: options->cache = parse_path(command, "--cache", argument); break;
     case NO_CACHE: options->no_cache = true; break;
+    case SEED:
+        options->seed = parse_seed(command, argument);
+        options->has_seed = true;
+        break;
     case FORMAT:
         options->protobuf = !strcmp(argument, "pb");
         if (!options->protobuf && strcmp(argument, "npy") != 0)

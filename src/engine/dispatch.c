@@ -39,14 +39,14 @@ static Executable *part_load(Session *session, Part *part)
 
 /* ---- Segments ---- */
 
-static void write_run_number(Session *session)
+static void write_run_words(Session *session)
 {
     if (!session->draws.are_needed)
         return;
     Tensor *tensor = request_slot(&session->request, lower_run_slot(session->model));
-    tensor_reshape(tensor, &session->trap, FUSECL_UINT32, 0, NULL, NULL);
+    tensor_reshape(tensor, &session->trap, FUSECL_UINT32, 1, (int64_t[]){RUN_WORDS}, NULL);
     tensor_map(tensor, &session->trap, session->queue.stream.queue, ACCESS_WRITE, true);
-    memcpy(tensor->mapped, &session->draws.runs, sizeof session->draws.runs);
+    draws_write(&session->draws, tensor->mapped);
 }
 
 /* Runs it, and adds the value that it reads to the call's. */
@@ -59,7 +59,7 @@ static void stage_run(Session *session, const Stage *stage)
         inputs[i] = request_slot(request, segment->inputs.at[i]);
     for (int k = 0; k < segment->outputs.count; k++)
         outputs[k] = request_slot(request, segment->outputs.at[k]);
-    write_run_number(session);
+    write_run_words(session);
     if (stage->part)
         executable_run(part_load(session, stage->part), &session->trap, inputs, outputs);
     Tensor *tensor = request_slot(request, segment->slot);
@@ -147,9 +147,10 @@ void dispatch_finish(Session *session, Variant *variant, Tensor *const *outputs)
 {
     Executable *executable = part_load(session, variant->last);
     arena_free(&session->scratch);
-    write_run_number(session);
+    write_run_words(session);
     executable_run(executable, &session->trap, session->request.slots.at, outputs);
-    session->draws.runs++;
+    /* The runs that tune and verify are not the application's, and must not change what its runs draw. */
+    session->draws.runs += !session->queue.stream.is_trial && !session->queue.stream.observe;
     for (int k = 0; k < session->model->graph.outputs.count; k++) {
         const InputType *type = &variant->outputs[k];
         if (type->type != outputs[k]->info.type) /* the same bytes, under a narrow type */

@@ -38,6 +38,7 @@ static fusecl_status try_set_up(Session *session, const fusecl_session_options *
                         .progress = options->progress,
                         .progress_user = options->progress_user,
                         .files = &session->model->arena});
+    draws_init(&session->draws, options->seed);
     request_init(&session->request, arena, &session->model->graph, &session->queue.stream);
     recipe->choices = choices_read(device, arena);
     recipe_add_backends(recipe, arena, options,

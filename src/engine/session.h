@@ -2,16 +2,11 @@
 #ifndef FUSECL_ENGINE_SESSION_H
 #define FUSECL_ENGINE_SESSION_H
 
+#include "engine/draws.h"
 #include "engine/recipe.h"
 #include "engine/request.h"
 #include "engine/variants.h"
 #include "runtime/queue.h"
-
-/* What the model's random numbers follow from. */
-typedef struct Draws {
-    bool are_needed;
-    uint32_t runs; /* so far */
-} Draws;
 
 typedef struct fusecl_session {
     Arena arena;

@@ -12,7 +12,10 @@ typedef struct InputType {
     int64_t dims[MAX_TENSOR_RANK];
 } InputType;
 
-/* The slot after the model's inputs has the run's number, a uint32, if the model draws random numbers. */
+/* If the model draws random numbers, the slot after its inputs has these, each a uint32: the number of the
+ * run, and the run's seed for the nodes that have none of their own. */
+enum { RUN_NUMBER, RUN_SEED, RUN_WORDS };
+
 static inline int lower_run_slot(const Model *model)
 {
     return model->graph.inputs.count;
@@ -33,7 +36,7 @@ typedef struct LowerOptions {
     InputType *outputs;   /* if not NULL, receives what each output is: a narrow type is lowered to bytes */
     bool no_fuse;         /* store each operator's results */
     Partition *partition; /* NULL without backends */
-    bool *draws;          /* is set as soon as the graph needs the run's number */
+    bool *draws;          /* is set as soon as the graph needs the run's words */
     /* Runs the segment, which lasts as long as the graph, and copies out the value. */
     void (*read)(void *user, const Segment *segment, void *value);
     void *user;

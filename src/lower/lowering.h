@@ -45,7 +45,7 @@ struct Lowering {
     const bool *needed;  /* by edge id: whether an output of the model depends on it */
     const Operator *row; /* of the node that is being lowered */
     int dim_count;       /* of free dimensions so far */
-    int draw_count;      /* of random tensors so far */
+    Table draw_counts;   /* by node: its random tensors so far */
     int64_t work;        /* operators and steps lowered so far, which loops multiply */
     struct Cuts *cuts;
     struct Stretch *stretch; /* NULL without backends */

@@ -1,5 +1,5 @@
-/* Random numbers, with no state: each is a hash of the node's seed, the run's number and its own position. So
- * they fuse like any map, and are the same however often a kernel computes them. */
+/* Random numbers, with no state: each is a hash of a seed, the run's number and its own position. So they
+ * fuse like any map, and are the same however often a kernel computes them. */
 #include "lower/operator.h"
 
 /* Each bit of the result depends on every bit of `x`, one to one. */
@@ -21,16 +21,45 @@ static Value mixed(Lowering *l, Value hash, Value word)
     return scrambled(l, add(l, hash, cast(l, word, FUSECL_UINT32)));
 }
 
-/* Floats strictly between 0 and 1. Each call, as in each pass of a loop, draws others. */
-static Value draw(Lowering *l, const Node *node, const Shape *shape)
+static Value mixed_with_number(Lowering *l, Value hash, int64_t number)
+{
+    return mixed(l, hash, extent_value(l, step_number(l, number), FUSECL_INT64));
+}
+
+/* Counts the node's draws, so that other nodes, and the branches that they are in, have no effect on them. */
+static int count_draw(Lowering *l, const Node *node)
+{
+    uint64_t key = hash_mix(0, (uint64_t)node->id);
+    int *count = table_find(&l->draw_counts, key, NULL, NULL);
+    if (!count)
+        table_add(l->arena, &l->draw_counts, key, count = NEW(l->arena, int));
+    return (*count)++;
+}
+
+/* As in ONNX Runtime, a node's own seed is all that its draws depend on, and nodes that share one draw alike.
+ */
+static Value draw_key(Lowering *l, const Node *node)
 {
     if (!l->options->draws)
         unsupported(l, "random numbers are not supported here");
     *l->options->draws = true;
-    float seed = attr_float(l, node, "seed", 0);
-    Value key = scalar(l, FUSECL_UINT32, (uint32_t)hash_bytes(0, &seed, sizeof seed));
-    key = mixed(l, key, ir_input(l->ir, lower_run_slot(l->model), FUSECL_UINT32, &(Shape){0}));
-    key = mixed(l, key, extent_value(l, step_number(l, l->draw_count++), FUSECL_INT64));
+    Value words = ir_input(l->ir, lower_run_slot(l->model), FUSECL_UINT32,
+                           &(Shape){.rank = 1, .dims = {number(l, RUN_WORDS)}});
+    Value key;
+    if (attr(l, node, "seed", ATTRIBUTE_FLOATS)) {
+        float seed = attr_float(l, node, "seed", 0);
+        key = mixed(l, scalar(l, FUSECL_UINT32, (uint32_t)hash_bytes(0, &seed, sizeof seed)),
+                    pick(l, words, 0, RUN_NUMBER));
+    } else {
+        key = mixed_with_number(l, pick(l, words, 0, RUN_SEED), node->id);
+    }
+    return mixed_with_number(l, key, count_draw(l, node));
+}
+
+/* Floats strictly between 0 and 1. Each call, as in each pass of a loop, draws others. */
+static Value draw(Lowering *l, const Node *node, const Shape *shape)
+{
+    Value key = draw_key(l, node);
     Index own = ir_coordinates(l->x, shape);
     Value position = ir_iota(l->ir, shape, expr_flatten(l->x, shape->rank, shape->dims, own.at));
     Value bits = mixed(l, mixed(l, scrambled(l, key), position), key);

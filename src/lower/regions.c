@@ -168,6 +168,7 @@ static void make_room_for_edges(Lowering *l, int count)
 static void lower_units(Lowering *l, const Units *units)
 {
     const Value *plain = l->values;
+    l->draw_counts = (Table){0}; /* both passes draw the same */
     make_room_for_edges(l, units->edge_count);
     for (int i = 0; i < units->order.count; i++) {
         Unit unit = units->order.at[i];

@@ -69,7 +69,7 @@ static void exercise(Run *run, const Model *model)
     InputType *inputs = NEW_ARRAY(arena, InputType, model->graph.inputs.count);
     for (int i = 0; i < model->graph.inputs.count; i++)
         inputs[i] = draw_input(run, &model->graph.inputs.at[i]->info);
-    PUSH(arena, run->slots, NEW(arena, uint32_t));
+    PUSH(arena, run->slots, NEW_ARRAY(arena, uint32_t, RUN_WORDS));
     lower_check_operators(arena, model, NULL);
     LowerOptions options = {.inputs = inputs, .draws = NEW(arena, bool), .read = run_segment, .user = run};
     Ir *ir = lower_model(arena, model, &options);

@@ -6,6 +6,7 @@ from support import runner
 from support.graph import Graph
 
 COUNT = 40000
+SEED = ["--seed", "0"]
 
 
 @pytest.mark.parametrize("on_device", [False, True])
@@ -19,7 +20,7 @@ def test_distributions(on_device):
         g.Bernoulli(x),
         g.Multinomial(np.log(chances) + 7, sample_size=COUNT),
     )
-    wide, unit, normal, coins, classes = runner.run(model, list(g.feeds.values()), on_device)
+    wide, unit, normal, coins, classes = runner.run(model, list(g.feeds.values()), on_device, SEED)
     np.testing.assert_allclose(np.histogram(wide, 10, (-1, 3))[0], COUNT / 10, atol=300)
     assert abs(np.corrcoef(wide.ravel(), unit)[0, 1]) < 0.025
     assert abs(np.corrcoef(unit[1:], unit[:-1])[0, 1]) < 0.025
@@ -35,6 +36,27 @@ def test_a_loop_draws_anew_in_each_pass_and_a_cut_keeps_what_was_drawn(on_device
     body.input(0)
     body = body.finish(body.Identity(body.input(True)), body.RandomUniform(shape=[16]))
     drawn = g.Loop(3, True, body=body)
-    drawn, large = runner.run(g.model(drawn, g.NonZero(g.Greater(drawn, 0.5))), [], on_device)
+    drawn, large = runner.run(g.model(drawn, g.NonZero(g.Greater(drawn, 0.5))), [], on_device, SEED)
     assert len(np.unique(drawn)) == 48
     np.testing.assert_array_equal(large, np.nonzero(drawn > 0.5))
+
+
+def test_a_seed_repeats_the_draws_whoever_runs_the_products():
+    g = Graph()
+    x = g.input(np.ones((8, 8), np.float32))
+    chances = g.Sigmoid(g.MatMul(x, np.zeros((8, 8), np.float32)))
+    model = g.model(g.Bernoulli(chances), g.Multinomial(x, sample_size=8), g.RandomNormalLike(x))
+    first, second, fresh, other = (
+        runner.run(model, list(g.feeds.values()), True, options)
+        for options in (SEED, [*SEED, "--matmul", "clblast" if runner.FULL else "generated"], [], [])
+    )
+    runner.compare(first, second, 1e-5, 1e-6)
+    for a, b in zip(fresh, other, strict=True):
+        assert not np.array_equal(a, b)
+
+
+def test_a_seeded_node_draws_the_same_whatever_comes_before_it():
+    g = Graph()
+    before, seeded = g.RandomNormal(shape=[8]), g.RandomUniform(shape=[8], seed=3.0)
+    alone = runner.run(g.model(seeded), [], False)[0]
+    np.testing.assert_array_equal(runner.run(g.model(before, seeded), [], False)[-1], alone)

@@ -106,7 +106,7 @@ TEST(a_cache_grows_on_the_device_and_the_weights_are_held_once)
 TEST(each_run_draws_new_random_numbers)
 {
     TestGraph *g = g_new(21);
-    g_output(g, g_op(g, "RandomUniformLike", "", g_input(g, "float32[n=8]")));
+    g_output(g, g_op(g, "RandomUniformLike", "seed=1.0", g_input(g, "float32[n=8]")));
     TestSession *s = s_new(g, NULL);
     s_check(s);
     const void *drawn;
@@ -119,12 +119,54 @@ TEST(each_run_draws_new_random_numbers)
     s_free(s);
 }
 
+typedef struct Drawn {
+    float unseeded[2][8], seeded[8];
+} Drawn;
+
+static Drawn draw_in_a_new_session(const uint64_t *seed, bool verifies_first)
+{
+    TestGraph *g = g_new(21);
+    const char *x = g_input(g, "float32[8]");
+    for (int k = 0; k < 3; k++)
+        g_output(g, g_op(g, "RandomUniformLike", k == 2 ? "seed=0.0" : "", x));
+    TestSession *s = s_new(g, FUSECL_OPTIONS(fusecl_session_options, .seed = seed));
+    const fusecl_verdict *verdict = NULL;
+    if (verifies_first)
+        assert_ok(fusecl_session_verify(s->session, s->inputs, s->input_count, &verdict, &error));
+    assert_false(verdict && verdict->difference);
+    assert_ok(s_try_run(s, &error));
+    Drawn drawn;
+    for (int k = 0; k < 3; k++) {
+        const void *data;
+        assert_ok(fusecl_tensor_read(s->outputs[k], &data, &error));
+        memcpy(k == 2 ? drawn.seeded : drawn.unseeded[k], data, sizeof drawn.seeded);
+    }
+    s_free(s);
+    return drawn;
+}
+
+TEST(sessions_draw_afresh_unless_they_or_their_nodes_have_a_seed)
+{
+    const Drawn drawn[] = {draw_in_a_new_session(NULL, false), draw_in_a_new_session(NULL, false),
+                           draw_in_a_new_session(&(uint64_t){1ull << 40}, false),
+                           draw_in_a_new_session(&(uint64_t){0}, false)};
+    for (int i = 0; i < COUNT_OF(drawn); i++) {
+        assert_memory_equal(drawn[i].seeded, drawn[0].seeded, sizeof drawn->seeded);
+        assert_memory_not_equal(drawn[i].unseeded[0], drawn[i].unseeded[1], sizeof drawn->seeded);
+        for (int j = 0; j < i; j++)
+            assert_memory_not_equal(drawn[i].unseeded[0], drawn[j].unseeded[0], sizeof drawn->seeded);
+    }
+    Drawn again = draw_in_a_new_session(&(uint64_t){0}, true);
+    assert_memory_equal(&again, &drawn[3], sizeof again);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(twenty_lengths_need_at_most_twice_the_kernels_of_one),
         cmocka_unit_test(a_cache_grows_on_the_device_and_the_weights_are_held_once),
         cmocka_unit_test(each_run_draws_new_random_numbers),
+        cmocka_unit_test(sessions_draw_afresh_unless_they_or_their_nodes_have_a_seed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -37,7 +37,7 @@ static const HostTensor *run_model(Arena *arena, const Model *model, const HostT
     InputType *types = NEW_ARRAY(arena, InputType, model->graph.inputs.count);
     for (int i = 0; i < model->graph.inputs.count; i++)
         PUSH(arena, run.slots, i < count ? inputs[i].data : NULL);
-    PUSH(arena, run.slots, NEW(arena, uint32_t)); /* the first run */
+    PUSH(arena, run.slots, NEW_ARRAY(arena, uint32_t, RUN_WORDS)); /* the first run */
     for (int i = 0; i < count; i++) {
         types[i] = (InputType){.type = inputs[i].type, .rank = inputs[i].rank};
         for (int axis = 0; axis < inputs[i].rank; axis++)
