@@ -16,7 +16,8 @@ typedef struct Target {
     int64_t max_allocation, alignment, local_bytes; /* in bytes */
     int64_t max_texels;                             /* in an image over a buffer; 0 without images */
     bool has_float16, has_float64, has_int64;
-    bool half_precision; /* the user's choice: see passes/precision.c */
+    bool has_exact_division; /* as a build option, which costs time */
+    bool half_precision;     /* the user's choice: see passes/precision.c */
 } Target;
 
 /* How every kernel is laid over the device. */

@@ -142,6 +142,8 @@ static Target target_of(const Probe *probe, const fusecl_device_info *info)
         .has_float64 = mentions(extensions, "cl_khr_fp64"),
         .has_int64 = mentions(query_string(probe, CL_DEVICE_PROFILE), "FULL_PROFILE") ||
                      mentions(extensions, "cles_khr_int64"),
+        .has_exact_division =
+            query_ulong(probe, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT,
     };
 }
 
@@ -187,7 +189,6 @@ static Hardware describe(const Probe *probe)
                       .shares_memory = shares_memory(*probe),
                       .has_slow_binaries = is_pocl(info.platform),
                       .hangs_when_timed = mentions(info.name, "Mali-T628"),
-                      .has_exact_division = floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT,
                       .has_full_floats = floats & CL_FP_INF_NAN && floats & CL_FP_ROUND_TO_NEAREST,
                       .has_queue_priority = probe->cl->CreateCommandQueueWithProperties &&
                                             mentions(extensions, "cl_khr_priority_hints"),

@@ -11,11 +11,10 @@ typedef struct Hardware {
     fusecl_device_info info; /* but for the schedule's name */
     Target target;
 
-    bool shares_memory;      /* with the host */
-    bool has_slow_binaries;  /* PoCL compiles every kernel again when it is asked for a program's binary */
-    bool hangs_when_timed;   /* in clFinish, on a queue that profiles */
-    bool has_exact_division; /* as a build option, which costs time */
-    bool has_full_floats; /* infinities, NaN and rounding to nearest, which the embedded profile may lack */
+    bool shares_memory;     /* with the host */
+    bool has_slow_binaries; /* PoCL compiles every kernel again when it is asked for a program's binary */
+    bool hangs_when_timed;  /* in clFinish, on a queue that profiles */
+    bool has_full_floats;   /* infinities, NaN and rounding to nearest, which the embedded profile may lack */
     bool has_queue_priority, has_context_priority; /* Khronos's extension, and Qualcomm's */
     uint64_t merit;                                /* the default device has the most */
 } Hardware;

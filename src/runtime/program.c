@@ -4,9 +4,9 @@
 
 enum { MAX_KERNELS = 24 };
 
-static const char *choose_options(const Device *device, bool rounds_quotient)
+const char *program_options(const Target *target, bool rounds_quotient)
 {
-    return rounds_quotient && device->hardware.has_exact_division
+    return rounds_quotient && target->has_exact_division
                ? "-cl-std=CL1.2 -w -cl-fp32-correctly-rounded-divide-sqrt"
                : "-cl-std=CL1.2 -w";
 }
@@ -95,9 +95,9 @@ int program_build(Stream *stream, Arena *scratch, const Step *const *steps, int 
         }
     }
 
-    cl_program fresh =
-        added.count ? build(stream, scratch, text_string(&source), choose_options(device, rounds_quotient))
-                    : NULL;
+    cl_program fresh = added.count ? build(stream, scratch, text_string(&source),
+                                           program_options(&device->hardware.target, rounds_quotient))
+                                   : NULL;
     for (int i = 0; i < taken; i++) {
         uint64_t key = hash_string(steps[i]->name);
         programs[i] = table_find(&device->programs, key, NULL, NULL);
