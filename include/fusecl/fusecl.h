@@ -214,7 +214,8 @@ typedef struct fusecl_tensor_info {
     size_t count, bytes;
 } fusecl_tensor_info;
 
-/* Copies `data`. If that is NULL, the contents are undefined until written. */
+/* Copies `data`. If that is NULL, the contents are undefined until written. Here and in the next call, a NULL
+ * `device` gives a tensor in memory from malloc, which only fusecl_model_plan can take as an input. */
 FUSECL_API fusecl_status fusecl_tensor_create(fusecl_device *device, fusecl_type type, int rank,
                                               const int64_t *dims, const void *data, fusecl_tensor **tensor,
                                               fusecl_error *error);
@@ -299,6 +300,7 @@ typedef struct fusecl_step {
     uint64_t bytes_moved;     /* if each value crosses the memory bus once */
     uint64_t flops;           /* a kernel's operations on elements, with a multiply-add as two */
     double start_ms, time_ms; /* on the device, in the latest fusecl_session_profile */
+    const char *options;      /* that a kernel is built with, such as "-cl-std=CL1.2" */
 } fusecl_step;
 
 typedef struct fusecl_plan {
@@ -316,6 +318,19 @@ FUSECL_API fusecl_status fusecl_session_profile(fusecl_session *session, fusecl_
                                                 size_t input_count, fusecl_tensor **outputs,
                                                 size_t output_count, const fusecl_plan **plan,
                                                 fusecl_error *error);
+
+/* Plans for a chip that need not be here, with no device or driver, and calls `visit`; `plan` lasts for that
+ * call. `target` names the chip, such as "mali:g610". NULL stands for one with every feature and no limit on
+ * memory, so that a refusal is the model's own. `options` must have no backends.
+ *
+ * `inputs` are as for fusecl_session_run, but made without a device. Where their values decide a shape or a
+ * branch, the host computes it, far more slowly than a device. If those values were never given, the call
+ * fails with FUSECL_NO_DEVICE, and all that it has met up to there is supported. */
+FUSECL_API fusecl_status fusecl_model_plan(const fusecl_model *model, const char *target,
+                                           const fusecl_session_options *options,
+                                           fusecl_tensor *const *inputs, size_t input_count,
+                                           void (*visit)(void *user, const fusecl_plan *plan), void *user,
+                                           fusecl_error *error);
 
 /* ---- On a device that is new to fusecl ---- */
 

@@ -1,6 +1,8 @@
 #include "runtime/tensor.h"
 
+#include "base/host.h"
 #include "model/model.h"
+#include "runtime/loose_tensor.h"
 #include "runtime/queue.h"
 
 #include <fusecl/opencl.h>
@@ -8,7 +10,7 @@
 static fusecl_status try_create(Device *device, const HostTensor *source, cl_mem memory, Tensor **tensor,
                                 fusecl_error *error)
 {
-    if (driver_is_inherited())
+    if (device && driver_is_inherited())
         return driver_refuse_fork(error);
     Trap trap;
     ON_FAILURE (&trap, error) {
@@ -18,6 +20,10 @@ static fusecl_status try_create(Device *device, const HostTensor *source, cl_mem
     }
     if (!fusecl_type_bits(source->type))
         fail(&trap, FUSECL_INVALID_ARGUMENT, "a tensor cannot have the element type %d", (int)source->type);
+    if (!device) {
+        *tensor = loose_tensor_create(&trap, source->type, source->rank, source->dims, source->data);
+        return FUSECL_OK;
+    }
     *tensor = tensor_create(device, &trap);
     if (memory)
         tensor_wrap(*tensor, &trap, memory);
@@ -30,9 +36,9 @@ fusecl_status fusecl_tensor_create(fusecl_device *device, fusecl_type type, int 
 {
     if (tensor)
         *tensor = NULL;
-    if (!device || !tensor || (!dims && rank > 0))
+    if (!tensor || (!dims && rank > 0))
         return error_set(error, FUSECL_INVALID_ARGUMENT,
-                         "fusecl_tensor_create needs a device, dimensions and a result");
+                         "fusecl_tensor_create needs dimensions and a result");
     return try_create(device, &(HostTensor){.type = type, .rank = rank, .dims = dims, .data = data}, NULL,
                       tensor, error);
 }
@@ -61,11 +67,11 @@ fusecl_status fusecl_tensor_decode(fusecl_device *device, const void *bytes, siz
 {
     if (tensor)
         *tensor = NULL;
-    if (!device || !bytes || !tensor)
-        return error_set(error, FUSECL_INVALID_ARGUMENT,
-                         "fusecl_tensor_decode needs a device, bytes and a result");
+    if (!bytes || !tensor)
+        return error_set(error, FUSECL_INVALID_ARGUMENT, "fusecl_tensor_decode needs bytes and a result");
     Trap trap;
-    Arena scratch = {.host = device->arena.host, .trap = &trap};
+    Arena scratch = {.trap = &trap};
+    host_read(&scratch.host, device ? &device->arena.host : NULL, NULL);
     fusecl_status status = try_decode(device, &scratch, bytes, size, tensor, error);
     arena_free(&scratch);
     return status;
@@ -78,11 +84,15 @@ const fusecl_tensor_info *fusecl_tensor_get_info(const fusecl_tensor *tensor)
 
 static fusecl_status try_map(Tensor *tensor, Access access, fusecl_error *error)
 {
-    if (driver_is_inherited())
+    if (tensor->device && driver_is_inherited())
         return driver_refuse_fork(error);
     Trap trap;
     ON_FAILURE (&trap, error)
         return trap.status;
+    if (!tensor->device) {
+        loose_tensor_allocate(tensor, &trap);
+        return FUSECL_OK;
+    }
     tensor_wait(tensor, &trap);
     if (access) {
         tensor_map(tensor, &trap, tensor->device->queue, access, true);
@@ -120,9 +130,9 @@ fusecl_status fusecl_tensor_write(fusecl_tensor *tensor, void **data, fusecl_err
 
 fusecl_status fusecl_tensor_get_memory(fusecl_tensor *tensor, cl_mem *memory, fusecl_error *error)
 {
-    if (!tensor || !memory)
+    if (!tensor || !tensor->device || !memory)
         return error_set(error, FUSECL_INVALID_ARGUMENT,
-                         "fusecl_tensor_get_memory needs a tensor and a result");
+                         "fusecl_tensor_get_memory needs a tensor of a device, and a result");
     fusecl_status status = tensor->mapped ? try_map(tensor, ACCESS_NONE, error) : FUSECL_OK;
     tensor->host_reads = false;
     *memory = status ? NULL : tensor->memory;
@@ -131,6 +141,8 @@ fusecl_status fusecl_tensor_get_memory(fusecl_tensor *tensor, cl_mem *memory, fu
 
 void fusecl_tensor_release(fusecl_tensor *tensor)
 {
-    if (tensor && !driver_is_inherited())
+    if (tensor && !tensor->device)
+        loose_tensor_destroy(tensor);
+    else if (tensor && !driver_is_inherited())
         tensor_destroy(tensor);
 }

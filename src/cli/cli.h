@@ -33,7 +33,7 @@ typedef enum Normalize {
 typedef struct Options {
     void (*command)(const struct Options *options);
     char **words; /* the command line, without the program */
-    const char *model, *device, *output_folder, *cache, *trace;
+    const char *model, *device, *target, *output_folder, *cache, *trace;
     Strings inputs, shapes;
     fusecl_session_options session;
     Matmul matmul;
@@ -65,7 +65,7 @@ void command_tune(const Options *options);
 
 typedef struct Job {
     const Options *options;
-    fusecl_device *device;
+    fusecl_device *device; /* NULL for a job that only plans, as is the session */
     fusecl_model *model;
     fusecl_session *session;
     fusecl_tensor **inputs, **outputs;
@@ -76,6 +76,10 @@ typedef struct Job {
 
 /* The inputs are those that -i gives. Any other that has no default is still NULL. */
 Job job_open(const Options *options);
+/* The same for fusecl_model_plan. */
+Job job_open_without_device(const Options *options);
+/* The device's name, or else the target's. */
+const char *job_device_name(const Job *job);
 void job_run(Job *job);
 const fusecl_plan *job_plan(Job *job);
 void job_close(Job *job);
@@ -85,6 +89,9 @@ void job_close(Job *job);
 void inputs_read(Job *job);
 /* From --shape, or else as the model declares it, with -1 for a free dimension or an unknown rank. */
 Shape inputs_shape(const Job *job, size_t index);
+bool inputs_has_shape(const Job *job, size_t index); /* from --shape */
+/* The size that a file or --shape gives a dimension of this name, or -1. The name may be NULL. */
+int64_t inputs_named_size(const Job *job, const char *name);
 /* These deal with the missing inputs: one refuses to go on, the other fills them with random values. */
 void inputs_require(const Job *job);
 void inputs_draw(Job *job);
@@ -181,6 +188,21 @@ typedef enum Scores {
 Scores scores_identify(const Job *job);
 /* Prints them, unless there is a JSON array to add them to. */
 void classes_report(const Job *job, Labels *labels, cJSON *rows);
+
+/* ---- verdict.c: whether a model can run, as far as that can be told without a device ---- */
+
+enum { MAX_REMARKS = 3, REMARK_BYTES = 2400 };
+
+typedef enum Support { SUPPORT_UNKNOWN, SUPPORT_FULL, SUPPORT_REFUSED } Support;
+
+typedef struct Verdict {
+    Support support;
+    char cause[REMARK_BYTES]; /* of a refusal */
+    char unchecked[MAX_REMARKS][REMARK_BYTES];
+    int unchecked_count;
+} Verdict;
+
+Verdict verdict_reach(const Job *job);
 
 /* ---- plan.c, plan_json.c and plan_dot.c ---- */
 

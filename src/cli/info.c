@@ -1,4 +1,4 @@
-/* What a model declares, and which operators it has. No device is opened. */
+/* What a model declares, which operators it has, and whether it can run. No device is opened. */
 #include "cli.h"
 
 #include <inttypes.h>
@@ -25,8 +25,9 @@ static void print_values(const fusecl_model *model, const char *title, ValueAt *
     }
 }
 
-static void print_operator(void *unsupported_count, const fusecl_operator_info *info)
+static void print_operator(void *user, const fusecl_operator_info *info)
 {
+    (void)user;
     printf("  %6zu  ", info->count);
     text_print(stdout, info->domain);
     fputs(*info->domain ? "::" : "", stdout);
@@ -34,7 +35,20 @@ static void print_operator(void *unsupported_count, const fusecl_operator_info *
     printf(" (opset %d)%s", info->opset, info->unsupported ? ": " : "");
     text_print(stdout, info->unsupported ? info->unsupported : "");
     putchar('\n');
-    *(size_t *)unsupported_count += info->unsupported ? info->count : 0;
+}
+
+static void print_verdict(const Verdict *verdict)
+{
+    fputs(verdict->support == SUPPORT_FULL      ? "The model is supported."
+          : verdict->support == SUPPORT_REFUSED ? "The model cannot run: "
+                                                : "The model could be checked only in part.",
+          stdout);
+    text_print(stdout, verdict->cause);
+    for (int i = 0; i < verdict->unchecked_count; i++) {
+        fputs("\nNot checked: ", stdout);
+        text_print(stdout, verdict->unchecked[i]);
+    }
+    putchar('\n');
 }
 
 static cJSON *dim_json(const fusecl_value_info *value, int axis)
@@ -73,11 +87,24 @@ static void add_operator(void *list, const fusecl_operator_info *info)
     cJSON_AddItemToArray(list, json);
 }
 
+static void add_verdict(cJSON *json, const Verdict *verdict)
+{
+    static const char *const NAMES[] = {
+        [SUPPORT_UNKNOWN] = "unknown", [SUPPORT_FULL] = "supported", [SUPPORT_REFUSED] = "refused"};
+    cJSON_AddStringToObject(json, "verdict", NAMES[verdict->support]);
+    if (verdict->support == SUPPORT_REFUSED)
+        cJSON_AddItemToObject(json, "cause", json_string(verdict->cause));
+    cJSON *unchecked = cJSON_AddArrayToObject(json, "unchecked");
+    for (int i = 0; i < verdict->unchecked_count; i++)
+        cJSON_AddItemToArray(unchecked, json_string(verdict->unchecked[i]));
+}
+
 void command_info(const Options *options)
 {
-    fusecl_model *model;
+    Job job = job_open_without_device(options);
+    const fusecl_model *model = job.model;
+    Verdict verdict = verdict_reach(&job);
     fusecl_error error;
-    check(fusecl_model_load(options->model, NULL, &model, &error), NULL, &error);
     if (options->json) {
         cJSON *json = cJSON_CreateObject();
         add_values(model, cJSON_AddArrayToObject(json, "inputs"), fusecl_model_input);
@@ -85,19 +112,14 @@ void command_info(const Options *options)
         check(fusecl_model_list_operators(model, add_operator, cJSON_AddArrayToObject(json, "operators"),
                                           &error),
               options->model, &error);
+        add_verdict(json, &verdict);
         json_print(json);
     } else {
-        size_t unsupported = 0;
         print_values(model, "inputs", fusecl_model_input);
         print_values(model, "outputs", fusecl_model_output);
         puts("operators");
-        check(fusecl_model_list_operators(model, print_operator, &unsupported, &error), options->model,
-              &error);
-        if (unsupported)
-            printf("The model cannot run: %zu of its nodes %s not supported.\n", unsupported,
-                   unsupported == 1 ? "is" : "are");
-        else
-            puts("Every operator is supported.");
+        check(fusecl_model_list_operators(model, print_operator, NULL, &error), options->model, &error);
+        print_verdict(&verdict);
     }
-    fusecl_model_release(model);
+    job_close(&job);
 }

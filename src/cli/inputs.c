@@ -184,6 +184,29 @@ Shape inputs_shape(const Job *job, size_t index)
     return shape;
 }
 
+bool inputs_has_shape(const Job *job, size_t index)
+{
+    for (int i = 0; i < job->options->shapes.count; i++)
+        if (read_shape(job, job->options->shapes.at[i], &(Shape){0}) == index)
+            return true;
+    return false;
+}
+
+int64_t inputs_named_size(const Job *job, const char *name)
+{
+    for (size_t i = 0; name && i < job->input_count; i++) {
+        const fusecl_value_info *input = fusecl_model_input(job->model, i);
+        const fusecl_tensor_info *info = fusecl_tensor_get_info(job->inputs[i]);
+        Shape shape = inputs_shape(job, i);
+        for (int axis = 0; axis < (info ? info->rank : shape.rank) && axis < input->rank; axis++) {
+            int64_t size = info ? info->dims[axis] : shape.dims[axis];
+            if (size >= 0 && input->dim_names[axis] && !strcmp(input->dim_names[axis], name))
+                return size;
+        }
+    }
+    return -1;
+}
+
 void inputs_read(Job *job)
 {
     read_files(job, &job->options->inputs);
@@ -251,14 +274,9 @@ static void draw(Job *job, size_t index, const Shape *shape)
 /* A free dimension takes the size that its name has in another input, or else 1. */
 static int64_t choose_size(const Job *job, const fusecl_value_info *input, int free_axis)
 {
-    const char *name = input->dim_names[free_axis];
-    for (size_t i = 0; name && i < job->input_count; i++) {
-        const fusecl_value_info *other = fusecl_model_input(job->model, i);
-        const fusecl_tensor_info *info = job->inputs[i] ? fusecl_tensor_get_info(job->inputs[i]) : NULL;
-        for (int axis = 0; info && axis < info->rank && axis < other->rank; axis++)
-            if (other->dim_names[axis] && !strcmp(other->dim_names[axis], name))
-                return info->dims[axis];
-    }
+    int64_t size = inputs_named_size(job, input->dim_names[free_axis]);
+    if (size >= 0)
+        return size;
     fprintf(stderr, "fusecl: dimension %d of '", free_axis);
     text_print(stderr, input->name);
     fputs("' is free, and taken as 1; --shape sets it\n", stderr);

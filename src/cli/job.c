@@ -47,11 +47,39 @@ static char *choose_cache(const Options *options)
     return folder;
 }
 
-Job job_open(const Options *options)
+static const fusecl_host HOST = {.struct_size = sizeof HOST, .log = print_warning};
+
+static Job load_model(const Options *options)
 {
     Job job = {.options = options};
     fusecl_error error;
-    const fusecl_host *host = FUSECL_OPTIONS(fusecl_host, .log = print_warning);
+    double start = now_ms();
+    check(fusecl_model_load(options->model, FUSECL_OPTIONS(fusecl_model_options, .host = &HOST), &job.model,
+                            &error),
+          NULL, &error);
+    job.load_ms = now_ms() - start;
+    job.input_count = fusecl_model_input_count(job.model);
+    job.output_count = fusecl_model_output_count(job.model);
+    job.inputs = allocate(job.input_count, sizeof *job.inputs);
+    job.outputs = allocate(job.output_count, sizeof *job.outputs);
+    return job;
+}
+
+Job job_open_without_device(const Options *options)
+{
+    Job job = load_model(options);
+    inputs_read(&job);
+    return job;
+}
+
+const char *job_device_name(const Job *job)
+{
+    return job->device ? fusecl_device_get_info(job->device)->name : job->options->target;
+}
+
+Job job_open(const Options *options)
+{
+    fusecl_error error;
     const fusecl_backend *backend = choose_backend(options->matmul);
     fusecl_session_options session = options->session;
     session.progress = progress_show;
@@ -60,29 +88,21 @@ Job job_open(const Options *options)
     session.backend_count = backend != NULL;
 
     /* The model goes first, so that a bad file is reported without the wait for a driver. */
-    double start = now_ms();
-    check(fusecl_model_load(options->model, FUSECL_OPTIONS(fusecl_model_options, .host = host), &job.model,
-                            &error),
-          NULL, &error);
-    job.load_ms = now_ms() - start;
+    Job job = load_model(options);
 
     char *cache = choose_cache(options);
-    check(fusecl_device_open(FUSECL_OPTIONS(fusecl_device_options, .host = host, .name = options->device,
+    check(fusecl_device_open(FUSECL_OPTIONS(fusecl_device_options, .host = &HOST, .name = options->device,
                                             .cache_folder = cache),
                              &job.device, &error),
           NULL, &error);
     job.has_cache = cache;
     free(cache);
 
-    start = now_ms();
+    double start = now_ms();
     check(fusecl_session_create(job.device, job.model, &session, &job.session, &error), options->model,
           &error);
     job.load_ms += now_ms() - start;
 
-    job.input_count = fusecl_model_input_count(job.model);
-    job.output_count = fusecl_model_output_count(job.model);
-    job.inputs = allocate(job.input_count, sizeof *job.inputs);
-    job.outputs = allocate(job.output_count, sizeof *job.outputs);
     inputs_read(&job);
     return job;
 }

@@ -21,7 +21,7 @@ typedef struct Command {
 
 static const Command COMMANDS[] = {
     {"devices", DEVICES, command_devices, "List the OpenCL devices", ""},
-    {"info", INFO, command_info, "Show a model's inputs, outputs and operators, without a device",
+    {"info", INFO, command_info, "Describe a model, and check without a device that it can run",
      " model.onnx"},
     {"run", RUN, command_run, "Run a model on arrays or photographs",
      " model.onnx -i photo.jpg --normalize imagenet --top 5 --labels labels.txt"},
@@ -49,6 +49,7 @@ enum {
     DOT,
     JSON,
     DEVICE,
+    TARGET,
     SHAPE,
     SCHEDULE,
     PRECISION,
@@ -66,9 +67,9 @@ typedef struct Flag {
 } Flag;
 
 static const Flag FLAGS[] = {
-    {'i', MODEL_COMMANDS, "input", "[NAME=]FILE",
+    {'i', INFO | MODEL_COMMANDS, "input", "[NAME=]FILE",
      "a .npy, .pb, JPEG or PNG file, for NAME or the next input; or a .npz"},
-    {NORMALIZE, MODEL_COMMANDS, "normalize", "NAME",
+    {NORMALIZE, INFO | MODEL_COMMANDS, "normalize", "NAME",
      "an image's range: unit (0 to 1), signed, imagenet or none"},
     {TOP, RUN, "top", "N", "print the N likeliest classes"},
     {LABELS, RUN, "labels", "FILE", "their names, one to a line"},
@@ -82,7 +83,8 @@ static const Flag FLAGS[] = {
     {DOT, PLAN, "dot", NULL, "draw the fused groups, for Graphviz"},
     {JSON, INFO | MODEL_COMMANDS, "json", NULL, "print one JSON object"},
     {DEVICE, MODEL_COMMANDS, "device", "N|NAME", "a number from `fusecl devices`, or part of a name"},
-    {SHAPE, MODEL_COMMANDS, "shape", "NAME=1x3x8x8", "the shape of an input with free dimensions"},
+    {TARGET, PLAN, "target", "FAMILY:CHIP", "plan for a chip that is not here, such as mali:g610"},
+    {SHAPE, INFO | MODEL_COMMANDS, "shape", "NAME=1x3x8x8", "the shape of an input with free dimensions"},
     {SCHEDULE, MODEL_COMMANDS, "schedule", "NAME", "auto, cpu, mali, adreno, intel or amd"},
     {PRECISION, MODEL_COMMANDS, "precision", "NAME", "fp32, or fp16 for half the memory"},
     {MATMUL, MODEL_COMMANDS, "matmul", "NAME", "who runs matrix products: auto, clblast or generated"},
@@ -220,6 +222,7 @@ static void apply(const Command *command, Options *options, int key, const char 
     case DOT: options->dot = true; break;
     case JSON: options->json = true; break;
     case DEVICE: options->device = argument; break;
+    case TARGET: options->target = argument; break;
     case SCHEDULE: options->session.schedule = argument; break;
     case MATMUL: options->matmul = parse_matmul(command, argument); break;
     case PRECISION: options->session.precision = argument; break;
@@ -285,6 +288,8 @@ static void parse_flags(const Command *command, Options *options, int argc, char
         options->top = DEFAULT_TOP;
     if (options->cache && options->no_cache)
         misuse(command, "--cache cannot go with --no-cache");
+    if (options->target && (options->device || options->matmul == MATMUL_CLBLAST))
+        misuse(command, "--target opens no device, so it cannot go with --device or --matmul clblast");
     if (options->dot && (options->json || options->source))
         misuse(command, "--dot cannot go with --json or --source");
 }

@@ -136,16 +136,6 @@ static void print_writes(const fusecl_step *step, size_t index, size_t *writers)
     }
 }
 
-size_t plan_count_buffers(const fusecl_plan *plan)
-{
-    size_t count = 0;
-    for (size_t i = 0; i < plan->step_count; i++)
-        for (size_t k = 0; k < plan->steps[i]->value_count; k++)
-            if (plan->steps[i]->values[k]->buffer >= count)
-                count = plan->steps[i]->values[k]->buffer + 1;
-    return count;
-}
-
 static void print_table(const Job *job, const fusecl_plan *plan)
 {
     uint64_t moved = 0;
@@ -164,22 +154,35 @@ static void print_table(const Job *job, const fusecl_plan *plan)
         moved += step->bytes_moved;
     }
     free(writers);
-    printf("\n%zu step%s on %s\n", plan->step_count, plan->step_count == 1 ? "" : "s",
-           fusecl_device_get_info(job->device)->name);
+    printf("\n%zu step%s on %s\n", plan->step_count, plan->step_count == 1 ? "" : "s", job_device_name(job));
     printf("%s moved in a run, %s of weights, %s of activations\n", describe_bytes(moved).text,
            describe_bytes(plan->weight_bytes).text, describe_bytes(plan->activation_bytes).text);
 }
 
-void command_plan(const Options *options)
+static void print_plan(void *user, const fusecl_plan *plan)
 {
-    Job job = job_open(options);
-    inputs_draw(&job);
-    const fusecl_plan *plan = job_plan(&job);
-    if (options->json)
-        json_print(plan_json(&job, plan));
-    else if (options->dot)
+    const Job *job = user;
+    if (job->options->json)
+        json_print(plan_json(job, plan));
+    else if (job->options->dot)
         plan_print_dot(plan);
     else
-        print_table(&job, plan);
+        print_table(job, plan);
+}
+
+void command_plan(const Options *options)
+{
+    Job job = options->target ? job_open_without_device(options) : job_open(options);
+    inputs_draw(&job);
+    fusecl_error error;
+    if (options->target) {
+        fusecl_session_options session = options->session;
+        session.seed = options->has_seed ? &options->seed : NULL;
+        check(fusecl_model_plan(job.model, options->target, &session, job.inputs, job.input_count, print_plan,
+                                &job, &error),
+              options->model, &error);
+    } else {
+        print_plan(&job, job_plan(&job));
+    }
     job_close(&job);
 }

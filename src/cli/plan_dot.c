@@ -7,6 +7,16 @@
 
 enum { MAX_LABEL_BYTES = 200 };
 
+size_t plan_count_buffers(const fusecl_plan *plan)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < plan->step_count; i++)
+        for (size_t k = 0; k < plan->steps[i]->value_count; k++)
+            if (plan->steps[i]->values[k]->buffer >= count)
+                count = plan->steps[i]->values[k]->buffer + 1;
+    return count;
+}
+
 /* Graphviz reads escapes after a backslash, and HTML entities after an ampersand. */
 static void print_escaped(const char *text)
 {

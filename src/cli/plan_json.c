@@ -37,6 +37,7 @@ cJSON *step_json(const fusecl_step *step)
 
     cJSON_AddNumberToObject(json, "bytes_moved", (double)step->bytes_moved);
     cJSON_AddNumberToObject(json, "flops", (double)step->flops);
+    add_text(json, "options", step->options);
     add_text(json, "source", step->source);
     return json;
 }
@@ -44,7 +45,7 @@ cJSON *step_json(const fusecl_step *step)
 cJSON *plan_json(const Job *job, const fusecl_plan *plan)
 {
     cJSON *json = cJSON_CreateObject();
-    add_text(json, "device", fusecl_device_get_info(job->device)->name);
+    add_text(json, "device", job_device_name(job));
     cJSON_AddNumberToObject(json, "weight_bytes", (double)plan->weight_bytes);
     cJSON_AddNumberToObject(json, "activation_bytes", (double)plan->activation_bytes);
     cJSON *steps = cJSON_AddArrayToObject(json, "steps");

@@ -1,5 +1,7 @@
 #include "engine/report.h"
 
+#include "runtime/program.h"
+
 static const char *const ROLES[] = {
     [BUFFER_INPUT] = "input",
     [BUFFER_OUTPUT] = "output",
@@ -10,6 +12,7 @@ static const char *const ROLES[] = {
 typedef struct Reporter {
     Arena *arena;
     const Partition *partition;
+    const Target *target;
     int input_count;
     const Segment *segment; /* NULL for the last */
     size_t first_buffer; /* the buffers of all the segments are numbered in one sequence, after the inputs */
@@ -69,6 +72,7 @@ static const fusecl_step *report_step(Reporter *r, const Step *step)
         .kind = step->call ? "library" : "kernel",
         .name = step->name,
         .source = step->source,
+        .options = step->call ? NULL : program_options(r->target, step->rounds_quotient),
         .backend = step->call ? step->call->backend : NULL,
         .note = find_note(step, r->partition),
         .nodes = step->origins.at,
@@ -116,12 +120,13 @@ static void report_part(Reporter *r, const Part *part, const Segment *segment)
         r->report->activation_bytes += (uint64_t)plan->outputs.at[k]->bytes;
 }
 
-const fusecl_plan *report_plan(Variant *variant, int input_count)
+const fusecl_plan *report_plan(Variant *variant, const Target *target, int input_count)
 {
     if (variant->report)
         return variant->report;
     Reporter r = {.arena = &variant->arena,
                   .partition = variant->partition,
+                  .target = target,
                   .input_count = input_count,
                   .first_buffer = (size_t)input_count,
                   .report = NEW(&variant->arena, fusecl_plan)};

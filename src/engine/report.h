@@ -5,6 +5,6 @@
 #include "engine/variants.h"
 
 /* All the steps of a run. It is made once, and lasts as long as the variant. */
-const fusecl_plan *report_plan(Variant *variant, int input_count);
+const fusecl_plan *report_plan(Variant *variant, const Target *target, int input_count);
 
 #endif

@@ -22,6 +22,7 @@ void request_release(Request *request)
 void request_take_inputs(Request *request, Tensor *const *inputs, size_t count)
 {
     Trap *trap = request->arena->trap;
+    const Device *device = request->stream ? request->stream->device : NULL;
     const Edges *declared = &request->graph->inputs;
     if (count > (size_t)declared->count)
         fail(trap, FUSECL_INVALID_ARGUMENT, "%zu inputs were given, and the model has %d", count,
@@ -32,14 +33,17 @@ void request_take_inputs(Request *request, Tensor *const *inputs, size_t count)
         InputType *type = &request->inputs[i];
         if (!tensor && !info->has_default)
             fail(trap, FUSECL_INVALID_ARGUMENT, "input '%.1000s' is missing", info->name);
-        if (tensor && tensor->device != request->stream->device)
-            fail(trap, FUSECL_INVALID_ARGUMENT, "input '%.1000s' is a tensor of another device", info->name);
+        if (tensor && tensor->device != device)
+            fail(trap, FUSECL_INVALID_ARGUMENT, "input '%.1000s' is a tensor of %s", info->name,
+                 !device          ? "a device: make it without one"
+                 : tensor->device ? "another device"
+                                  : "no device");
         type->type = tensor ? tensor->info.type : FUSECL_UNDEFINED;
         type->rank = tensor ? tensor->info.rank : 0;
-        if (tensor) {
+        if (tensor)
             memcpy(type->dims, tensor->dims, sizeof type->dims);
+        if (tensor && device)
             tensor_await(tensor, trap, request->stream->queue);
-        }
     }
 }
 

@@ -15,7 +15,8 @@ typedef struct Request {
     VEC(Tensor *) slots; /* the inputs, and then the session's own tensors, which pass between segments */
 } Request;
 
-/* One request serves all of a session's calls. It fails as `arena` does. */
+/* One request serves all of a session's calls. It fails as `arena` does. Without a stream, it can only take
+ * inputs, which have no device. */
 void request_init(Request *request, Arena *arena, const Graph *graph, const Stream *stream);
 /* It may be zero, or half made. */
 void request_release(Request *request);

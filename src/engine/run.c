@@ -35,9 +35,14 @@ void session_enqueue(Session *session, Tensor *const *outputs, cl_event *done)
         driver_release(&signal);
 }
 
+static const fusecl_plan *report(const Session *session, Variant *variant)
+{
+    return report_plan(variant, &session->recipe.target, session->model->graph.inputs.count);
+}
+
 const fusecl_plan *session_plan(Session *session)
 {
-    const fusecl_plan *plan = report_plan(dispatch_begin(session), session->model->graph.inputs.count);
+    const fusecl_plan *plan = report(session, dispatch_begin(session));
     stream_finish(&session->queue.stream, &session->trap);
     arena_free(&session->scratch);
     return plan;
@@ -58,7 +63,7 @@ static void copy_times(const Queue *queue, Trap *trap, const fusecl_plan *plan)
 const fusecl_plan *session_profile(Session *session, Tensor *const *outputs)
 {
     queue_start_timeline(&session->queue);
-    const fusecl_plan *plan = report_plan(session_run(session, outputs), session->model->graph.inputs.count);
+    const fusecl_plan *plan = report(session, session_run(session, outputs));
     copy_times(&session->queue, &session->trap, plan);
     queue_stop_timeline(&session->queue);
     return plan;

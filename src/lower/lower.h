@@ -29,6 +29,7 @@ typedef struct Segment {
     VEC(int) inputs, outputs; /* the slots of the graph's */
     int slot;                 /* that is to be read */
     size_t bytes;
+    const char *reader; /* the node that reads it, as messages name it */
 } Segment;
 
 typedef struct LowerOptions {

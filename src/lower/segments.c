@@ -263,7 +263,7 @@ static Value read_from_device(Lowering *l, Value x)
     segment->slot = mark_of(l, x)->slot;
     segment->bytes = (size_t)prim_bytes(x);
     void *data = arena_alloc(l->arena, segment->bytes, 1);
-    const char *subject = l->arena->trap->subject;
+    const char *subject = segment->reader = l->arena->trap->subject;
     int64_t max_steps = l->x->max_steps;
     l->arena->trap->subject = NULL;
     l->x->max_steps = 0; /* compiling is not lowering */

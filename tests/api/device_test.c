@@ -71,8 +71,8 @@ TEST(null_handles_are_refused_or_ignored)
     void *data;
     assert_fails(fusecl_device_open(NULL, NULL, &error), FUSECL_INVALID_ARGUMENT, "fusecl_device_open");
     assert_fails(fusecl_device_list(NULL, NULL, NULL, &error), FUSECL_INVALID_ARGUMENT, "fusecl_device_list");
-    assert_fails(fusecl_tensor_create(NULL, FUSECL_BOOL, 0, NULL, NULL, &tensor, &error),
-                 FUSECL_INVALID_ARGUMENT, "needs a device");
+    assert_fails(fusecl_tensor_create(NULL, FUSECL_BOOL, 1, NULL, NULL, &tensor, &error),
+                 FUSECL_INVALID_ARGUMENT, "needs dimensions");
     assert_fails(fusecl_tensor_write(NULL, &data, &error), FUSECL_INVALID_ARGUMENT, "needs a tensor");
     assert_fails(fusecl_session_create(NULL, NULL, NULL, &session, &error), FUSECL_INVALID_ARGUMENT,
                  "a model");
