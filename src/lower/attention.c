@@ -137,7 +137,7 @@ static Value attention(Lowering *l, const Node *node)
     int64_t shown = attr_int(l, node, "qk_matmul_output_mode", 0);
     if (shown < 0 || shown >= COUNT_OF(stages))
         invalid(l, "'qk_matmul_output_mode' must be from 0 to 3");
-    set_output(l, node, 3, narrowed(l, node, stages[shown]));
+    set_output(l, node, 3, stages[shown]);
     return like_first_input(l, node, grouped_product(l, stages[3], cast(l, v, q->type)));
 }
 

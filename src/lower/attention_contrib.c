@@ -109,8 +109,7 @@ static Value self_attention(Lowering *l, const Node *node, Attention *a, int pas
             prepend_past(l, a, part, pick(l, input(l, node, past), 0, part - KEY));
     }
     if (wants_output(l, node, 1))
-        set_output_as(l, node, 1, stack(l, a->parts + KEY, 2, 0),
-                      input_type(l, node, has_input(node, BIAS) ? BIAS : INPUT));
+        set_output(l, node, 1, stack(l, a->parts + KEY, 2, 0));
     return attended(l, a, scores_of(l, node, a));
 }
 
@@ -140,8 +139,7 @@ Value quantised_attention(Lowering *l, const Node *node)
         scale = mul(l, scale, scalar_input(l, node, INPUT_SCALE));
         a.parts[part] = mul(l, cast(l, matmul(l, x, weights), FUSECL_FLOAT32), scale);
     }
-    set_output_as(l, node, 0, self_attention(l, node, &a, PAST), input_type(l, node, BIAS));
-    return NULL;
+    return self_attention(l, node, &a, PAST);
 }
 
 /* ---- MultiHeadAttention ---- */
@@ -181,9 +179,9 @@ Value multi_head_attention(Lowering *l, const Node *node)
     for (int part = KEY; part < PARTS; part++) {
         if (has_input(node, PAST_KEY + part - KEY))
             prepend_past(l, &a, part, ranked_input(l, node, PAST_KEY + part - KEY, 4, 4));
-        set_output_as(l, node, part, a.parts[part], input_type(l, node, QUERY));
+        set_output(l, node, part, a.parts[part]);
     }
     Value scores = scores_of(l, node, &a);
-    set_output_as(l, node, 3, scores, input_type(l, node, QUERY));
+    set_output(l, node, 3, scores);
     return attended(l, &a, scores);
 }

@@ -98,7 +98,7 @@ static Value test_nan(Lowering *l, const Node *node)
 
 static Value test_infinity(Lowering *l, const Node *node)
 {
-    Value x = input(l, node, 0);
+    Value x = widened(l, raw_input(l, node, 0));
     bool positive = attr_int(l, node, "detect_positive", 1),
          negative = attr_int(l, node, "detect_negative", 1);
     if (!positive && !negative)
@@ -130,7 +130,8 @@ static Value cast_to(Lowering *l, const Node *node)
     Type type = node->inputs.count > 1 ? input_type(l, node, 1) : attr_type(l, node, "to", FUSECL_UNDEFINED);
     Rounding rounding = {.saturate = attr_int(l, node, "saturate", 1),
                          .power = (PowerRounding)attr_choice(l, node, "round_mode", "up down nearest")};
-    set_output_codes(l, node, 0, encode(l, input(l, node, 0), type, rounding), type);
+    bool is_wide = type == FUSECL_FLOAT32 || type == FUSECL_FLOAT64; /* it may lead to a sum or a norm */
+    set_output_codes(l, node, 0, encode(l, (is_wide ? input : raw_input)(l, node, 0), type, rounding), type);
     return NULL;
 }
 
@@ -145,6 +146,8 @@ static Value same_bits(Lowering *l, const Node *node)
 
 static Value identity(Lowering *l, const Node *node)
 {
+    if (l->widens)
+        return input(l, node, 0);
     Type type = input_type(l, node, 0);
     set_output_codes(l, node, 0, lower_edge(l, node->inputs.at[0]), type);
     return NULL;
@@ -162,14 +165,14 @@ static Value dropout(Lowering *l, const Node *node)
 
 static const Operator ROWS[] = {
     {"Abs", 1, 1, 1, "", unary, .variant = OP_ABS},
-    {"Acos", 7, 1, 1, "", unary, .variant = OP_ACOS},
-    {"Acosh", 9, 1, 1, "", unary, .variant = OP_ACOSH},
-    {"Add", 1, 2, 2, "", binary, .variant = OP_ADD},
+    {"Acos", 7, 1, 1, "", unary, WIDENED, .variant = OP_ACOS},
+    {"Acosh", 9, 1, 1, "", unary, WIDENED, .variant = OP_ACOSH},
+    {"Add", 1, 2, 2, "", binary, WIDENED, .variant = OP_ADD},
     {"And", 1, 2, 2, "", binary, .variant = OP_AND},
-    {"Asin", 7, 1, 1, "", unary, .variant = OP_ASIN},
-    {"Asinh", 9, 1, 1, "", unary, .variant = OP_ASINH},
-    {"Atan", 7, 1, 1, "", unary, .variant = OP_ATAN},
-    {"Atanh", 9, 1, 1, "", unary, .variant = OP_ATANH},
+    {"Asin", 7, 1, 1, "", unary, WIDENED, .variant = OP_ASIN},
+    {"Asinh", 9, 1, 1, "", unary, WIDENED, .variant = OP_ASINH},
+    {"Atan", 7, 1, 1, "", unary, WIDENED, .variant = OP_ATAN},
+    {"Atanh", 9, 1, 1, "", unary, WIDENED, .variant = OP_ATANH},
     {"BitCast", 26, 1, 1, "to", same_bits, .types = AS_GIVEN},
     {"BitShift", 11, 2, 2, "direction", bit_shift, .types = AS_GIVEN},
     {"BitwiseAnd", 18, 2, 2, "", binary, .variant = OP_AND},
@@ -181,13 +184,13 @@ static const Operator ROWS[] = {
     {"Ceil", 1, 1, 1, "", unary, .variant = OP_CEIL},
     {"Clip", 1, 1, 1, "min max", clip_by_attributes, .types = FLOATS},
     {"Clip", 11, 1, 3, "", clip, .types = AS_GIVEN},
-    {"Cos", 7, 1, 1, "", unary, .variant = OP_COS},
-    {"Cosh", 9, 1, 1, "", unary, .variant = OP_COSH},
-    {"Div", 1, 2, 2, "", binary, .variant = OP_DIV},
+    {"Cos", 7, 1, 1, "", unary, WIDENED, .variant = OP_COS},
+    {"Cosh", 9, 1, 1, "", unary, WIDENED, .variant = OP_COSH},
+    {"Div", 1, 2, 2, "", binary, WIDENED, .variant = OP_DIV},
     {"Dropout", 7, 1, 3, "ratio seed", dropout, .limits = "no training mode"},
     {"Equal", 1, 2, 2, "", binary, .variant = OP_EQ},
-    {"Erf", 9, 1, 1, "", unary, .variant = OP_ERF},
-    {"Exp", 1, 1, 1, "", unary, .variant = OP_EXP},
+    {"Erf", 9, 1, 1, "", unary, WIDENED, .variant = OP_ERF},
+    {"Exp", 1, 1, 1, "", unary, WIDENED, .variant = OP_EXP},
     {"Floor", 1, 1, 1, "", unary, .variant = OP_FLOOR},
     {"Greater", 1, 2, 2, "", reversed, .variant = OP_LT},
     {"GreaterOrEqual", 12, 2, 2, "", reversed, .variant = OP_LE},
@@ -196,12 +199,12 @@ static const Operator ROWS[] = {
     {"IsNaN", 9, 1, 1, "", test_nan, .types = FLOATS},
     {"Less", 1, 2, 2, "", binary, .variant = OP_LT},
     {"LessOrEqual", 12, 2, 2, "", binary, .variant = OP_LE},
-    {"Log", 1, 1, 1, "", unary, .variant = OP_LOG},
+    {"Log", 1, 1, 1, "", unary, WIDENED, .variant = OP_LOG},
     {"Max", 1, 1, MANY, "", binary, .variant = OP_MAX},
     {"Mean", 1, 1, MANY, "", average, FLOATS, .variant = OP_ADD},
     {"Min", 1, 1, MANY, "", binary, .variant = OP_MIN},
     {"Mod", 10, 2, 2, "fmod", modulo, .types = AS_GIVEN},
-    {"Mul", 1, 2, 2, "", binary, .variant = OP_MUL},
+    {"Mul", 1, 2, 2, "", binary, WIDENED, .variant = OP_MUL},
     {"Neg", 1, 1, 1, "", unary, .variant = OP_NEG},
     {"Not", 1, 1, 1, "", unary, .variant = OP_NOT},
     {"Or", 1, 2, 2, "", binary, .variant = OP_OR},
@@ -209,12 +212,12 @@ static const Operator ROWS[] = {
     {"Reciprocal", 1, 1, 1, "", inverse, .types = FLOATS},
     {"Round", 11, 1, 1, "", unary, .variant = OP_RINT},
     {"Sign", 9, 1, 1, "", sign, .types = AS_GIVEN},
-    {"Sin", 7, 1, 1, "", unary, .variant = OP_SIN},
-    {"Sinh", 9, 1, 1, "", unary, .variant = OP_SINH},
-    {"Sqrt", 1, 1, 1, "", unary, .variant = OP_SQRT},
-    {"Sub", 1, 2, 2, "", binary, .variant = OP_SUB},
+    {"Sin", 7, 1, 1, "", unary, WIDENED, .variant = OP_SIN},
+    {"Sinh", 9, 1, 1, "", unary, WIDENED, .variant = OP_SINH},
+    {"Sqrt", 1, 1, 1, "", unary, WIDENED, .variant = OP_SQRT},
+    {"Sub", 1, 2, 2, "", binary, WIDENED, .variant = OP_SUB},
     {"Sum", 1, 1, MANY, "", binary, WIDENED, .variant = OP_ADD},
-    {"Tan", 7, 1, 1, "", unary, .variant = OP_TAN},
+    {"Tan", 7, 1, 1, "", unary, WIDENED, .variant = OP_TAN},
     {"Where", 9, 3, 3, "", choose, .types = AS_GIVEN},
     {"Xor", 1, 2, 2, "", binary, .variant = OP_XOR},
     {0},

@@ -94,7 +94,9 @@ static Value one_hot(Lowering *l, const Node *node)
     Shape shape = indices->shape;
     shape.dims[axis] = depth;
     Value hot = equal(l, indices, positions(l, &shape, axis));
-    return ir_broadcast(l->ir, where(l, hot, pick(l, values, 0, 1), pick(l, values, 0, 0)), &shape);
+    Value y = where(l, hot, pick(l, values, 0, 1), pick(l, values, 0, 0));
+    set_output_as(l, node, 0, ir_broadcast(l->ir, y, &shape), input_type(l, node, 2));
+    return NULL;
 }
 
 static const Operator ROWS[] = {

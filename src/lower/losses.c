@@ -36,7 +36,7 @@ static Value likelihood_loss(Lowering *l, const Node *node)
 static Value cross_entropy_loss(Lowering *l, const Node *node)
 {
     Value log_likelihoods = log_softmax(l, ranked_input(l, node, 0, 2, MAX_RANK), 1u << 1);
-    set_output(l, node, 1, narrowed(l, node, log_likelihoods));
+    set_output(l, node, 1, log_likelihoods);
     return loss_of(l, node, log_likelihoods);
 }
 

@@ -100,15 +100,19 @@ void lower_node(Lowering *l, const Node *node)
     const char *outer_subject = trap->subject;
     const Origin *outer_origin = l->ir->origin;
     const Operator *outer_row = l->row;
+    bool outer_widens = l->widens;
     exprs_spend(l->x, 20 + node->inputs.count + node->outputs.count + 10 * node->attributes.count);
     trap->subject = arena_printf(l->arena, "node '%.200s' (%.64s)", node->name, node->op);
     l->ir->origin = lower_origin(l, node);
     l->row = operator_find(node);
     if (l->row) {
         operator_check_node(l, l->row, node);
+        l->widens = l->row->types != AS_GIVEN;
+        for (int k = 0; k < node->inputs.count; k++)
+            l->widens |= halves_exact(l, node->inputs.at[k]) != NULL;
         Value result = l->row->lower(l, node);
         if (result)
-            set_output(l, node, 0, narrowed(l, node, result));
+            set_output(l, node, 0, result);
     } else if (l->options->partition) {
         lower_custom(l, node);
     } else {
@@ -121,6 +125,7 @@ void lower_node(Lowering *l, const Node *node)
     trap->subject = outer_subject;
     l->ir->origin = outer_origin;
     l->row = outer_row;
+    l->widens = outer_widens;
 }
 
 void lower_graph(Lowering *l, const Graph *graph)

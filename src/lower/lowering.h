@@ -10,8 +10,8 @@ typedef Prim *Value;
 typedef struct Lowering Lowering;
 
 typedef enum Types {
-    AS_GIVEN, /* the primitives check them */
-    WIDENED,  /* float16 inputs arrive as float32, and the first result is rounded back */
+    AS_GIVEN, /* the primitives check them; but as WIDENED if an input has not been rounded (halves.c) */
+    WIDENED,  /* float16 inputs arrive as float32, and results of that type stand for float16 */
     FLOATS,   /* likewise, and the first input must be a float */
 } Types;
 
@@ -44,10 +44,12 @@ struct Lowering {
     Type *narrow;        /* by edge id: zero, or the narrow type whose codes the value holds (narrow.h) */
     const bool *needed;  /* by edge id: whether an output of the model depends on it */
     const Operator *row; /* of the node that is being lowered */
+    bool widens;         /* whether its float16 inputs arrive as float32 */
     int dim_count;       /* of free dimensions so far */
     Table draw_counts;   /* by node: its random tensors so far */
     int64_t work;        /* operators and steps lowered so far, which loops multiply */
     struct Cuts *cuts;
+    struct Halves *halves;   /* by edge id; NULL until an operator yields a half */
     struct Stretch *stretch; /* NULL without backends */
     VEC(Value) held;         /* values that are no edge's, and that a cut must compute and keep */
 };
@@ -65,6 +67,13 @@ void operator_check_node(Lowering *l, const Operator *row, const Node *node);
 
 /* Gives the model's inputs their values. */
 void lower_inputs(Lowering *l);
+
+/* ---- halves.c ---- */
+
+/* Notes the float32 that the edge's value was rounded from, if its readers are better off with that. */
+void halves_keep_exact(Lowering *l, const Edge *edge, Value exact);
+/* That value, or NULL. */
+Value halves_exact(const Lowering *l, const Edge *edge);
 
 /* ---- regions.c ---- */
 

@@ -28,8 +28,8 @@ Value raw_input(Lowering *l, const Node *node, int k)
 
 Value input(Lowering *l, const Node *node, int k)
 {
-    Value x = raw_input(l, node, k);
-    return l->row->types == AS_GIVEN ? x : widened(l, x);
+    Value x = raw_input(l, node, k), exact = halves_exact(l, node->inputs.at[k]);
+    return exact ? exact : l->widens ? widened(l, x) : x;
 }
 
 Value optional_input(Lowering *l, const Node *node, int k)
@@ -67,13 +67,22 @@ bool wants_output(const Lowering *l, const Node *node, int k)
     return k < node->outputs.count && node->outputs.at[k] && l->needed[node->outputs.at[k]->id];
 }
 
+static bool arrives_as(Lowering *l, const Node *node, int k, Type type)
+{
+    Type given = has_input(node, k) ? number_type(input_type(l, node, k)) : FUSECL_UNDEFINED;
+    return given == type || (l->widens && given == FUSECL_FLOAT16 && type == FUSECL_FLOAT32);
+}
+
 void set_output(Lowering *l, const Node *node, int k, Value value)
 {
     int like = 0;
-    while (like < node->inputs.count &&
-           !(has_input(node, like) && number_type(input_type(l, node, like)) == value->type))
+    while (like < node->inputs.count && !arrives_as(l, node, like, value->type))
         like++;
-    set_output_as(l, node, k, value, has_input(node, like) ? input_type(l, node, like) : value->type);
+    Type type = has_input(node, like) ? input_type(l, node, like) : value->type;
+    set_output_as(l, node, k, value, type);
+    if (wants_output(l, node, k) && type != value->type &&
+        (type == FUSECL_FLOAT16 || type == FUSECL_BFLOAT16))
+        halves_keep_exact(l, node->outputs.at[k], value);
 }
 
 void set_output_as(Lowering *l, const Node *node, int k, Value value, Type type)

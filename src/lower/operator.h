@@ -26,7 +26,7 @@ int word_position(const char *words, const char *word);
 bool has_input(const Node *node, int k);
 /* As the model sees it. An input of a narrow type arrives as its numbers. */
 Type input_type(Lowering *l, const Node *node, int k);
-/* Widened, if the operator's row says so. */
+/* Widened, if the operator's row says so; raw_input is always rounded to the input's own type. */
 Value input(Lowering *l, const Node *node, int k);
 Value raw_input(Lowering *l, const Node *node, int k);
 /* NULL if it is left out. */
@@ -38,7 +38,7 @@ Value scalar_input(Lowering *l, const Node *node, int k);
 Value index_input(Lowering *l, const Node *node, int k);
 
 bool wants_output(const Lowering *l, const Node *node, int k);
-/* The output is narrow if the first input that arrives with the value's type is. */
+/* The output is narrow, or a half, if the first input that arrives with the value's type is. */
 void set_output(Lowering *l, const Node *node, int k, Value value);
 /* Casts the value to `type`, which may be narrow. */
 void set_output_as(Lowering *l, const Node *node, int k, Value value, Type type);

@@ -109,7 +109,7 @@ TEST(the_first_float16_tensor_to_overflow_is_named)
     TestSession *s = s_new_on(device, g, NULL);
     const fusecl_verdict *verdict = verify(s);
     assert_null(verdict->difference);
-    assert_contains(verdict->overflow, "float16[4], in node 'Mul_1', has values beyond 65504");
+    assert_contains(verdict->overflow, "float16[4], in node 'Add_2', has values beyond 65504");
 
     fusecl_tensor_release(s->inputs[0]);
     s->inputs[0] = tensor_from(device, g_tensor(g, "float16[4] = 1 2 100 -inf"));
