@@ -15,7 +15,8 @@ typedef struct Passes {
     Carried *state;
     VEC(Carried) lists; /* what each pass has added to each of the scan outputs */
     int count;
-    int held; /* where its values begin among those that cuts must keep */
+    bool rehearsed; /* there are no passes, but the body's outputs have values */
+    int held;       /* where its values begin among those that cuts must keep */
 } Passes;
 
 static Carried carried(Lowering *l, const Edge *edge)
@@ -84,13 +85,18 @@ static Carried kept(Lowering *l, const Edge *edge)
     return value;
 }
 
-static void run_pass(Lowering *l, Passes *p)
+static void lower_body(Lowering *l, const Passes *p)
 {
-    Edge *const *outputs = p->body->outputs.at + p->first_output;
     lower_count_work(l, 1);
     for (int i = 0; i < p->state_count; i++)
         edge_assign(l, p->body->inputs.at[p->first_input + i], p->state[i].codes, p->state[i].type);
     lower_graph(l, p->body);
+}
+
+static void run_pass(Lowering *l, Passes *p)
+{
+    Edge *const *outputs = p->body->outputs.at + p->first_output;
+    lower_body(l, p);
     for (int i = 0; i < p->state_count; i++) {
         p->state[i] = kept(l, outputs[i]);
         l->held.at[p->held + i] = p->state[i].codes;
@@ -103,23 +109,57 @@ static void run_pass(Lowering *l, Passes *p)
     p->count++;
 }
 
-/* With no passes, only the body's declaration tells what the entries would have been. */
-static Carried empty_list(Lowering *l, const Edge *edge, int64_t axis)
+/* With no passes, the body is lowered for the types and shapes of its outputs alone. Returns whether that
+ * worked: it may fail on the very data that it was not meant to see, such as an empty tensor. */
+static bool rehearse_pass(Lowering *l, const Passes *p)
+{
+    Lowering *before = COPY_ARRAY(l->arena, Lowering, l, 1);
+    LowerOptions *options = COPY_ARRAY(l->arena, LowerOptions, l->options, 1);
+    Trap *outer = l->arena->trap, *trap = NEW(l->arena, Trap);
+    const Origin *origin = l->ir->origin;
+    options->read = NULL;
+    l->options = options;
+    l->arena->trap = trap;
+    trap_arm(trap, NULL);
+    if (!setjmp(trap->jump))
+        lower_body(l, p);
+    l->arena->trap = outer;
+    l->ir->origin = origin;
+    l->options = before->options;
+    l->row = before->row;
+    l->widens = before->widens;
+    l->held.count = before->held.count;
+    if (trap->status == FUSECL_OUT_OF_MEMORY)
+        fail(outer, trap->status, "out of memory");
+    return trap->status == FUSECL_OK;
+}
+
+/* An entry that has the declared type and shape. A free dimension is zero. */
+static Carried declared_entry(Lowering *l, const Edge *edge)
 {
     const fusecl_value_info *info = &edge->info;
     if (!info->type)
         unsupported(l, "it makes no passes, and the body does not declare the type of '%s'", info->name);
-    int64_t dims[MAX_RANK] = {0};
-    int rank = (int)max64(info->rank, 0) + 1, at = checked_axis(l, axis, rank);
+    Shape shape = {0};
     for (int i = 0; i < info->rank; i++)
-        dims[i + (i >= at)] = max64(info->dims[i], 0);
-    return (Carried){constant(l, &(HostTensor){info->type, rank, dims, 0, NULL}), info->type};
+        append_dim(l, &shape, number(l, max64(info->dims[i], 0)));
+    Value none = constant(l, &(HostTensor){info->type, 1, (int64_t[]){0}, 0, NULL});
+    return (Carried){ir_fill(l->ir, none->type, &shape, (Scalar){0}), info->type};
+}
+
+static Carried empty_list(Lowering *l, const Passes *p, int k, int64_t axis)
+{
+    const Edge *edge = p->body->outputs.at[p->first_output + p->state_count + k];
+    Carried list = p->rehearsed ? carried(l, edge) : declared_entry(l, edge);
+    int at = checked_axis(l, axis, rank_of(list.codes) + 1);
+    list.codes = slice(l, insert_axes(l, list.codes, 1u << at), at, 0, 0);
+    return list;
 }
 
 static Carried stacked_list(Lowering *l, const Passes *p, int k, int64_t axis, bool backwards)
 {
     if (!p->count)
-        return empty_list(l, p->body->outputs.at[p->first_output + p->state_count + k], axis);
+        return empty_list(l, p, k, axis);
     Value *entries = NEW_ARRAY(l->arena, Value, p->count);
     for (int i = 0; i < p->count; i++)
         entries[backwards ? p->count - 1 - i : i] = shaped(l, p->lists.at[i * p->list_count + k].codes,
@@ -138,8 +178,9 @@ static int64_t entry(Lowering *l, const Node *node, const char *name, int i, int
 }
 
 /* The state, and then the scan outputs. */
-static Carried *end_passes(Lowering *l, const Node *node, const Passes *p)
+static Carried *end_passes(Lowering *l, const Node *node, Passes *p)
 {
+    p->rehearsed = !p->count && p->list_count && rehearse_pass(l, p);
     Carried *results = NEW_ARRAY(l->arena, Carried, p->state_count + p->list_count);
     for (int i = 0; i < p->state_count; i++)
         results[i] = p->state[i];
@@ -160,6 +201,13 @@ static Value set_outputs(Lowering *l, const Node *node, const Carried *results)
 
 /* ---- Loop ---- */
 
+static void begin_trip(Lowering *l, const Passes *p, Value condition)
+{
+    Value counter = extent_value(l, step_number(l, p->count), FUSECL_INT64);
+    edge_assign(l, p->body->inputs.at[0], counter, FUSECL_INT64);
+    edge_assign(l, p->body->inputs.at[1], condition, FUSECL_BOOL);
+}
+
 static Value loop(Lowering *l, const Node *node)
 {
     Passes p = {.first_input = 2, .first_output = 1, .state_count = node->inputs.count - 2};
@@ -173,14 +221,14 @@ static Value loop(Lowering *l, const Node *node)
     Value condition = has_input(node, 1) ? input(l, node, 1) : scalar(l, FUSECL_BOOL, 1);
     begin_passes(l, &p, node->inputs.at + 2);
     while (p.count < trips && (!has_input(node, 1) || holds(l, condition))) {
-        Value counter = extent_value(l, step_number(l, p.count), FUSECL_INT64);
-        edge_assign(l, p.body->inputs.at[0], counter, FUSECL_INT64);
         if (has_input(node, 1))
             condition = broadcast_like(l, scalar(l, FUSECL_BOOL, 1), condition);
-        edge_assign(l, p.body->inputs.at[1], condition, FUSECL_BOOL);
+        begin_trip(l, &p, condition);
         run_pass(l, &p);
         condition = lower_edge(l, p.body->outputs.at[0]);
     }
+    if (!p.count)
+        begin_trip(l, &p, broadcast_like(l, scalar(l, FUSECL_BOOL, 1), condition));
     return set_outputs(l, node, end_passes(l, node, &p));
 }
 
@@ -211,6 +259,10 @@ static Carried *scan_over(Lowering *l, const Node *node, Passes *p, const Carrie
             edge_assign(l, p->body->inputs.at[p->state_count + i],
                         pick_at(l, sequences[i].codes, axes[i], at), sequences[i].type);
         }
+    for (int i = 0; !p->count && i < count; i++) {
+        Value blank = ir_reduce(l->ir, OP_MAX, sequences[i].codes, 1u << axes[i]);
+        edge_assign(l, p->body->inputs.at[p->state_count + i], blank, sequences[i].type);
+    }
     return end_passes(l, node, p);
 }
 

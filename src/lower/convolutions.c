@@ -71,6 +71,57 @@ static Value convolution(Lowering *l, const Node *node)
 
 /* ---- Transposed ---- */
 
+/* From [batch, channel, tap..., position...]: each pixel of `image` sums the taps that land on it. Without
+ * dilation those lie a stride apart, and no other is looked at. */
+static Value overlaid_windows(Lowering *l, Value columns, const Window *window, const Shape *image)
+{
+    int rank = window->rank;
+    Shape space = *image;
+    for (const WindowAxis *axis = window->axes; axis < window->axes + rank; axis++)
+        append_dim(l, &space, number(l, ceil_div(axis->taps, axis->dilation == 1 ? axis->stride : 1)));
+    Index own = ir_coordinates(l->x, &space);
+    Expr guards[3 * MAX_SPATIAL];
+    View view = {.index = {{own.at[0], own.at[1]}}, .guards = guards};
+    for (int i = 0; i < rank; i++) {
+        const WindowAxis *axis = &window->axes[i];
+        Expr pixel = expr_add(l->x, own.at[2 + i], axis->before), stride = number(l, axis->stride);
+        Expr tap = own.at[2 + rank + i], position;
+        if (axis->dilation == 1) {
+            position = expr_sub(l->x, expr_div(l->x, pixel, stride), tap);
+            tap = expr_add(l->x, expr_mod(l->x, pixel, stride), expr_mul(l->x, tap, stride));
+            guards[view.guard_count++] = expr_sub(l->x, number(l, axis->taps - 1), tap);
+        } else {
+            Expr start = expr_sub(l->x, pixel, expr_scale(l->x, tap, axis->dilation));
+            position = expr_div(l->x, start, stride);
+            guards[view.guard_count++] = expr_scale(l->x, expr_mod(l->x, start, stride), -1);
+        }
+        guards[view.guard_count++] = position;
+        guards[view.guard_count++] =
+            expr_sub(l->x, expr_offset(l->x, dim_of(columns, 2 + rank + i), -1), position);
+        view.index.at[2 + i] = tap;
+        view.index.at[2 + rank + i] = position;
+    }
+    return ir_reduce(l->ir, OP_ADD, ir_view(l->ir, columns, &space, &view), axis_range(2 + rank, space.rank));
+}
+
+/* Every pixel times every tap, and then the sums. */
+static Value transposed_by_taps(Lowering *l, Value x, Value weights, const Window *window, int64_t groups)
+{
+    unsigned spatial = axis_range(2, rank_of(x));
+    Expr count = number(l, groups), inputs = number(l, size_of(x, 1) / groups), outputs = dim_of(weights, 1);
+    Expr pixels = volume(l, x, spatial), taps = volume(l, weights, spatial);
+    Shape image = *SHAPE(dim_of(x, 0), expr_mul(l->x, count, outputs)), columns = image;
+    append_dims(l, &columns, weights, 2, rank_of(x));
+    append_dims(l, &columns, x, 2, rank_of(x));
+    for (int i = 0; i < window->rank; i++)
+        append_dim(l, &image, window->axes[i].count);
+    x = reshape(l, x, SHAPE(dim_of(x, 0), count, inputs, pixels));
+    weights = reshape(l, weights, SHAPE(count, inputs, outputs, taps));
+    Value y = ir_contract(l->ir, insert_axes(l, swap_axes(l, x, 2, 3), 1u << 2 | 1u << 3),
+                          insert_axes(l, move_axis(l, weights, 1, 3), 1u << 3), 1);
+    return overlaid_windows(l, reshape(l, y, &columns), window, &image);
+}
+
 /* Sets `count` to the extent of the result, and `before` to what is cropped from its start. */
 static void place_transposed(Lowering *l, const Node *node, Window *window, int i, Expr extent)
 {
@@ -98,7 +149,7 @@ static void place_transposed(Lowering *l, const Node *node, Window *window, int 
  */
 static WindowAxis phase_window(Lowering *l, const WindowAxis *axis)
 {
-    int64_t taps = ceil_div(window_span(axis), axis->stride);
+    int64_t taps = axis->taps / axis->stride;
     Expr skipped = expr_div(l->x, axis->before, number(l, axis->stride));
     Expr end = expr_ceil_div(l->x, expr_add(l->x, axis->before, axis->count), axis->stride);
     return (WindowAxis){taps, 1, 1, expr_sub(l->x, number(l, taps - 1), skipped),
@@ -112,16 +163,11 @@ static Value phase_filters(Lowering *l, Value weights, const Window *window, con
     int rank = window->rank;
     Index own = ir_coordinates(l->x, space), phase = {0};
     expr_unflatten(l->x, rank + 1, channels->dims, own.at[OUT_CHANNEL], phase.at);
-    Expr guards[2 * MAX_SPATIAL];
-    View view = {.index = {{whole_channel(l, space, space->rank - 1), phase.at[rank]}}, .guards = guards};
+    View view = {.index = {{whole_channel(l, space, space->rank - 1), phase.at[rank]}}};
     for (int i = 0; i < rank; i++) {
-        const WindowAxis *axis = &window->axes[i];
         int tap_axis = POSITION + rank + i;
         Expr back = expr_sub(l->x, expr_offset(l->x, space->dims[tap_axis], -1), own.at[tap_axis]);
-        Expr offset = expr_add(l->x, phase.at[i], expr_scale(l->x, back, axis->stride));
-        view.index.at[2 + i] = expr_div(l->x, offset, number(l, axis->dilation));
-        guards[view.guard_count++] = expr_sub(l->x, number(l, window_span(axis) - 1), offset);
-        guards[view.guard_count++] = expr_scale(l->x, expr_mod(l->x, offset, number(l, axis->dilation)), -1);
+        view.index.at[2 + i] = expr_add(l->x, phase.at[i], expr_scale(l->x, back, window->axes[i].stride));
     }
     return ir_view(l->ir, weights, space, &view);
 }
@@ -144,28 +190,65 @@ static Value interleave_phases(Lowering *l, Value y, const Window *window)
     return y;
 }
 
+static Value transposed_by_phases(Lowering *l, Value x, Value weights, const Window *window, int64_t groups)
+{
+    Window phased = *window;
+    Shape channels = {0}, apart = *SHAPE(dim_of(x, 0), number(l, groups));
+    for (int i = 0; i < window->rank; i++) {
+        phased.axes[i] = phase_window(l, &window->axes[i]);
+        append_dim(l, &channels, number(l, window->axes[i].stride));
+    }
+    append_dim(l, &channels, number(l, size_of(weights, 1)));
+    Shape space = convolution_space(l, x, &phased, groups, shape_count(&channels));
+    for (int i = 0; i < 2 * window->rank + 1; i++)
+        append_dim(l, &apart, i < channels.rank ? channels.dims[i] : phased.axes[i - channels.rank].count);
+    Value image = image_view(l, x, &phased, &space);
+    Value y =
+        ir_contract(l->ir, image, phase_filters(l, weights, window, &space, &channels), window->rank + 1);
+    return interleave_phases(l, reshape(l, y, &apart), window);
+}
+
+/* Of stored weights, perhaps rearranged, widened or dequantised. `depth` bounds the search. */
+static bool is_certainly_finite(Value x, int depth)
+{
+    if (!type_is_float(x->type))
+        return true;
+    if (x->kind == PRIM_CONSTANT) {
+        int64_t i = shape_count(&x->shape);
+        while (i && isfinite(scalar_load(x->type, x->data, i - 1).f))
+            i--;
+        return !i;
+    }
+    bool finite = depth && (x->kind == PRIM_MAP ? x->op == OP_CAST || x->op == OP_SUB || x->op == OP_MUL
+                                                : prim_is_view(x) && !x->view->guard_count);
+    for (int i = 0; finite && i < x->input_count; i++)
+        finite = is_certainly_finite(x->inputs[i], depth - 1);
+    return finite;
+}
+
+/* Zero times infinity is NaN, so no zero may stand in for a tap that a phase lacks, nor for a pixel beyond
+ * the border unless the weights are finite. */
+static bool suits_phases(const Window *window, Value weights)
+{
+    for (const WindowAxis *axis = window->axes; axis < window->axes + window->rank; axis++)
+        if (axis->dilation > 1 || axis->taps % axis->stride)
+            return false;
+    return is_certainly_finite(weights, 8);
+}
+
 static Value transposed_convolution(Lowering *l, const Node *node)
 {
     Value x = input(l, node, 0), weights = input(l, node, 1);
-    Window window = window_read(l, node, x, weights), phased = window;
+    Window window = window_read(l, node, x, weights);
     int64_t groups = attr_count(l, node, "group", 1);
     if (size_of(x, 1) % groups || size_of(x, 1) != size_of(weights, 0))
         invalid(l, "the weights %s do not suit the input %s with group=%" PRId64, describe(l, weights),
                 describe(l, x), groups);
-    Shape channels = {0}, apart = *SHAPE(dim_of(x, 0), number(l, groups));
-    for (int i = 0; i < window.rank; i++) {
+    for (int i = 0; i < window.rank; i++)
         place_transposed(l, node, &window, i, dim_of(x, 2 + i));
-        phased.axes[i] = phase_window(l, &window.axes[i]);
-        append_dim(l, &channels, number(l, window.axes[i].stride));
-    }
-    append_dim(l, &channels, number(l, size_of(weights, 1)));
-    Shape space = convolution_space(l, x, &phased, groups, shape_count(&channels));
-    for (int i = 0; i < 2 * window.rank + 1; i++)
-        append_dim(l, &apart, i < channels.rank ? channels.dims[i] : phased.axes[i - channels.rank].count);
-    Value image = image_view(l, x, &phased, &space);
-    Value y =
-        ir_contract(l->ir, image, phase_filters(l, weights, &window, &space, &channels), window.rank + 1);
-    return with_bias(l, node, interleave_phases(l, reshape(l, y, &apart), &window));
+    return with_bias(l, node,
+                     suits_phases(&window, weights) ? transposed_by_phases(l, x, weights, &window, groups)
+                                                    : transposed_by_taps(l, x, weights, &window, groups));
 }
 
 /* A tensor that stands for one sample of one channel, with the spatial extents that input k lists. */
@@ -175,33 +258,18 @@ static Value spatial_shape(Lowering *l, const Node *node, int k, const char *nam
     return insert_axes(l, ir_fill(l->ir, FUSECL_BOOL, &shape, (Scalar){0}), axis_range(0, 2));
 }
 
-/* Each pixel sums, over the taps, the window that puts that tap on it. */
 static Value columns_to_image(Lowering *l, const Node *node)
 {
     Value x = ranked_input(l, node, 0, 3, 3), image = spatial_shape(l, node, 1, "image_shape");
     Value block = spatial_shape(l, node, 2, "block_shape");
     Window window = window_over(l, node, image, block);
-    int rank = window.rank;
     Shape columns = *SHAPE(dim_of(x, 0), expr_div(l->x, dim_of(x, 1), shape_volume(l->x, &block->shape)));
-    Shape space = columns;
-    append_dims(l, &space, image, 2, 2 + rank);
-    append_dims(l, &space, block, 2, 2 + rank);
-    append_dims(l, &columns, block, 2, 2 + rank);
-    Index own = ir_coordinates(l->x, &space);
-    Expr guards[3 * MAX_SPATIAL];
-    View view = {.index = {{own.at[0], own.at[1]}}, .guards = guards};
-    for (int i = 0; i < rank; i++) {
-        const WindowAxis *axis = &window.axes[i];
-        Expr tap = view.index.at[2 + i] = own.at[2 + rank + i], stride = number(l, axis->stride);
-        Expr start = expr_sub(l->x, own.at[2 + i], window_source(l, axis, number(l, 0), tap));
-        Expr position = view.index.at[2 + rank + i] = expr_div(l->x, start, stride);
-        guards[view.guard_count++] = start;
-        guards[view.guard_count++] = expr_scale(l->x, expr_mod(l->x, start, stride), -1);
-        guards[view.guard_count++] = expr_sub(l->x, expr_offset(l->x, axis->count, -1), position);
-        append_dim(l, &columns, axis->count);
-    }
-    x = ir_view(l->ir, reshape(l, x, &columns), &space, &view);
-    return ir_reduce(l->ir, OP_ADD, x, axis_range(2 + rank, space.rank));
+    Shape result = columns;
+    append_dims(l, &result, image, 2, rank_of(image));
+    append_dims(l, &columns, block, 2, rank_of(block));
+    for (int i = 0; i < window.rank; i++)
+        append_dim(l, &columns, window.axes[i].count);
+    return overlaid_windows(l, reshape(l, x, &columns), &window, &result);
 }
 
 static const Operator ROWS[] = {

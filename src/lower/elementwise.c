@@ -8,18 +8,31 @@ static Value unary(Lowering *l, const Node *node)
     return ir_map(l->ir, (Op)l->row->variant, input(l, node, 0), NULL, NULL);
 }
 
+/* Before opset 7, "axis" may say with which axis of the first operand the second begins. */
+static Value operand(Lowering *l, const Node *node, int k)
+{
+    Value x = input(l, node, k);
+    if (!node_attribute(node, "axis") || !attr_int(l, node, "broadcast", 0) || shape_count(&x->shape) == 1)
+        return x;
+    Value first = input(l, node, 0);
+    int axis = attr_axis(l, node, 0, rank_of(first));
+    if (axis + rank_of(x) > rank_of(first))
+        invalid(l, "%s does not fit %s from axis %d", describe(l, x), describe(l, first), axis);
+    return insert_axes(l, x, axis_range(rank_of(x), rank_of(first) - axis));
+}
+
 /* Also serves the operators with any number of inputs. */
 static Value binary(Lowering *l, const Node *node)
 {
     Value result = input(l, node, 0);
     for (int k = 1; k < node->inputs.count; k++)
-        result = ir_map(l->ir, (Op)l->row->variant, result, input(l, node, k), NULL);
+        result = ir_map(l->ir, (Op)l->row->variant, result, operand(l, node, k), NULL);
     return result;
 }
 
 static Value reversed(Lowering *l, const Node *node)
 {
-    Value a = input(l, node, 0), b = input(l, node, 1);
+    Value a = input(l, node, 0), b = operand(l, node, 1);
     return ir_map(l->ir, (Op)l->row->variant, b, a, NULL);
 }
 
@@ -64,15 +77,24 @@ static Value integer_power(Lowering *l, Value base, Value exponent)
     return where(l, is_negative(l, exponent), reciprocal(l, result), result);
 }
 
+/* A square root differs from a power of one half at minus infinity, and in the sign of minus zero's. */
+static Value constant_power(Lowering *l, Value base, double exponent)
+{
+    Value y = power(l, base, exponent);
+    if (exponent != 0.5)
+        return y;
+    return magnitude(l, where(l, equal(l, base, scalar_like(l, base, -INFINITY)), base, y));
+}
+
 static Value raise_to(Lowering *l, const Node *node)
 {
-    Value base = input(l, node, 0), exponent = input(l, node, 1);
+    Value base = input(l, node, 0), exponent = operand(l, node, 1);
     Scalar literal;
     if (prim_is_literal(exponent, &literal)) {
         double value = type_is_float(exponent->type) ? literal.f : (double)literal.i;
         Shape shape = ir_broadcast_shapes(l->ir, &base->shape, &exponent->shape);
         if (type_is_float(base->type) || value == 2)
-            return ir_broadcast(l->ir, power(l, base, value), &shape);
+            return ir_broadcast(l->ir, constant_power(l, base, value), &shape);
     }
     if (type_is_float(base->type))
         return ir_map(l->ir, OP_POW, base, cast(l, exponent, base->type), NULL);
@@ -156,6 +178,8 @@ static Value identity(Lowering *l, const Node *node)
 static Value dropout(Lowering *l, const Node *node)
 {
     Value x = input(l, node, 0);
+    if (node->opset < 7 && !attr_int(l, node, "is_test", 0) && attr_float(l, node, "ratio", 0.5f) != 0)
+        unsupported(l, "training is not supported");
     if (has_input(node, 2) && known_extent(l, node, 2, "training_mode")->value &&
         (!has_input(node, 1) || *known_numbers(l, node, 1, "ratio", 1) != 0))
         unsupported(l, "training is not supported");
@@ -167,8 +191,10 @@ static const Operator ROWS[] = {
     {"Abs", 1, 1, 1, "", unary, .variant = OP_ABS},
     {"Acos", 7, 1, 1, "", unary, WIDENED, .variant = OP_ACOS},
     {"Acosh", 9, 1, 1, "", unary, WIDENED, .variant = OP_ACOSH},
-    {"Add", 1, 2, 2, "", binary, WIDENED, .variant = OP_ADD},
-    {"And", 1, 2, 2, "", binary, .variant = OP_AND},
+    {"Add", 1, 2, 2, "axis broadcast", binary, WIDENED, .variant = OP_ADD},
+    {"Add", 7, 2, 2, "", binary, WIDENED, .variant = OP_ADD},
+    {"And", 1, 2, 2, "axis broadcast", binary, .variant = OP_AND},
+    {"And", 7, 2, 2, "", binary, .variant = OP_AND},
     {"Asin", 7, 1, 1, "", unary, WIDENED, .variant = OP_ASIN},
     {"Asinh", 9, 1, 1, "", unary, WIDENED, .variant = OP_ASINH},
     {"Atan", 7, 1, 1, "", unary, WIDENED, .variant = OP_ATAN},
@@ -186,40 +212,50 @@ static const Operator ROWS[] = {
     {"Clip", 11, 1, 3, "", clip, .types = AS_GIVEN},
     {"Cos", 7, 1, 1, "", unary, WIDENED, .variant = OP_COS},
     {"Cosh", 9, 1, 1, "", unary, WIDENED, .variant = OP_COSH},
-    {"Div", 1, 2, 2, "", binary, WIDENED, .variant = OP_DIV},
+    {"Div", 1, 2, 2, "axis broadcast", binary, WIDENED, .variant = OP_DIV},
+    {"Div", 7, 2, 2, "", binary, WIDENED, .variant = OP_DIV},
+    {"Dropout", 6, 1, 1, "is_test ratio", dropout, .limits = "no training mode"},
     {"Dropout", 7, 1, 3, "ratio seed", dropout, .limits = "no training mode"},
-    {"Equal", 1, 2, 2, "", binary, .variant = OP_EQ},
+    {"Equal", 1, 2, 2, "axis broadcast", binary, .variant = OP_EQ},
+    {"Equal", 7, 2, 2, "", binary, .variant = OP_EQ},
     {"Erf", 9, 1, 1, "", unary, WIDENED, .variant = OP_ERF},
     {"Exp", 1, 1, 1, "", unary, WIDENED, .variant = OP_EXP},
     {"Floor", 1, 1, 1, "", unary, .variant = OP_FLOOR},
-    {"Greater", 1, 2, 2, "", reversed, .variant = OP_LT},
+    {"Greater", 1, 2, 2, "axis broadcast", reversed, .variant = OP_LT},
+    {"Greater", 7, 2, 2, "", reversed, .variant = OP_LT},
     {"GreaterOrEqual", 12, 2, 2, "", reversed, .variant = OP_LE},
     {"Identity", 1, 1, 1, "", identity, .types = AS_GIVEN},
     {"IsInf", 10, 1, 1, "detect_negative detect_positive", test_infinity, .types = FLOATS},
     {"IsNaN", 9, 1, 1, "", test_nan, .types = FLOATS},
-    {"Less", 1, 2, 2, "", binary, .variant = OP_LT},
+    {"Less", 1, 2, 2, "axis broadcast", binary, .variant = OP_LT},
+    {"Less", 7, 2, 2, "", binary, .variant = OP_LT},
     {"LessOrEqual", 12, 2, 2, "", binary, .variant = OP_LE},
     {"Log", 1, 1, 1, "", unary, WIDENED, .variant = OP_LOG},
     {"Max", 1, 1, MANY, "", binary, .variant = OP_MAX},
     {"Mean", 1, 1, MANY, "", average, FLOATS, .variant = OP_ADD},
     {"Min", 1, 1, MANY, "", binary, .variant = OP_MIN},
     {"Mod", 10, 2, 2, "fmod", modulo, .types = AS_GIVEN},
-    {"Mul", 1, 2, 2, "", binary, WIDENED, .variant = OP_MUL},
+    {"Mul", 1, 2, 2, "axis broadcast", binary, WIDENED, .variant = OP_MUL},
+    {"Mul", 7, 2, 2, "", binary, WIDENED, .variant = OP_MUL},
     {"Neg", 1, 1, 1, "", unary, .variant = OP_NEG},
     {"Not", 1, 1, 1, "", unary, .variant = OP_NOT},
-    {"Or", 1, 2, 2, "", binary, .variant = OP_OR},
-    {"Pow", 1, 2, 2, "", raise_to, .types = WIDENED},
+    {"Or", 1, 2, 2, "axis broadcast", binary, .variant = OP_OR},
+    {"Or", 7, 2, 2, "", binary, .variant = OP_OR},
+    {"Pow", 1, 2, 2, "axis broadcast", raise_to, .types = WIDENED},
+    {"Pow", 7, 2, 2, "", raise_to, .types = WIDENED},
     {"Reciprocal", 1, 1, 1, "", inverse, .types = FLOATS},
     {"Round", 11, 1, 1, "", unary, .variant = OP_RINT},
     {"Sign", 9, 1, 1, "", sign, .types = AS_GIVEN},
     {"Sin", 7, 1, 1, "", unary, WIDENED, .variant = OP_SIN},
     {"Sinh", 9, 1, 1, "", unary, WIDENED, .variant = OP_SINH},
     {"Sqrt", 1, 1, 1, "", unary, WIDENED, .variant = OP_SQRT},
-    {"Sub", 1, 2, 2, "", binary, WIDENED, .variant = OP_SUB},
+    {"Sub", 1, 2, 2, "axis broadcast", binary, WIDENED, .variant = OP_SUB},
+    {"Sub", 7, 2, 2, "", binary, WIDENED, .variant = OP_SUB},
     {"Sum", 1, 1, MANY, "", binary, WIDENED, .variant = OP_ADD},
     {"Tan", 7, 1, 1, "", unary, WIDENED, .variant = OP_TAN},
     {"Where", 9, 3, 3, "", choose, .types = AS_GIVEN},
-    {"Xor", 1, 2, 2, "", binary, .variant = OP_XOR},
+    {"Xor", 1, 2, 2, "axis broadcast", binary, .variant = OP_XOR},
+    {"Xor", 7, 2, 2, "", binary, .variant = OP_XOR},
     {0},
 };
 

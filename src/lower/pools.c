@@ -32,12 +32,13 @@ static Value pooled(Lowering *l, const Pool *pool, Op op, Value x)
     return ir_reduce(l->ir, op, taps_of(l, pool, op, x), pool->taps);
 }
 
-/* The flat position in `x` of the first peak of each window. */
+/* The flat position in `x` of the first peak of each window. A NaN is a peak. */
 static Value peak_positions(Lowering *l, const Node *node, const Pool *pool, Value x, Value peaks)
 {
     Index own = ir_coordinates(l->x, &x->shape);
     Value flat = ir_iota(l->ir, &x->shape, expr_flatten(l->x, rank_of(x), x->shape.dims, own.at));
-    Value is_peak = equal(l, taps_of(l, pool, OP_MAX, x), insert_axes(l, peaks, pool->taps));
+    Value taps = taps_of(l, pool, OP_MAX, x);
+    Value is_peak = either(l, equal(l, taps, insert_axes(l, peaks, pool->taps)), is_nan(l, taps));
     Value candidates = where(l, is_peak, taps_of(l, pool, OP_MIN, flat), scalar(l, FUSECL_INT64, INFINITY));
     Value first = ir_reduce(l->ir, OP_MIN, candidates, pool->taps);
     if (!attr_int(l, node, "storage_order", 0))

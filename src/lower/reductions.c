@@ -11,6 +11,21 @@ static Value log_sum_exp(Lowering *l, Value x, unsigned axes)
     return add(l, logarithm(l, reduce(l, OP_ADD, exponential(l, sub(l, x, peak)), axes)), peak);
 }
 
+/* Rounded towards zero. Integers of 64 bits have no wider sum, so quotients and remainders are summed apart.
+ */
+static Value integer_mean(Lowering *l, Value x, unsigned axes)
+{
+    if (fusecl_type_bits(x->type) < 64)
+        return cast(l, mean(l, cast(l, x, FUSECL_INT64), axes), x->type);
+    Value count = extent_value(l, volume(l, x, axes), x->type), zero = scalar_like(l, x, 0);
+    Value rest = reduce(l, OP_ADD, ir_map(l->ir, OP_REM, x, count, NULL), axes);
+    Value whole = add(l, reduce(l, OP_ADD, divide(l, x, count), axes), divide(l, rest, count));
+    rest = ir_map(l->ir, OP_REM, rest, count, NULL);
+    Value too_high = both(l, less(l, zero, whole), is_negative(l, rest));
+    Value too_low = both(l, is_negative(l, whole), less(l, zero, rest));
+    return add(l, sub(l, whole, cast(l, too_high, x->type)), cast(l, too_low, x->type));
+}
+
 static Value reduced(Lowering *l, int kind, Value x, unsigned axes)
 {
     if (!type_is_float(x->type) && (kind == L2 || kind == LOG_SUM || kind == LOG_SUM_EXP))
@@ -20,7 +35,7 @@ static Value reduced(Lowering *l, int kind, Value x, unsigned axes)
     case PRODUCT: return reduce(l, OP_MUL, x, axes);
     case LEAST: return reduce(l, OP_MIN, x, axes);
     case GREATEST: return reduce(l, OP_MAX, x, axes);
-    case MEAN: return mean(l, x, axes);
+    case MEAN: return (type_is_float(x->type) ? mean : integer_mean)(l, x, axes);
     case L1: return reduce(l, OP_ADD, magnitude(l, x), axes);
     case L2: return square_root(l, reduce(l, OP_ADD, mul(l, x, x), axes));
     case SUM_SQUARE: return reduce(l, OP_ADD, mul(l, x, x), axes);

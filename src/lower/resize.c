@@ -153,7 +153,7 @@ static Value filtered(Lowering *l, const Node *node, Mode mode, const Stretch *s
                         scalar_like(l, x, 0));
     if (excludes || narrowing < 1)
         weights = divide(l, weights, reduce(l, OP_ADD, weights, 1u << rank_of(x)));
-    return sum_of_taps(l, mul(l, pixels_at(l, x, &space, s->axis, pixel), weights));
+    return sum_of_taps(l, weighted(l, pixels_at(l, x, &space, s->axis, pixel), weights));
 }
 
 /* ---- The operator ---- */

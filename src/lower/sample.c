@@ -32,6 +32,12 @@ Value cubic_weight(Lowering *l, Value d, double a)
     return where(l, less(l, d, scalar_like(l, d, 1)), near, far);
 }
 
+Value weighted(Lowering *l, Value pixels, Value weights)
+{
+    Value zero = scalar_like(l, weights, 0);
+    return where(l, equal(l, weights, zero), zero, mul(l, pixels, weights));
+}
+
 static Value real_dim(Lowering *l, Value x, int axis)
 {
     return extent_value(l, dim_of(x, axis), x->type);
@@ -72,8 +78,8 @@ static Value interpolate(Lowering *l, const Sampler *s, int axis, Value *pixel)
         pixel[axis] = s->border == REFLECTED ? reflected(l, s, axis, position) : position;
         Value term = interpolate(l, s, axis + 1, pixel);
         if (s->filter != NEAREST)
-            term = mul(l, term,
-                       s->filter == CUBIC ? cubic_weight(l, distance, -0.75) : linear_weight(l, distance));
+            term = weighted(
+                l, term, s->filter == CUBIC ? cubic_weight(l, distance, -0.75) : linear_weight(l, distance));
         if (s->border == ZEROS) {
             Value inside = both(l, at_most(l, scalar_like(l, at, 0), position),
                                 less(l, position, real_dim(l, s->image, 2 + axis)));

@@ -6,5 +6,7 @@
 
 Value linear_weight(Lowering *l, Value distance);
 Value cubic_weight(Lowering *l, Value distance, double a);
+/* A pixel of no weight adds nothing, even if it is infinite or NaN. */
+Value weighted(Lowering *l, Value pixels, Value weights);
 
 #endif

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from onnx import TensorProto
+from onnx import TensorProto, helper
 from support import runner
 from support.graph import Graph, noise
 
@@ -175,6 +175,81 @@ def statistics_far_from_zero(g):
 def ties_round_to_even(g):
     x = g.input(f32([0.5, 1.5, 2.5, -2.5]))
     return [(g.Round(x), f32([0, 2, 2, -2])), (g.QuantizeLinear(x, 1.0, np.int8(1)), np.int8([1, 3, 3, -1]))]
+
+
+@case
+def means_of_large_integers(g):
+    rows = i64([[2**63 - 1] * 3, [-(2**63)] * 3, [9, -1, -1], [-9, 1, 1], [5, 5, -2]])
+    return [
+        (g.ReduceMean(g.input(np.int32([2**31 - 1, 2**31 - 3]))), np.int32([2**31 - 2])),
+        (g.ReduceMean(g.input(np.uint64([2**64 - 1, 2**64 - 3]))), np.uint64([2**64 - 2])),
+        (g.ReduceMean(g.input(rows), [1], keepdims=0), i64([2**63 - 1, -(2**63), 2, -2, 2])),
+    ]
+
+
+@case
+def a_nan_has_a_position(g):
+    x = g.input(f32([[[np.nan, np.nan, 1, np.nan, -np.inf, -np.inf]]]))
+    return [
+        (g.MaxPool(x, kernel_shape=[2], strides=[2], results=2)[1], i64([[[0, 3, 4]]])),
+        (g.ArgMax(x, axis=2), i64([[[0]]])),
+        (g.ArgMin(x, axis=2, select_last_index=1), i64([[[3]]])),
+        (g.Hardmax(x), f32([[[1, 0, 0, 0, 0, 0]]])),
+    ]
+
+
+@case
+def an_infinity_reaches_only_what_it_is_part_of(g):
+    inf = np.inf
+    spike, ones = f32([[[1, inf, 1]]]), np.ones((1, 1, 3), f32)
+    x = g.input(spike)
+    linear = {"mode": "linear", "coordinate_transformation_mode": "align_corners"}
+    grid = f32([[[[-1, 0], [1, 0]]]])
+    return [
+        (g.ConvTranspose(x, ones, strides=[2]), f32([[[1, 1, inf, inf, inf, 1, 1]]])),
+        (g.ConvTranspose(x, ones[..., :2], dilations=[2]), f32([[[1, inf, 2, inf, 1]]])),
+        (g.ConvTranspose(g.input(ones), spike), f32([[[1, inf, inf, inf, 1]]])),
+        (g.Resize(x, None, None, [1, 1, 5], **linear), f32([[[1, inf, inf, inf, 1]]])),
+        (g.GridSample(g.Unsqueeze(x, [0]), grid, align_corners=1), f32([[[[1, 1]]]])),
+        (g.CumSum(x, 2), f32([[[1, inf, inf]]])),
+        (g.Trilu(x, upper=0), f32([[[1, 0, 0]]])),
+    ]
+
+
+@case
+def constant_powers_at_the_ends_of_the_line(g):
+    ends = f32([-np.inf, -0.0, 0, np.inf, np.nan, -2])
+    x, exponents = g.input(ends), f32([0.5, -0.5, 0, 1, -1, 2, 3, -3, 1.5, np.inf, np.nan])
+    with np.errstate(all="ignore"):
+        powers = [(g.Pow(x, e), f32([np.power(base, np.full(2, e))[0] for base in ends])) for e in exponents]
+        inverses = [(g.Reciprocal(y), 1 / wanted) for y, wanted in powers]  # these show the signs of zeros
+        return [
+            (g.Concat(*ys, axis=0), np.concatenate(wanted))
+            for ys, wanted in [zip(*powers, *inverses, strict=True)]
+        ]
+
+
+@case
+def pads_that_take_more_than_there_is(g):
+    return [
+        (g.Pad(g.input(noise(0)), [-1, 3], 7.0), f32([7, 7])),
+        (g.Pad(g.input(noise(2)), [4, -3], g.input(f32(7))), f32([7, 7, 7])),
+    ]
+
+
+@case
+def loops_of_no_passes_still_have_shapes(g):
+    row, nothing = g.input(noise(5)), g.input(noise(0, 3))
+    trip, step, stuck = Graph("trip"), Graph("step"), Graph("stuck")
+    _, going = trip.input(i64(0)), trip.input(True)
+    looped = g.Loop(g.input(i64(0)), True, body=trip.finish(trip.Identity(going), trip.Relu(row)))
+    entry = step.input(noise(3))
+    body = step.finish(step.Concat(entry, row, axis=0))
+    scanned = g.Scan(nothing, body=body, num_scan_inputs=1, scan_output_axes=[1])
+    count, going = stuck.input(i64(0)), stuck.input(True)
+    body = stuck.finish(stuck.Identity(going))
+    body.output.append(helper.make_tensor_value_info(stuck.Gather(nothing, count), TensorProto.FLOAT, [3]))
+    return [(looped, noise(0, 5)), (scanned, noise(8, 0)), (g.Loop(0, True, body=body), noise(0, 3))]
 
 
 @pytest.mark.parametrize(
