@@ -33,8 +33,7 @@ Plan *compile_graph(Ir *ir, const Target *target, const Tuner *tuner)
     ir = pack_operands(ir);
 
     Layout *layouts = choose_layouts(ir, &schedule);
-    if (target->half_precision)
-        halve_activations(ir, layouts);
+    halve_activations(ir, layouts, target->half_precision);
     Launches launches = fuse_graph(ir, layouts, target, &schedule, plan);
     for (int i = 0; i < launches.count; i++) {
         for (int g = 0; launches.at[i].blocks && g < launches.at[i].groups.count; g++)

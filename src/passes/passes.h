@@ -39,7 +39,8 @@ Prim *store_codes(Ir *ir, Prim *weight);
 Layout *choose_layouts(const Ir *ir, const Schedule *schedule);
 /* For half precision. The first comes before scheduling, and the second amends the layouts. */
 Ir *halve_weights(const Ir *ir);
-void halve_activations(const Ir *ir, Layout *layouts);
+/* Unless it may round, it halves only what products read of a float16 model. */
+void halve_activations(const Ir *ir, Layout *layouts, bool may_round);
 /* Groups the nodes into launches, in running order. Adds the buffers, and steps without source, to `plan`. */
 Launches fuse_graph(const Ir *ir, const Layout *layouts, const Target *target, const Schedule *schedule,
                     Plan *plan);
