@@ -12,17 +12,33 @@ static Value with_axis(Lowering *l, Value flat, Value indices, Expr extent)
     return where(l, inside, add(l, mul(l, flat, size), indices), scalar_like(l, flat, -1));
 }
 
+/* Of each element and its updates. Integers are summed as int64, and rounded down. */
+static Value scattered_mean(Lowering *l, Value rows, Value targets, Value updates)
+{
+    Type type = type_is_float(rows->type) ? widened(l, rows)->type : FUSECL_INT64;
+    Value one = scalar(l, type, 1);
+    Value sum = ir_scatter(l->ir, OP_ADD, cast(l, rows, type), targets, cast(l, updates, type));
+    Value count = ir_scatter(l->ir, OP_ADD, broadcast_like(l, one, slice(l, rows, 1, 0, 1)), targets,
+                             broadcast_like(l, one, insert_axes(l, targets, 1u << 1)));
+    Value y = divide(l, sum, count);
+    if (!type_is_float(type))
+        y = sub(l, y, cast(l, less(l, sum, mul(l, y, count)), type));
+    return cast(l, y, rows->type);
+}
+
 /* The first `depth` axes of `x` number its rows. */
 static Value scatter_rows(Lowering *l, const Node *node, Value x, int depth, Value targets, Value updates)
 {
-    static const Op REDUCTIONS[] = {OP_SELECT, OP_ADD, OP_MUL, OP_MAX, OP_MIN};
-    Op op = REDUCTIONS[attr_choice(l, node, "reduction", "none add mul max min")];
+    static const Op REDUCTIONS[] = {OP_SELECT, OP_ADD, OP_MUL, OP_MAX, OP_MIN, OP_DIV};
+    Op op = REDUCTIONS[attr_choice(l, node, "reduction", "none add mul max min mean")];
     if (updates->type != x->type)
         invalid(l, "%s cannot update %s", describe(l, updates), describe(l, x));
     Expr width = volume(l, x, axis_range(depth, rank_of(x)));
     targets = cast(l, clamp(l, flattened(l, targets), -1, INT32_MAX), FUSECL_INT32);
     Value rows = reshape(l, x, SHAPE(volume(l, x, axis_range(0, depth)), width));
     updates = reshape(l, updates, SHAPE(dim_of(targets, 0), width));
+    if (op == OP_DIV)
+        return width->value ? reshape(l, scattered_mean(l, rows, targets, updates), &x->shape) : x;
     return reshape(l, ir_scatter(l->ir, op, rows, targets, updates), &x->shape);
 }
 
