@@ -143,6 +143,16 @@ static Value gaussian_unit(Lowering *l, const Node *node)
     return gelu(l, biased_input(l, node), approximate);
 }
 
+/* SwiGLU and GeGLU: an activation of the first input, times the second. */
+static Value gated_unit(Lowering *l, const Node *node)
+{
+    Value gate = input(l, node, 0);
+    Activation swish = {SWISH, .alpha = attr_float(l, node, "alpha", 1)};
+    gate = l->row->variant == SWISH ? activate(l, swish, gate)
+                                    : gelu(l, gate, attr_choice(l, node, "approximate", "none tanh"));
+    return mul(l, gate, shaped(l, input(l, node, 1), &gate->shape, "input 1"));
+}
+
 /* The first half of each row, times the Gelu of the second. */
 static Value gated_gaussian_unit(Lowering *l, const Node *node)
 {
@@ -193,6 +203,7 @@ static Value over_trailing_axes(Lowering *l, const Node *node)
 static const Operator ROWS[] = {
     {"Celu", 12, 1, 1, "alpha", celu, .types = FLOATS},
     {"Elu", 1, 1, 1, "alpha", by_name, .types = FLOATS},
+    {"GeGLU", 29, 2, 2, "approximate", gated_unit, .types = FLOATS},
     {"Gelu", 20, 1, 1, "approximate", gaussian_unit, .types = FLOATS},
     {"HardSigmoid", 1, 1, 1, "alpha beta", by_name, .types = FLOATS},
     {"HardSwish", 14, 1, 1, "", by_name, .types = FLOATS},
@@ -211,6 +222,7 @@ static const Operator ROWS[] = {
     {"Softmax", 13, 1, 1, "axis", over_one_axis, FLOATS, .variant = SOFTMAX},
     {"Softplus", 1, 1, 1, "", by_name, .types = FLOATS},
     {"Softsign", 1, 1, 1, "", by_name, .types = FLOATS},
+    {"SwiGLU", 28, 2, 2, "alpha", gated_unit, FLOATS, .variant = SWISH},
     {"Swish", 24, 1, 1, "alpha", by_name, .types = FLOATS},
     {"Tanh", 1, 1, 1, "", by_name, .types = AS_GIVEN},
     {"ThresholdedRelu", 10, 1, 1, "alpha", by_name, .types = FLOATS},

@@ -49,6 +49,13 @@ Value grouped_product(Lowering *l, Value x, Value shared)
                    SHAPE(dim_of(x, 0), dim_of(x, 1), dim_of(x, 2), dim_of(shared, 3)));
 }
 
+static Value scaled_scores(Lowering *l, const Node *node, Value q, Value k)
+{
+    double scale =
+        node_attribute(node, "scale") ? attr_float(l, node, "scale", 0) : 1 / sqrt((double)size_of(q, 3));
+    return times(l, grouped_product(l, q, swap_axes(l, k, 2, 3)), scale);
+}
+
 /* A softmax over the keys. A query that sees none of them gives each a weight of zero. */
 static Value attention_weights(Lowering *l, Value scores)
 {
@@ -125,12 +132,10 @@ static Value masked(Lowering *l, const Node *node, Value scores)
 static Value attention(Lowering *l, const Node *node)
 {
     Value q = heads_input(l, node, 0, "q_num_heads"), k = with_past(l, node, 1), v = with_past(l, node, 2);
-    double scale =
-        node_attribute(node, "scale") ? attr_float(l, node, "scale", 0) : 1 / sqrt((double)size_of(q, 3));
     double cap = attr_float(l, node, "softcap", 0);
     if (has_input(node, KEY_COUNTS)) /* the unused part of a cache may hold anything, even NaN */
         v = where(l, is_real_key(l, node, v, 2), v, scalar_like(l, v, 0));
-    Value stages[4] = {times(l, grouped_product(l, q, swap_axes(l, k, 2, 3)), scale)};
+    Value stages[4] = {scaled_scores(l, node, q, k)};
     stages[1] = cap > 0 ? times(l, hyperbolic_tangent(l, times(l, stages[0], 1 / cap)), cap) : stages[0];
     stages[2] = masked(l, node, stages[1]);
     stages[3] = attention_weights(l, stages[2]);
@@ -139,6 +144,27 @@ static Value attention(Lowering *l, const Node *node)
         invalid(l, "'qk_matmul_output_mode' must be from 0 to 3");
     set_output(l, node, 3, stages[shown]);
     return like_first_input(l, node, grouped_product(l, stages[3], cast(l, v, q->type)));
+}
+
+/* `x` as the subgraph that the attribute holds changes it, if there is one. */
+static Value modified(Lowering *l, const Node *node, const char *name, Value x)
+{
+    if (!node_attribute(node, name))
+        return x;
+    const Graph *graph = attr_graph(l, node, name, 1, 1);
+    Type type = attr_type(l, node, "softmax_precision", x->type);
+    edge_assign(l, graph->inputs.at[0], encode(l, x, type, (Rounding){0}), type);
+    lower_graph(l, graph);
+    Value y = decode(l, lower_edge(l, graph->outputs.at[0]), edge_type(l, graph->outputs.at[0]));
+    return shaped(l, cast(l, y, x->type), &x->shape, name);
+}
+
+static Value flexible_attention(Lowering *l, const Node *node)
+{
+    Value q = ranked_input(l, node, 0, 4, 4), k = ranked_input(l, node, 1, 4, 4);
+    Value scores = modified(l, node, "score_mod", scaled_scores(l, node, q, k));
+    Value weights = modified(l, node, "prob_mod", attention_weights(l, scores));
+    return grouped_product(l, weights, cast(l, ranked_input(l, node, 2, 4, 4), q->type));
 }
 
 /* The cosine or the sine for each pair of features, as [batch, 1, position, pair]. */
@@ -177,14 +203,19 @@ static Value rotary_embedding(Lowering *l, const Node *node)
 }
 
 #define ATTENTION "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision "
+#define LINEAR "chunk_size kv_num_heads q_num_heads scale update_rule "
 #define CONTRIB "mask_filter_value num_heads scale unidirectional "
 #define PROJECTED CONTRIB "do_rotary past_present_share_buffer "
 
 static const Operator ROWS[] = {
     {"Attention", 23, 3, 7, ATTENTION, attention, .types = FLOATS},
     {"Attention", 25, 3, 7, ATTENTION "left_window_size right_window_size", attention, .types = FLOATS},
+    {"LinearAttention", 27, 3, 6, LINEAR, linear_attention, .types = FLOATS},
+    {"LinearAttention", 29, 3, 6, LINEAR "v_num_heads", linear_attention, .types = FLOATS},
     {"RotaryEmbedding", 23, 3, 4, "interleaved num_heads rotary_embedding_dim", rotary_embedding,
      .types = FLOATS},
+    {"ai.onnx.preview::FlexAttention", 1, 3, 3, "prob_mod scale score_mod softmax_precision",
+     flexible_attention, .types = FLOATS},
     {"com.microsoft::Attention", 1, 2, 7, PROJECTED "qkv_hidden_sizes rotary_embedding_dim",
      projected_attention, FLOATS, .limits = "no rotation, shared buffer or mask of rank 4"},
     {"com.microsoft::MultiHeadAttention", 1, 1, 10, CONTRIB, multi_head_attention, FLOATS,

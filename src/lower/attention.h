@@ -11,6 +11,8 @@ Value merge_heads(Lowering *l, Value x);
 /* A matrix product in which each head of `shared` serves a group of consecutive heads of `x`. */
 Value grouped_product(Lowering *l, Value x, Value shared);
 
+/* In linear_attention.c. */
+Value linear_attention(Lowering *l, const Node *node);
 /* Operators of com.microsoft, in attention_contrib.c. */
 Value projected_attention(Lowering *l, const Node *node);
 Value quantised_attention(Lowering *l, const Node *node);

@@ -26,18 +26,6 @@ static Carried carried(Lowering *l, const Edge *edge)
     return (Carried){lower_edge(l, edge), edge_type(l, edge)};
 }
 
-static const Graph *subgraph(Lowering *l, const Node *node, const char *name, int inputs, int outputs)
-{
-    const Attribute *attribute = attr(l, node, name, ATTRIBUTE_GRAPH);
-    if (!attribute)
-        invalid(l, "'%s' is missing", name);
-    const Graph *graph = attribute->graph;
-    if (graph->inputs.count != inputs || graph->outputs.count != outputs)
-        invalid(l, "'%s' has %d inputs and %d outputs, but must have %d and %d", name, graph->inputs.count,
-                graph->outputs.count, inputs, outputs);
-    return graph;
-}
-
 static bool holds(Lowering *l, Value condition)
 {
     if (condition->type != FUSECL_BOOL || shape_count(&condition->shape) != 1)
@@ -48,7 +36,7 @@ static bool holds(Lowering *l, Value condition)
 static Value branch(Lowering *l, const Node *node)
 {
     const char *name = holds(l, input(l, node, 0)) ? "then_branch" : "else_branch";
-    const Graph *graph = subgraph(l, node, name, 0, node->outputs.count);
+    const Graph *graph = attr_graph(l, node, name, 0, node->outputs.count);
     lower_graph(l, graph);
     for (int k = 0; k < node->outputs.count; k++) {
         Carried result = carried(l, graph->outputs.at[k]);
@@ -216,7 +204,7 @@ static Value loop(Lowering *l, const Node *node)
         invalid(l, "it has fewer outputs than loop-carried inputs");
     if (!has_input(node, 0) && !has_input(node, 1))
         invalid(l, "it has neither a trip count nor a condition, so it never ends");
-    p.body = subgraph(l, node, "body", node->inputs.count, 1 + node->outputs.count);
+    p.body = attr_graph(l, node, "body", node->inputs.count, 1 + node->outputs.count);
     int64_t trips = has_input(node, 0) ? known_extent(l, node, 0, "M")->value : INT64_MAX;
     Value condition = has_input(node, 1) ? input(l, node, 1) : scalar(l, FUSECL_BOOL, 1);
     begin_passes(l, &p, node->inputs.at + 2);
@@ -240,7 +228,7 @@ static Passes scan_passes(Lowering *l, const Node *node, int input_count)
     if (scanned > input_count || input_count - scanned > node->outputs.count)
         invalid(l, "'num_scan_inputs' does not suit its inputs and outputs");
     int state_count = input_count - (int)scanned;
-    return (Passes){.body = subgraph(l, node, "body", input_count, node->outputs.count),
+    return (Passes){.body = attr_graph(l, node, "body", input_count, node->outputs.count),
                     .state_count = state_count,
                     .list_count = node->outputs.count - state_count};
 }

@@ -69,6 +69,27 @@ static Value convolution(Lowering *l, const Node *node)
     return with_bias(l, node, convolve(l, node, x, weights));
 }
 
+/* A depthwise filter over the state and then the input. Its few taps are spelled out, so that they fuse. */
+static Value causal_convolution(Lowering *l, const Node *node)
+{
+    Value x = ranked_input(l, node, 0, 3, 3), weights = ranked_input(l, node, 1, 3, 3), y = NULL;
+    int64_t taps = max64(size_of(weights, 2), 1), dilation = attr_count(l, node, "dilation", 1);
+    weights = shaped(l, weights, SHAPE(dim_of(x, 1), number(l, 1), number(l, taps)), "the weight tensor");
+    lower_count_work(l, taps);
+    const Shape *state = SHAPE(dim_of(x, 0), dim_of(x, 1), number(l, (taps - 1) * dilation));
+    Value past = has_input(node, 3) ? shaped(l, input(l, node, 3), state, "'past_state'")
+                                    : ir_broadcast(l->ir, scalar_like(l, x, 0), state);
+    Value whole = ir_concat(l->ir, (Value[]){past, x}, 2, 2);
+    set_output(l, node, 1, ir_slice(l->ir, whole, 2, dim_of(x, 2), 1, state->dims[2]));
+    for (int64_t tap = 0; tap < taps; tap++) {
+        Value samples = ir_slice(l->ir, whole, 2, number(l, tap * dilation), 1, dim_of(x, 2));
+        Value term = mul(l, samples, pick(l, weights, 2, tap));
+        y = y ? add(l, y, term) : term;
+    }
+    y = with_bias(l, node, y);
+    return attr_choice(l, node, "activation", "none silu swish") ? mul(l, y, sigmoid(l, y)) : y;
+}
+
 /* ---- Transposed ---- */
 
 /* From [batch, channel, tap..., position...]: each pixel of `image` sums the taps that land on it. Without
@@ -273,6 +294,8 @@ static Value columns_to_image(Lowering *l, const Node *node)
 }
 
 static const Operator ROWS[] = {
+    {"CausalConvWithState", 27, 2, 4, "activation", causal_convolution, .types = FLOATS},
+    {"CausalConvWithState", 29, 2, 4, "activation dilation", causal_convolution, .types = FLOATS},
     {"Col2Im", 18, 3, 3, "dilations pads strides", columns_to_image, .types = WIDENED},
     {"Conv", 1, 2, 3, CONVOLUTION, convolution, .types = FLOATS},
     {"ConvTranspose", 1, 2, 3, CONVOLUTION "output_padding output_shape", transposed_convolution,

@@ -60,8 +60,9 @@ static Value modulo(Lowering *l, const Node *node)
     Value a = input(l, node, 0), b = input(l, node, 1), rest = ir_map(l->ir, OP_REM, a, b, NULL);
     if (attr_int(l, node, "fmod", 0))
         return rest;
-    Value same_sign = equal(l, is_negative(l, rest), is_negative(l, b));
-    return where(l, either(l, same_sign, equal(l, rest, scalar_like(l, rest, 0))), rest, add(l, rest, b));
+    Value zero = scalar_like(l, rest, 0), is_zero = equal(l, rest, zero);
+    rest = where(l, equal(l, is_negative(l, rest), is_negative(l, b)), rest, add(l, rest, b));
+    return where(l, is_zero, where(l, is_negative(l, b), scalar_like(l, rest, -0.0), zero), rest);
 }
 
 /* Exact, by squaring. An exponent past 63 overflows unless only its parity matters. */
@@ -110,7 +111,11 @@ static Value bit_shift(Lowering *l, const Node *node)
     if (!node_attribute(node, "direction"))
         invalid(l, "'direction' is missing");
     Op op = attr_choice(l, node, "direction", "LEFT RIGHT") ? OP_SHR : OP_SHL;
-    return ir_map(l->ir, op, input(l, node, 0), input(l, node, 1), NULL);
+    Value x = input(l, node, 0), amount = input(l, node, 1), y = ir_map(l->ir, op, x, amount, NULL);
+    if (op == OP_SHL || !type_is_signed(x->type))
+        return y;
+    /* The sign fills the result, however far it is shifted. */
+    return where(l, is_negative(l, x), invert(l, ir_map(l->ir, op, invert(l, x), amount, NULL)), y);
 }
 
 static Value test_nan(Lowering *l, const Node *node)
@@ -220,6 +225,7 @@ static const Operator ROWS[] = {
     {"Equal", 7, 2, 2, "", binary, .variant = OP_EQ},
     {"Erf", 9, 1, 1, "", unary, WIDENED, .variant = OP_ERF},
     {"Exp", 1, 1, 1, "", unary, WIDENED, .variant = OP_EXP},
+    {"Expm1", 29, 1, 1, "", unary, FLOATS, .variant = OP_EXPM1},
     {"Floor", 1, 1, 1, "", unary, .variant = OP_FLOOR},
     {"Greater", 1, 2, 2, "axis broadcast", reversed, .variant = OP_LT},
     {"Greater", 7, 2, 2, "", reversed, .variant = OP_LT},
@@ -231,6 +237,7 @@ static const Operator ROWS[] = {
     {"Less", 7, 2, 2, "", binary, .variant = OP_LT},
     {"LessOrEqual", 12, 2, 2, "", binary, .variant = OP_LE},
     {"Log", 1, 1, 1, "", unary, WIDENED, .variant = OP_LOG},
+    {"Log1p", 29, 1, 1, "", unary, FLOATS, .variant = OP_LOG1P},
     {"Max", 1, 1, MANY, "", binary, .variant = OP_MAX},
     {"Mean", 1, 1, MANY, "", average, FLOATS, .variant = OP_ADD},
     {"Min", 1, 1, MANY, "", binary, .variant = OP_MIN},

@@ -4,7 +4,7 @@
 
 #include "lower/lower.h"
 
-enum { LATEST_OPSET = 26, MANY = INT32_MAX, MAX_LIST = 4096 };
+enum { LATEST_OPSET = 29, MANY = INT32_MAX, MAX_LIST = 4096 };
 
 typedef Prim *Value;
 typedef struct Lowering Lowering;

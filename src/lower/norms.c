@@ -222,10 +222,10 @@ static Value mean_variance_norm(Lowering *l, const Node *node)
     if (!named.given)
         named = (Extents){
             true, 3, COPY_ARRAY(l->arena, Expr, ((Expr[]){number(l, 0), number(l, 2), number(l, 3)}), 3)};
-    unsigned axes = axis_set(l, named, rank_of(x));
+    unsigned axes = named.count ? axis_set(l, named, rank_of(x)) : axis_range(0, rank_of(x));
     Value deviations = sub(l, x, mean(l, x, axes));
-    return mul(l, deviations,
-               reciprocal(l, plus(l, square_root(l, mean(l, mul(l, deviations, deviations), axes)), 1e-9)));
+    Value spread = square_root(l, mean(l, mul(l, deviations, deviations), axes));
+    return mul(l, deviations, reciprocal(l, plus(l, spread, attr_float(l, node, "epsilon", 1e-9f))));
 }
 
 static Value lp_norm(Lowering *l, const Node *node)
@@ -262,7 +262,7 @@ static const Operator ROWS[] = {
     {"LRN", 1, 1, 1, "alpha beta bias size", local_response_norm, .types = FLOATS},
     {"LayerNormalization", 1, 2, 3, "axis epsilon stash_type", layer_norm, .types = FLOATS},
     {"LpNormalization", 1, 1, 1, "axis p", lp_norm, .types = FLOATS},
-    {"MeanVarianceNormalization", 9, 1, 1, "axes", mean_variance_norm, .types = FLOATS},
+    {"MeanVarianceNormalization", 9, 1, 1, "axes epsilon", mean_variance_norm, .types = FLOATS},
     {"RMSNormalization", 23, 2, 2, "axis epsilon stash_type", rms_norm, .types = AS_GIVEN},
     {"SimplifiedLayerNormalization", 1, 2, 2, "axis epsilon stash_type", rms_norm, .types = AS_GIVEN},
     {"com.microsoft::EmbedLayerNormalization", 1, 7, 9, "epsilon mask_index_type", embedding_norm, WIDENED,

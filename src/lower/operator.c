@@ -91,12 +91,6 @@ void set_output_as(Lowering *l, const Node *node, int k, Value value, Type type)
         set_output_codes(l, node, k, encode(l, value, type, (Rounding){0}), type);
 }
 
-Value narrowed(Lowering *l, const Node *node, Value result)
-{
-    bool was_widened = l->row->types != AS_GIVEN && raw_input(l, node, 0)->type == FUSECL_FLOAT16;
-    return was_widened && result->type == FUSECL_FLOAT32 ? cast(l, result, FUSECL_FLOAT16) : result;
-}
-
 /* ---- Attributes ---- */
 
 const Attribute *attr(Lowering *l, const Node *node, const char *name, AttributeKind kind)
@@ -155,11 +149,25 @@ Type attr_type(Lowering *l, const Node *node, const char *name, Type otherwise)
 {
     int64_t number = attr_int(l, node, name, FUSECL_UNDEFINED);
     Type type = !number ? otherwise : number > 0 && number <= FUSECL_INT2 ? (Type)number : FUSECL_UNDEFINED;
+    if (number > FUSECL_INT2)
+        unsupported(l, "the attribute '%s' names type %" PRId64 ", which is not supported", name, number);
     if (!type)
         invalid(l, "the attribute '%s' must name a type", name);
     if (!fusecl_type_bits(type))
         unsupported(l, "tensors of %s are not supported", fusecl_type_name(type));
     return type;
+}
+
+const Graph *attr_graph(Lowering *l, const Node *node, const char *name, int inputs, int outputs)
+{
+    const Attribute *attribute = attr(l, node, name, ATTRIBUTE_GRAPH);
+    if (!attribute)
+        invalid(l, "'%s' is missing", name);
+    const Graph *graph = attribute->graph;
+    if (graph->inputs.count != inputs || graph->outputs.count != outputs)
+        invalid(l, "'%s' has %d inputs and %d outputs, but must have %d and %d", name, graph->inputs.count,
+                graph->outputs.count, inputs, outputs);
+    return graph;
 }
 
 int attr_axis(Lowering *l, const Node *node, int64_t otherwise, int rank)

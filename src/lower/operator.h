@@ -43,8 +43,6 @@ void set_output(Lowering *l, const Node *node, int k, Value value);
 /* Casts the value to `type`, which may be narrow. */
 void set_output_as(Lowering *l, const Node *node, int k, Value value, Type type);
 void set_output_codes(Lowering *l, const Node *node, int k, Value codes, Type type);
-/* Undoes the widening of input 0. */
-Value narrowed(Lowering *l, const Node *node, Value result);
 
 /* ---- Attributes ---- */
 
@@ -58,6 +56,8 @@ const char *attr_string(Lowering *l, const Node *node, const char *name, const c
 /* The position of a string among `choices`, which spaces separate. The first is the default. */
 int attr_choice(Lowering *l, const Node *node, const char *name, const char *choices);
 Type attr_type(Lowering *l, const Node *node, const char *name, Type otherwise);
+/* It must be present, and have this many inputs and outputs. */
+const Graph *attr_graph(Lowering *l, const Node *node, const char *name, int inputs, int outputs);
 /* The attribute "axis" of a tensor of this rank, counted from the front. */
 int attr_axis(Lowering *l, const Node *node, int64_t otherwise, int rank);
 

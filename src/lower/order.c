@@ -52,6 +52,28 @@ static Value cumulative(Lowering *l, const Node *node)
     return reverse ? backwards(l, x, axis) : x;
 }
 
+/* log(exp(a) + exp(b)), in a form that cannot overflow */
+static Value log_add_exp(Lowering *l, Value a, Value b)
+{
+    Value gap = where(l, equal(l, a, b), scalar_like(l, a, 0), magnitude(l, sub(l, a, b)));
+    return add(l, maximum(l, a, b), ir_map(l->ir, OP_LOG1P, exponential(l, negate(l, gap)), NULL, NULL));
+}
+
+/* Each step doubles the number of elements that a total covers. */
+static Value cumulative_log_sum(Lowering *l, const Node *node)
+{
+    Value x = input(l, node, 0);
+    int axis = attr_axis(l, node, 0, rank_of(x));
+    for (int64_t covered = 1; covered < size_of(x, axis); covered *= 2) {
+        Index earlier = ir_coordinates(l->x, &x->shape);
+        earlier.at[axis] = expr_sub(l->x, earlier.at[axis], step_number(l, covered));
+        x = ir_stored(l->ir, x);
+        x = log_add_exp(l, x,
+                        ir_padded_view(l->ir, x, &x->shape, &earlier, scalar_identity(OP_MAX, x->type)));
+    }
+    return x;
+}
+
 /* ---- Sorting ---- */
 
 /* Signed integers in the order of `x`, in which all zeros are equal, and so are all NaNs. */
@@ -227,6 +249,7 @@ static const Operator ROWS[] = {
     {"Compress", 9, 2, 2, "axis", compress, .types = AS_GIVEN},
     {"CumProd", 26, 2, 2, "exclusive reverse", cumulative, WIDENED, .variant = OP_MUL},
     {"CumSum", 11, 2, 2, "exclusive reverse", cumulative, WIDENED, .variant = OP_ADD},
+    {"LogCumSumExp", 29, 1, 1, "axis", cumulative_log_sum, .types = FLOATS},
     {"NonMaxSuppression", 10, 2, 5, "center_point_box", suppress, .types = FLOATS},
     {"NonZero", 9, 1, 1, "", non_zero, .types = AS_GIVEN},
     {"TopK", 1, 1, 1, "axis k", top_k, .types = AS_GIVEN},

@@ -9,8 +9,10 @@ static Value matrix_product(Lowering *l, const Node *node)
 
 static Value matrix_input(Lowering *l, const Node *node, int k, const char *transposed)
 {
-    Value x = ranked_input(l, node, k, 2, 2);
-    return attr_int(l, node, transposed, 0) ? swap_axes(l, x, 0, 1) : x;
+    bool any_rank = !k && node->opset >= 29;
+    Value x = ranked_input(l, node, k, any_rank ? 1 : 2, any_rank ? MAX_RANK : 2);
+    int last = rank_of(x) - 1;
+    return last && attr_int(l, node, transposed, 0) ? swap_axes(l, x, last - 1, last) : x;
 }
 
 static Value scaled_by(Lowering *l, const Node *node, Value x, const char *name)
@@ -64,6 +66,19 @@ static Value product_and_gelu(Lowering *l, const Node *node)
     return gelu(l, has_input(node, 2) ? add(l, y, broadcast_like(l, input(l, node, 2), y)) : y, true);
 }
 
+/* Every row meets every group's matrix in one product, and the results that it asks for are picked from that.
+ */
+static Value chosen_products(Lowering *l, const Node *node)
+{
+    Value x = ranked_input(l, node, 0, 2, 2), weights = ranked_input(l, node, 1, 3, 3);
+    check_size(l, ranked_input(l, node, 2, 2, 2), 0, size_of(x, 0), "'group_indices'");
+    Value y = swap_axes(
+        l, matmul(l, x, attr_int(l, node, "transB", 0) ? swap_axes(l, weights, 1, 2) : weights), 0, 1);
+    if (has_input(node, 3))
+        y = add(l, y, shaped(l, input(l, node, 3), SHAPE(dim_of(y, 1), dim_of(y, 2)), "the bias"));
+    return take(l, y, 1, insert_axes(l, index_input(l, node, 2), 1u << 2));
+}
+
 /* Gaussian elimination with partial pivoting: a step for each column, over [matrix, row, column]. */
 static Value determinant(Lowering *l, const Node *node)
 {
@@ -94,6 +109,7 @@ static Value determinant(Lowering *l, const Node *node)
 static const Operator ROWS[] = {
     {"Det", 11, 1, 1, "", determinant, .types = FLOATS},
     {"Gemm", 1, 2, 3, "alpha beta transA transB broadcast", gemm, .types = WIDENED},
+    {"GroupedMatMul", 29, 3, 4, "transB", chosen_products, .types = FLOATS},
     {"MatMul", 1, 2, 2, "", matrix_product, .types = WIDENED},
     {"com.microsoft::FusedGemm", 1, 2, 3,
      "activation activation_alpha activation_beta activation_gamma alpha beta transA transB", activated_gemm,

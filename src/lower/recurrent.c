@@ -204,9 +204,9 @@ static Value recurrent(Lowering *l, const Node *node)
         last_hidden[d] = c->hidden;
         last_cell[d] = c->cell;
     }
-    set_output(l, node, 1, narrowed(l, node, stack(l, last_hidden, count, batch_first)));
+    set_output(l, node, 1, stack(l, last_hidden, count, batch_first));
     if (l->row->variant == LSTM)
-        set_output(l, node, 2, narrowed(l, node, stack(l, last_cell, count, batch_first)));
+        set_output(l, node, 2, stack(l, last_cell, count, batch_first));
     return move_axis(l, stack(l, sequences, count, 1), 2, batch_first ? 0 : 2);
 }
 

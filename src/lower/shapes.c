@@ -105,8 +105,9 @@ static Value space_to_depth(Lowering *l, const Node *node)
     int64_t side = attr_count(l, node, "blocksize", 0);
     Expr block = number(l, side), batch = dim_of(x, 0), depth = dim_of(x, 1);
     Expr height = expr_div(l->x, dim_of(x, 2), block), width = expr_div(l->x, dim_of(x, 3), block);
-    x = transpose(l, reshape(l, x, SHAPE(batch, depth, height, block, width, block)),
-                  ORDER(0, 3, 5, 1, 2, 4));
+    x = reshape(l, x, SHAPE(batch, depth, height, block, width, block));
+    x = transpose(
+        l, x, attr_choice(l, node, "mode", "DCR CRD") ? ORDER(0, 1, 3, 5, 2, 4) : ORDER(0, 3, 5, 1, 2, 4));
     return reshape(l, x, SHAPE(batch, expr_scale(l->x, depth, side * side), height, width));
 }
 
@@ -115,7 +116,7 @@ static const Operator ROWS[] = {
     {"Expand", 8, 2, 2, "", expand, .types = AS_GIVEN},
     {"Flatten", 1, 1, 1, "axis", flatten, .types = AS_GIVEN},
     {"Reshape", 5, 2, 2, "allowzero", reshape_to, .types = AS_GIVEN},
-    {"SpaceToDepth", 1, 1, 1, "blocksize", space_to_depth, .types = AS_GIVEN},
+    {"SpaceToDepth", 1, 1, 1, "blocksize mode", space_to_depth, .types = AS_GIVEN},
     {"Squeeze", 1, 1, 2, "axes", squeeze, .types = AS_GIVEN},
     {"Tile", 6, 2, 2, "", tile, .types = AS_GIVEN},
     {"Transpose", 1, 1, 1, "perm", permute, .types = AS_GIVEN},

@@ -185,7 +185,8 @@ enum { HANN, HAMMING, BLACKMAN };
 static Value cosine_window(Lowering *l, const Node *node)
 {
     static const double TERMS[][3] = {{0.5, -0.5}, {25.0 / 46, -21.0 / 46}, {0.42, -0.5, 0.08}};
-    const double *terms = TERMS[l->row->variant];
+    double given[3] = {attr_float(l, node, "alpha", 0.54f), -attr_float(l, node, "beta", 0.46f)};
+    const double *terms = l->row->variant == HAMMING && node->opset >= 29 ? given : TERMS[l->row->variant];
     int64_t size = length_input(l, node, 0, "size"),
             period = max64(size - !attr_int(l, node, "periodic", 1), 1);
     Type type = attr_type(l, node, "output_datatype", FUSECL_FLOAT32);
@@ -194,7 +195,7 @@ static Value cosine_window(Lowering *l, const Node *node)
         Expr turns = expr_scale(l->x, expr_var(l->x, 0, number(l, size)), k);
         x = add(l, x, times(l, cosine_of_turns(l, SHAPE(number(l, size)), turns, period, x->type), terms[k]));
     }
-    set_output_as(l, node, 0, x, type);
+    set_output_as(l, node, 0, ir_broadcast(l->ir, x, SHAPE(number(l, size))), type);
     return NULL;
 }
 
@@ -234,6 +235,7 @@ static const Operator ROWS[] = {
     {"BlackmanWindow", 17, 1, 1, "output_datatype periodic", cosine_window, .variant = BLACKMAN},
     {"DFT", 17, 1, 3, "axis inverse onesided", fourier, FLOATS, .limits = FACTORS},
     {"HammingWindow", 17, 1, 1, "output_datatype periodic", cosine_window, .variant = HAMMING},
+    {"HammingWindow", 29, 1, 1, "alpha beta output_datatype periodic", cosine_window, .variant = HAMMING},
     {"HannWindow", 17, 1, 1, "output_datatype periodic", cosine_window, .variant = HANN},
     {"MelWeightMatrix", 17, 5, 5, "output_datatype", mel_weights, .limits = "4,094 bands"},
     {"STFT", 17, 2, 4, "onesided", short_time_fourier, FLOATS, .limits = FACTORS},

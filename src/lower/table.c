@@ -6,7 +6,7 @@ extern const OperatorFamily ELEMENTWISE_OPERATORS, ACTIVATION_OPERATORS, GENERAT
     NORM_OPERATORS, LOSS_OPERATORS, PRODUCT_OPERATORS, EINSUM_OPERATORS, CONVOLUTION_OPERATORS,
     POOL_OPERATORS, RESIZE_OPERATORS, SAMPLING_OPERATORS, RECURRENT_OPERATORS, ATTENTION_OPERATORS,
     SIGNAL_OPERATORS, QUANTISED_OPERATORS, QLINEAR_OPERATORS, BLOCK_OPERATORS, FUSED_OPERATORS,
-    RANDOM_OPERATORS, CONTROL_OPERATORS;
+    PACKED_OPERATORS, RANDOM_OPERATORS, CONTROL_OPERATORS;
 
 static const OperatorFamily *const FAMILIES[] = {
     &ELEMENTWISE_OPERATORS, &ACTIVATION_OPERATORS,  &GENERATOR_OPERATORS, &SHAPE_OPERATORS,
@@ -15,7 +15,7 @@ static const OperatorFamily *const FAMILIES[] = {
     &EINSUM_OPERATORS,      &CONVOLUTION_OPERATORS, &POOL_OPERATORS,      &FUSED_OPERATORS,
     &RESIZE_OPERATORS,      &SAMPLING_OPERATORS,    &RECURRENT_OPERATORS, &ATTENTION_OPERATORS,
     &SIGNAL_OPERATORS,      &QUANTISED_OPERATORS,   &QLINEAR_OPERATORS,   &BLOCK_OPERATORS,
-    &RANDOM_OPERATORS,      &CONTROL_OPERATORS,
+    &PACKED_OPERATORS,      &RANDOM_OPERATORS,      &CONTROL_OPERATORS,
 };
 
 const OperatorFamily *operator_family(int index)
@@ -88,9 +88,12 @@ int word_position(const char *words, const char *word)
 
 static const char *unknown_attribute(const Operator *row, const Node *node)
 {
-    for (int k = 0; k < node->attributes.count; k++)
-        if (word_position(row->attributes, node->attributes.at[k].name) < 0)
-            return node->attributes.at[k].name;
+    for (int k = 0; k < node->attributes.count; k++) {
+        const char *name = node->attributes.at[k].name;
+        bool is_hint = node->opset < 6 && !strcmp(name, "consumed_inputs"); /* about memory, with no effect */
+        if (!is_hint && word_position(row->attributes, name) < 0)
+            return name;
+    }
     return NULL;
 }
 

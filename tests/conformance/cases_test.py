@@ -12,7 +12,12 @@ import onnx
 import pytest
 from support import runner
 
-CASES = sorted((pathlib.Path(onnx.__file__).parent / "backend/test/data/node").iterdir())
+DATA = pathlib.Path(onnx.__file__).parent / "backend/test/data"
+CASES = [
+    case
+    for suite in ("node", "pytorch-converted", "pytorch-operator")
+    for case in sorted((DATA / suite).iterdir())
+]
 LINES = pathlib.Path(__file__).with_name("known.txt").read_text().splitlines()
 KNOWN = [line.split()[:2] for line in LINES if line and not line.startswith("#")]
 SAMPLE = [case for case in CASES if runner.FULL or zlib.crc32(case.name.encode()) % 96 == 0]

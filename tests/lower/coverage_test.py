@@ -15,7 +15,7 @@ TABLE = {
 LEFT_OUT = "Constant|.*Sequence(?<!ReverseSequence).*|Optional.*|String.*|Regex.*|TfIdf.*|ImageDecoder"
 
 
-@pytest.mark.parametrize("opset", range(7, 27))
+@pytest.mark.parametrize("opset", range(7, onnx.defs.onnx_opset_version() + 1))
 def test_every_numeric_operator_has_all_its_attributes(opset):
     names = {
         s.name for s in onnx.defs.get_all_schemas_with_history() if not s.domain and s.since_version <= opset
