@@ -10,7 +10,7 @@ import java.nio.file.Files;
 import java.nio.file.Paths;
 import java.util.Arrays;
 
-/** Run by java_test.py with: a cache folder, a descriptor, the model's offset in it, and an echoing model. */
+/** Run by java_test.py with: a cache folder, a descriptor, the model's offset in it, an echoing model and a random one. */
 public class JavaTest {
     static final String DIGITS = "examples/digits.onnx";
 
@@ -65,6 +65,15 @@ public class JavaTest {
                 Tensor y = session.run(x)[0];
                 check(y.shape()[0] == size && y.buffer().equals(x.buffer()));
             }
+        }
+    }
+
+    static long draw(Device device, String path, Long seed) {
+        Session.Options options = new Session.Options();
+        options.seed = seed;
+        try (Model model = new Model(path);
+                Session session = new Session(device, model, options)) {
+            return session.run()[0].buffer().getLong();
         }
     }
 
@@ -142,6 +151,8 @@ public class JavaTest {
             classifies(device, new Model(read(DIGITS)));
             classifies(device, new Model(Integer.parseInt(arguments[1]), Long.parseLong(arguments[2]), read(DIGITS).limit()));
             followsShapesAndContents(device, arguments[3]);
+            check(draw(device, arguments[4], 0L) == draw(device, arguments[4], 0L));
+            check(draw(device, arguments[4], null) != draw(device, arguments[4], null));
             failsCleanly(device);
             keepsItsBytesUntilItIsClosed(device);
             survivesItsCallback(device);

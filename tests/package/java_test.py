@@ -7,6 +7,7 @@ import zipfile
 
 import onnx
 from onnx import TensorProto, helper
+from support.command import save_model
 
 
 def test_the_java_api(tmp_path):
@@ -18,6 +19,7 @@ def test_the_java_api(tmp_path):
     x, y = (helper.make_tensor_value_info(name, TensorProto.INT32, ["n"]) for name in ("\U0001f600", "y"))
     graph = helper.make_graph([helper.make_node("Identity", [x.name], ["y"])], "echo", [x], [y])
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)]), tmp_path / "echo.onnx")
+    save_model(tmp_path / "noise.onnx", "() => (float[2] y) { y = RandomUniform<shape=[2]>() }")
     with zipfile.ZipFile(tmp_path / "app.apk", "w") as apk:
         apk.write("examples/digits.onnx", "assets/digits.onnx")
     offset = (tmp_path / "app.apk").read_bytes().index(pathlib.Path("examples/digits.onnx").read_bytes())
@@ -31,7 +33,8 @@ def test_the_java_api(tmp_path):
             tmp_path,
             "JavaTest",
         ]
-        arguments = [tmp_path / "cache", str(file.fileno()), str(offset), tmp_path / "echo.onnx"]
+        arguments = [tmp_path / "cache", str(file.fileno()), str(offset)]
+        arguments += [tmp_path / "echo.onnx", tmp_path / "noise.onnx"]
         done = subprocess.run([*java, *arguments], pass_fds=[file.fileno()], capture_output=True, text=True)
     assert done.returncode == 0 and "WARNING in native" not in done.stdout, done.stdout + done.stderr
     assert list((tmp_path / "cache").iterdir())

@@ -135,6 +135,15 @@ def test_options_show_in_the_plan():
     plans = [session(product, matmul=name).plan({"x": A.T @ A}) for name in ("generated", "clblast")]
     assert "kernel void" in plans[0].steps[0].source
     assert plans[1].steps[0].backend == "clblast"
+    assert "-cl-std=CL" in plans[0].steps[0].options and plans[1].steps[0].options is None
+
+
+def test_a_seed_repeats_the_draws():
+    noise = "() => (float[8] y) { y = RandomUniform<shape=[8]>() }"
+    drawn = [session(noise, seed=seed).run(None, {})[0].tobytes() for seed in (0, 0, 2**64 - 1, None, None)]
+    assert drawn[0] == drawn[1] and len(set(drawn)) == 4
+    with pytest.raises(fusecl.InvalidArgumentError, match="seed"):
+        session(noise, seed=-1)
 
 
 def test_verify_finds_what_overflows():

@@ -157,7 +157,7 @@ static bool report(void *user, double done)
 }
 
 METHOD(jlong, Session_create, jlong device, jlong model, jobject model_bytes, jbyteArray schedule,
-       jbyteArray precision, jint flush_steps, jboolean reports)
+       jbyteArray precision, jint flush_steps, jboolean reports, jboolean has_seed, jlong seed)
 {
     size_t inputs = fusecl_model_input_count(POINTER(model)),
            outputs = fusecl_model_output_count(POINTER(model));
@@ -172,7 +172,8 @@ METHOD(jlong, Session_create, jlong device, jlong model, jobject model_bytes, jb
     fusecl_session_options options = {.struct_size = sizeof options,
                                       .flush_steps = (size_t)flush_steps,
                                       .progress = reports ? report : NULL,
-                                      .progress_user = runner};
+                                      .progress_user = runner,
+                                      .seed = has_seed ? &(uint64_t){(uint64_t)seed} : NULL};
     options.schedule = borrow(env, schedule);
     options.precision = borrow(env, precision);
     fusecl_error error;

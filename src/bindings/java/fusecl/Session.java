@@ -18,6 +18,8 @@ public final class Session extends Handle {
         public String schedule, precision;
         public int flushSteps;
         public Progress progress;
+        /** For random operators. With null, each session draws afresh. */
+        public Long seed;
     }
 
     private final Progress progress;
@@ -25,11 +27,13 @@ public final class Session extends Handle {
 
     public Session(Device device, Model model, Options options) {
         progress = options.progress;
+        Long seed = options.seed;
         outputs = new Tensor[model.outputNames().length];
         synchronized (device) {
             synchronized (model) {
                 adopt(create(device.pointer(), model.pointer(), model.bytes, encode(options.schedule),
-                        encode(options.precision), Math.max(options.flushSteps, 0), progress != null));
+                        encode(options.precision), Math.max(options.flushSteps, 0), progress != null,
+                        seed != null, seed != null ? seed : 0));
             }
         }
     }
@@ -96,7 +100,7 @@ public final class Session extends Handle {
     }
 
     private static native long create(long device, long model, ByteBuffer modelBytes, byte[] schedule,
-            byte[] precision, int flushSteps, boolean reports);
+            byte[] precision, int flushSteps, boolean reports, boolean hasSeed, long seed);
 
     private static native void setInputCount(long session, int count);
 

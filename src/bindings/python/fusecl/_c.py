@@ -103,6 +103,8 @@ SessionOptions = struct(
     backend_count=c_size_t,
     progress=Progress,
     progress_user=c_void_p,
+    flush_steps=c_size_t,
+    seed=POINTER(c_uint64),
 )
 StepNode = struct("fusecl_step_node", name=c_char_p, op=c_char_p)
 Step = struct(
@@ -118,6 +120,9 @@ Step = struct(
     value_count=c_size_t,
     bytes_moved=c_uint64,
     flops=c_uint64,
+    start_ms=c_double,
+    time_ms=c_double,
+    options=c_char_p,
 )
 Plan = struct(
     "fusecl_plan",

@@ -1,8 +1,9 @@
 """A model on a device."""
 
 import contextlib
+import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from ctypes import POINTER, byref, c_double, c_size_t, c_void_p
+from ctypes import POINTER, byref, c_double, c_size_t, c_uint64, c_void_p
 from typing import Any, Literal
 
 import numpy as np
@@ -41,11 +42,11 @@ def position(name: str, positions: Mapping[str, int], side: str) -> int:
 
 
 class Session:
-    """A model on a device, with the methods of onnxruntime.InferenceSession. Threads take turns to use it.
+    """A model on a device. Threads take turns to use it.
 
     `model` is a path, the bytes of an ONNX file or an onnx.ModelProto. `device` is a Device, or a name for
-    one. `schedule`, `matmul`, `precision` and `fuse` are as on the command line. `progress` is called with
-    the share of a compile that is done, and cancels it by raising an exception.
+    one. `schedule`, `matmul`, `precision`, `fuse` and `seed` are as on the command line. `progress` is called
+    with the share of a compile that is done, and cancels it by raising an exception.
     """
 
     def __init__(
@@ -58,7 +59,10 @@ class Session:
         precision: Literal["fp32", "fp16"] = "fp32",
         fuse: bool = True,
         progress: Callable[[float], object] | None = None,
+        seed: int | None = None,
     ):
+        if seed is not None and not 0 <= operator.index(seed) < 2**64:
+            raise InvalidArgumentError(f"a seed is a whole number from 0 to 2**64 - 1, not {seed}")
         backends, listener = choose_backends(matmul), _progress.listener(progress)
         options = _c.options(
             _c.SessionOptions,
@@ -69,6 +73,7 @@ class Session:
             backend_count=len(backends),
             progress=_progress.CALLBACK,
             progress_user=id(listener),
+            seed=None if seed is None else _c.array(c_uint64, [operator.index(seed)]),
         )
         with using():
             handle, memory = (model, None) if isinstance(model, Handle) else _model.load(model)
