@@ -2,13 +2,6 @@
 
 #include "model/references.h"
 
-/* As TensorFlow Lite does, a Mali is handed its work in pieces even if nobody asks. */
-static size_t choose_flush_steps(const Device *device, size_t asked)
-{
-    enum { MALI_STEPS = 24 };
-    return !asked && device->hardware.target.family == FAMILY_MALI ? MALI_STEPS : asked;
-}
-
 static fusecl_status try_allocate(Device *device, Model *model, Session **result, fusecl_error *error)
 {
     Trap trap;
@@ -32,12 +25,13 @@ static fusecl_status try_set_up(Session *session, const fusecl_session_options *
     Device *device = session->device;
     Recipe *recipe = &session->recipe;
     recipe_init(recipe, arena, device->hardware.target, options);
-    queue_open(&session->queue, arena,
-               (Stream){.device = device,
-                        .flush_steps = choose_flush_steps(device, options->flush_steps),
-                        .progress = options->progress,
-                        .progress_user = options->progress_user,
-                        .files = &session->model->arena});
+    queue_open(
+        &session->queue, arena,
+        (Stream){.device = device,
+                 .flush_steps = options->flush_steps ? options->flush_steps : device->hardware.flush_steps,
+                 .progress = options->progress,
+                 .progress_user = options->progress_user,
+                 .files = &session->model->arena});
     draws_init(&session->draws, options->seed);
     request_init(&session->request, arena, &session->model->graph, &session->queue.stream);
     recipe->choices = choices_read(device, arena);

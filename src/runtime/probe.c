@@ -163,6 +163,26 @@ static uint64_t merit_of(Probe optional, const fusecl_device_info *info)
            (uint64_t)info->compute_units * query_uint(&optional, CL_DEVICE_MAX_CLOCK_FREQUENCY);
 }
 
+/* Older drivers give it only among their versions, as in "OpenCL C 2.0 Adreno(TM) 616". 0 if there is none.
+ */
+static long adreno_model(const char *text)
+{
+    const char *name = strstr(text, "Adreno");
+    return name ? strtol(name + strlen("Adreno") + strspn(name + strlen("Adreno"), " (TM)"), NULL, 10) : 0;
+}
+
+/* These are TensorFlow Lite's figures. It finds some GE8000s slower without frequent flushes, and that
+ * Adrenos before the 630 have a small buffer for commands. clvk flushes by itself. */
+static size_t flush_steps_of(const fusecl_device_info *info)
+{
+    if (!info->is_gpu || mentions(info->platform, "clvk"))
+        return 0;
+    if (mentions(info->name, "PowerVR") || mentions(info->vendor, "Imagination"))
+        return mentions(info->name, "GE8") ? 4 : 16;
+    long adreno = adreno_model(info->name) ? adreno_model(info->name) : adreno_model(info->versions);
+    return family_of(info) == FAMILY_MALI ? 24 : adreno > 0 && adreno < 630 ? 16 : 0;
+}
+
 static Hardware describe(const Probe *probe)
 {
     fusecl_device_info info = {
@@ -193,6 +213,7 @@ static Hardware describe(const Probe *probe)
                       .has_queue_priority = probe->cl->CreateCommandQueueWithProperties &&
                                             mentions(extensions, "cl_khr_priority_hints"),
                       .has_context_priority = mentions(extensions, "cl_qcom_priority_hint"),
+                      .flush_steps = flush_steps_of(&info),
                       .merit = merit_of(*probe, &info)};
 }
 

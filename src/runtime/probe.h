@@ -16,7 +16,8 @@ typedef struct Hardware {
     bool hangs_when_timed;  /* in clFinish, on a queue that profiles */
     bool has_full_floats;   /* infinities, NaN and rounding to nearest, which the embedded profile may lack */
     bool has_queue_priority, has_context_priority; /* Khronos's extension, and Qualcomm's */
-    uint64_t merit;                                /* the default device has the most */
+    size_t flush_steps; /* how many steps the driver should be handed at a time; 0 for a whole run */
+    uint64_t merit;     /* the default device has the most */
 } Hardware;
 
 typedef VEC(Hardware) HardwareList;

@@ -9,6 +9,7 @@ static struct Seen {
 } seen;
 static const char *extensions; /* that the device claims */
 static bool has_old_driver;
+static const char *gpu_name, *gpu_language; /* NULL, or what it poses as */
 
 static cl_int flush(cl_command_queue queue)
 {
@@ -25,9 +26,17 @@ static cl_program create_program(cl_context context, cl_uint count, const char *
 
 static cl_int get_info(cl_device_id id, cl_device_info what, size_t size, void *answer, size_t *needed)
 {
-    if (what != CL_DEVICE_EXTENSIONS)
+    if (what == CL_DEVICE_TYPE && gpu_name) {
+        *(cl_device_type *)answer = CL_DEVICE_TYPE_GPU;
+        return CL_SUCCESS;
+    }
+    const char *text = what == CL_DEVICE_EXTENSIONS         ? extensions
+                       : what == CL_DEVICE_NAME             ? gpu_name
+                       : what == CL_DEVICE_OPENCL_C_VERSION ? gpu_language
+                                                            : NULL;
+    if (!text)
         return REAL(clGetDeviceInfo)(id, what, size, answer, needed);
-    size_t length = (size_t)snprintf(answer, size, "%s", extensions);
+    size_t length = (size_t)snprintf(answer, size, "%s", text);
     if (needed)
         *needed = length + 1;
     return CL_SUCCESS;
@@ -59,12 +68,12 @@ static void *replace(const char *name, void *real)
                                                         : real;
 }
 
-/* Six steps when it is not fused, with two kernels among them. */
-static TestSession *open_session(bool low_priority, fusecl_session_options options)
+/* Two steps for each pair, with two kernels among them all. */
+static TestSession *open_chain(int pairs, bool low_priority, fusecl_session_options options)
 {
     TestGraph *g = g_new(21);
     const char *x = g_input(g, "float32[4]");
-    for (int i = 0; i < 3; i++)
+    for (int i = 0; i < pairs; i++)
         x = g_op(g, "Neg", "", g_op(g, "Abs", "", x));
     g_output(g, x);
 
@@ -84,13 +93,40 @@ TEST(a_run_is_flushed_in_pieces_if_that_is_asked_for)
 {
     extensions = "";
     for (size_t steps = 0; steps < 5; steps += 2) {
-        TestSession *s = open_session(false, (fusecl_session_options){.flush_steps = steps});
+        TestSession *s = open_chain(3, false, (fusecl_session_options){.flush_steps = steps});
         s_check(s);
         s_check(s);
         assert_int_equal(s_plan(s)->step_count, 6);
         assert_int_equal(seen.flushes, steps ? 2 * (6 / steps) : 0);
         s_free(s);
     }
+}
+
+TEST(some_gpus_are_flushed_without_being_asked)
+{
+    static const struct {
+        const char *name, *language;
+        int steps;
+    } GPUS[] = {
+        {"Mali-G57 MC2 r0p1", "OpenCL C 2.0", 24},
+        {"PowerVR GE8320", "OpenCL C 1.2", 4},
+        {"PowerVR B-Series BXM-8-256", "OpenCL C 1.2", 16},
+        {"QUALCOMM Adreno(TM)", "OpenCL C 2.0 Adreno(TM) 618", 16},
+        {"QUALCOMM Adreno(TM) 610", "OpenCL C 2.0", 16},
+        {"QUALCOMM Adreno(TM)", "OpenCL C 2.0 Adreno(TM) 630", 0},
+        {"Qualcomm(R) Adreno(TM) X1-85 GPU", "OpenCL C 3.0", 0},
+        {"Radeon RX 580", "OpenCL C 2.0", 0},
+    };
+    extensions = "";
+    for (int i = 0; i < COUNT_OF(GPUS); i++) {
+        gpu_name = GPUS[i].name;
+        gpu_language = GPUS[i].language;
+        TestSession *s = open_chain(24, false, (fusecl_session_options){.schedule = "cpu"});
+        s_check(s);
+        assert_int_equal(seen.flushes, GPUS[i].steps ? 48 / GPUS[i].steps : 0);
+        s_free(s);
+    }
+    gpu_name = gpu_language = NULL;
 }
 
 TEST(low_priority_uses_what_the_driver_has)
@@ -109,7 +145,7 @@ TEST(low_priority_uses_what_the_driver_has)
     for (int i = 0; i < COUNT_OF(CASES); i++) {
         extensions = CASES[i].extensions;
         has_old_driver = CASES[i].is_old;
-        TestSession *s = open_session(CASES[i].is_asked, (fusecl_session_options){0});
+        TestSession *s = open_chain(3, CASES[i].is_asked, (fusecl_session_options){0});
         s_check(s);
         assert_int_equal(seen.low_queues, CASES[i].queues);
         assert_int_equal(seen.low_contexts, CASES[i].contexts);
@@ -135,7 +171,7 @@ TEST(compiling_reports_its_progress_and_can_be_cancelled_at_any_point)
     extensions = "";
     Watcher whole = {0};
     TestSession *s =
-        open_session(false, (fusecl_session_options){.progress = watch, .progress_user = &whole});
+        open_chain(3, false, (fusecl_session_options){.progress = watch, .progress_user = &whole});
     s_check(s);
     int calls = whole.calls;
     s_check(s);
@@ -144,7 +180,7 @@ TEST(compiling_reports_its_progress_and_can_be_cancelled_at_any_point)
 
     for (int call = 1; call <= calls; call++) {
         Watcher watcher = {.cancelling_call = call};
-        s = open_session(false, (fusecl_session_options){.progress = watch, .progress_user = &watcher});
+        s = open_chain(3, false, (fusecl_session_options){.progress = watch, .progress_user = &watcher});
         assert_fails(s_try_run(s, &error), FUSECL_CANCELLED, "cancelled");
         assert_int_equal(seen.builds, call > 1);
         s_check(s);
@@ -157,6 +193,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_run_is_flushed_in_pieces_if_that_is_asked_for),
+        cmocka_unit_test(some_gpus_are_flushed_without_being_asked),
         cmocka_unit_test(low_priority_uses_what_the_driver_has),
         cmocka_unit_test(compiling_reports_its_progress_and_can_be_cancelled_at_any_point),
     };
