@@ -155,7 +155,9 @@ struct fusecl_backend {
      * region: the place to drop whatever it has cached for that context. */
     void (*device_closing)(cl_context context);
     /* May be NULL. Asked before `compile`: whether it expects to run the region faster than generated
-     * kernels. If not, they run it. fusecl_session_tune times both, and overrides the answer. */
+     * kernels. If not, they run it. fusecl_session_tune times both, and overrides the answer. If a
+     * backend that has this gives FUSECL_DEVICE_ERROR from `compile` or `enqueue`, the session logs a
+     * warning, and goes on with generated kernels for all but custom operators. */
     bool (*is_faster)(const fusecl_backend_context *context, const fusecl_region *region);
 };
 

@@ -126,5 +126,9 @@ fusecl_status fusecl_session_tune(fusecl_session *session, fusecl_tensor *const 
                          "fusecl_session_tune needs a session, and some seconds");
     if (driver_is_inherited())
         return driver_refuse_fork(error);
-    return tune_search(session, inputs, input_count, seconds, tuning, error);
+    fusecl_status status;
+    do
+        status = tune_search(session, inputs, input_count, seconds, tuning, error);
+    while (status == FUSECL_DEVICE_ERROR && session_drop_failed_backend(session));
+    return status;
 }

@@ -42,11 +42,26 @@ static fusecl_status refuse(fusecl_error *error, fusecl_status status, const cha
     return status;
 }
 
+/* Most of its codes are OpenCL's. */
+static const char *explain(CLBlastStatusCode code)
+{
+    switch (code) {
+    case CLBlastInvalidLocalNumDimensions:
+    case CLBlastInvalidLocalThreadsTotal:
+    case CLBlastInvalidLocalThreadsDim: return "its work-groups are larger than this device allows";
+    case CLBlastInvalidLocalMemUsage: return "it needs more local memory than this device has";
+    case CLBlastOpenCLBuildProgramFailure: return "the driver could not compile its kernels";
+    case CLBlastTempBufferAllocFailure:
+    case CLBlastOpenCLOutOfResources: return "the device ran out of memory or of another resource";
+    default: return "it could not run a product on this device";
+    }
+}
+
 static fusecl_status translate(CLBlastStatusCode code, fusecl_error *error)
 {
     if (code == CLBlastSuccess)
         return FUSECL_OK;
-    snprintf(error->message, sizeof error->message, "CLBlast failed with status %d", code);
+    snprintf(error->message, sizeof error->message, "%s (CLBlast's status %d)", explain(code), code);
     return FUSECL_DEVICE_ERROR;
 }
 

@@ -15,14 +15,31 @@ fusecl_status session_recover(Session *session)
     return session->trap.status;
 }
 
+bool session_drop_failed_backend(Session *session)
+{
+    for (int i = 0; i < session->recipe.backends.count; i++) {
+        Backend *backend = session->recipe.backends.at[i];
+        if (!backend->failure.status || backend->is_dropped)
+            continue;
+        backend->is_dropped = true;
+        session_forget_plans(session);
+        fusecl_error warning;
+        error_set(&warning, FUSECL_OK, "generated kernels take the place of backend '%.200s': %.1500s",
+                  backend->hooks.name, backend->failure.message);
+        host_log(&session->arena.host, FUSECL_LOG_WARNING, warning.message);
+        return true;
+    }
+    return false;
+}
+
 bool session_recover_to_retry(Session *session)
 {
     Stream failed = session->queue.stream;
-    session_recover(session);
-    if (!failed.build_failed)
-        return false;
-    session_forget_plans(session);
+    fusecl_status status = session_recover(session);
     session->trap.subject = NULL;
+    if (!failed.build_failed)
+        return status == FUSECL_DEVICE_ERROR && session_drop_failed_backend(session);
+    session_forget_plans(session);
     const char *warning = recipe_retreat(&session->recipe, failed.allowed_group);
     if (warning)
         host_log(&session->arena.host, FUSECL_LOG_WARNING, warning);

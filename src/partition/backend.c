@@ -4,6 +4,8 @@
 #include "partition/pattern.h"
 #include "partition/view.h"
 
+static const char NO_REASON[] = "it failed, and gave no reason";
+
 static void require(Trap *trap, bool condition, const char *message)
 {
     if (!condition)
@@ -51,7 +53,21 @@ void backend_check(const Backend *backend, Trap *trap, fusecl_status status, fus
 {
     if (status)
         fail(trap, status, "backend '%s': %.1500s", backend->hooks.name,
-             *error->message ? error->message : "it failed, and gave no reason");
+             *error->message ? error->message : NO_REASON);
+}
+
+void outline_check(const Outline *outline, Trap *trap, fusecl_status status, fusecl_error *error)
+{
+    Backend *backend = outline->backend;
+    if (status != FUSECL_DEVICE_ERROR) {
+        backend_check(backend, trap, status, error);
+        return;
+    }
+    const char *cause = *error->message ? error->message : NO_REASON;
+    if (backend->hooks.is_faster)
+        error_set(&backend->failure, status, "%.1500s", cause);
+    fail(trap, status, "node '%.200s' (%.64s): backend '%s': %.1500s", outline->nodes.at[0]->name,
+         outline->nodes.at[0]->op, backend->hooks.name, cause);
 }
 
 static const fusecl_operator *find_definition(const Backends *backends, const Node *node,
@@ -102,5 +118,5 @@ void outline_enqueue(const Outline *outline, void *const *buffers, Trap *trap)
     error.message[0] = '\0';
     fusecl_status status = backend->hooks.enqueue(&backend->context, outline->region, inputs, outputs,
                                                   outputs[outline->outputs.count], &error);
-    backend_check(backend, trap, status, &error);
+    outline_check(outline, trap, status, &error);
 }

@@ -16,6 +16,10 @@ typedef struct Backend {
     fusecl_backend_context context;
     const struct Pattern **patterns; /* parsed */
     bool has_compiled;
+    /* Of a backend that has `is_faster`, and so is only a matter of speed: how it has failed on the device,
+     * and whether the session has therefore stopped offering it what generated kernels can run. */
+    fusecl_error failure;
+    bool is_dropped;
     /* Tuning's word on a region of a backend that has `is_faster`. Equal keys are equal work. */
     bool (*decide)(void *decider, uint64_t key, bool is_faster);
     void *decider;
@@ -34,7 +38,7 @@ typedef VEC(const Edge *) ConstEdges;
 /* A compiled region, as lowering needs it: `before`, the call from `inputs` to `outputs`, then `after`. The
  * model then reads results[k] for outputs[k]. What the backend has added are edges past the model's own. */
 typedef struct Outline {
-    const Backend *backend;
+    Backend *backend;
     const fusecl_region *region;
     Nodes nodes;
     ConstEdges inputs, outputs, results;

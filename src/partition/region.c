@@ -107,6 +107,10 @@ static bool is_slower(Region *region)
     }
     key = hash_values(key, region->shown.inputs, region->shown.input_count);
     key = hash_values(key, region->shown.outputs, region->shown.output_count);
+    if (backend->is_dropped) {
+        decline(region, backend->failure.message);
+        return true;
+    }
     bool expected = backend->hooks.is_faster(&backend->context, &region->shown);
     bool found = backend->decide(backend->decider, key, expected);
     if (expected && !found)
@@ -146,7 +150,7 @@ void region_compile(Region *region)
         decline(region, error.message);
         return;
     }
-    backend_check(backend, trap, status, &error);
+    outline_check(&region->outline, trap, status, &error);
     if (region->shown.scratch_bytes > (uint64_t)MAX_TENSOR_ELEMENTS)
         fail(trap, FUSECL_OUT_OF_MEMORY, "backend '%s' asks for %zu bytes of scratch", backend->hooks.name,
              region->shown.scratch_bytes);

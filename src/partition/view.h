@@ -104,6 +104,8 @@ bool node_is(const Node *node, const char *name);
 
 /* Fails with a backend's status and message, unless that is FUSECL_OK. */
 void backend_check(const Backend *backend, Trap *trap, fusecl_status status, fusecl_error *error);
+/* The same for the answer of `compile` or `enqueue`. */
+void outline_check(const Outline *outline, Trap *trap, fusecl_status status, fusecl_error *error);
 
 /* The stages, in order. */
 void claim_operators(Partition *partition, Backend *backend);
