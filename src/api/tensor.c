@@ -3,7 +3,6 @@
 #include "base/host.h"
 #include "model/model.h"
 #include "runtime/loose_tensor.h"
-#include "runtime/queue.h"
 
 #include <fusecl/opencl.h>
 
@@ -94,12 +93,10 @@ static fusecl_status try_map(Tensor *tensor, Access access, fusecl_error *error)
         return FUSECL_OK;
     }
     tensor_wait(tensor, &trap);
-    if (access) {
+    if (access)
         tensor_map(tensor, &trap, tensor->device->queue, access, true);
-    } else {
-        tensor_unmap(tensor, &trap, tensor->device->queue);
-        queue_finish_unmapping(tensor->device, &trap);
-    }
+    else
+        tensor_unmap_now(tensor, &trap);
     return FUSECL_OK;
 }
 

@@ -48,8 +48,6 @@ typedef struct Options {
 
 Options options_parse(int argc, char **argv);
 void options_free(Options *options);
-/* Reads "1x3x224x224", or "" for a scalar. */
-bool shape_parse(const char *text, Shape *shape);
 
 /* ---- The commands, a file each ---- */
 
@@ -84,14 +82,28 @@ void job_run(Job *job);
 const fusecl_plan *job_plan(Job *job);
 void job_close(Job *job);
 
-/* ---- inputs.c ---- */
+/* ---- arguments.c ---- */
 
-void inputs_read(Job *job);
+/* Reads "1x3x224x224", or "" for a scalar. */
+bool shape_parse(const char *text, Shape *shape);
+/* Names and paths may both hold '=', so an argument is matched against the model's names. Returns the text
+ * after "NAME=", or NULL. */
+const char *argument_match(const Job *job, const char *argument, size_t *index);
+/* Returns the index of the input that a --shape argument is for. */
+size_t argument_shape(const Job *job, const char *argument, Shape *shape);
+/* `archive` is the file that the name came from, or NULL. */
+_Noreturn void die_of_unknown_name(const Job *job, const char *archive, const char *name, size_t length);
+_Noreturn void die_of_unknown_argument(const Job *job, const char *argument);
+
 /* From --shape, or else as the model declares it, with -1 for a free dimension or an unknown rank. */
 Shape inputs_shape(const Job *job, size_t index);
 bool inputs_has_shape(const Job *job, size_t index); /* from --shape */
 /* The size that a file or --shape gives a dimension of this name, or -1. The name may be NULL. */
 int64_t inputs_named_size(const Job *job, const char *name);
+
+/* ---- inputs.c ---- */
+
+void inputs_read(Job *job);
 /* These deal with the missing inputs: one refuses to go on, the other fills them with random values. */
 void inputs_require(const Job *job);
 void inputs_draw(Job *job);
@@ -159,7 +171,7 @@ int jpeg_orientation(const char *path, const uint8_t *bytes, size_t size);
 int png_orientation(const uint8_t *bytes, size_t size);
 fusecl_tensor *image_tensor(const Job *job, size_t index, const char *path, const Image *image);
 
-/* ---- run.c, labels.c, scores.c and classes.c ---- */
+/* ---- elements.c, labels.c, scores.c and classes.c ---- */
 
 bool element_is_readable(fusecl_type type);
 /* A long double holds any int64 exactly, on 64-bit hosts. */

@@ -5,40 +5,6 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Names and paths may both hold '=', so an argument is matched against the model's names. Returns the text
- * after "NAME=", or NULL. */
-static const char *match_name(const Job *job, const char *argument, size_t *index)
-{
-    const char *value = NULL;
-    for (size_t i = 0; i < job->input_count; i++) {
-        const char *name = fusecl_model_input(job->model, i)->name;
-        size_t length = strlen(name);
-        if (!strncmp(argument, name, length) && argument[length] == '=' &&
-            (!value || argument + length >= value)) {
-            value = argument + length + 1;
-            *index = i;
-        }
-    }
-    return value;
-}
-
-/* `archive` is the file that the name came from, or NULL. */
-_Noreturn static void die_of_unknown_name(const Job *job, const char *archive, const char *name,
-                                          size_t length)
-{
-    char names[2000] = "";
-    for (size_t i = 0; i < job->input_count; i++)
-        snprintf(names + strlen(names), sizeof names - strlen(names), "%s'%s'", i ? ", " : "",
-                 fusecl_model_input(job->model, i)->name);
-    die("%s%s%s has no input '%.*s'; it has %s", archive ? archive : "", archive ? ": " : "",
-        job->options->model, (int)length, name, *names ? names : "none");
-}
-
-_Noreturn static void die_of_unknown_argument(const Job *job, const char *argument)
-{
-    die_of_unknown_name(job, NULL, argument, (size_t)(strrchr(argument, '=') - argument));
-}
-
 static bool is_missing(const Job *job, size_t index)
 {
     return !job->inputs[index] && !fusecl_model_input(job->model, index)->has_default;
@@ -111,7 +77,7 @@ static bool is_positional(const char *name)
 static Given read_named(Job *job, const char *argument)
 {
     size_t index = 0;
-    const char *path = match_name(job, argument, &index);
+    const char *path = argument_match(job, argument, &index);
     if (!path && strchr(argument, '=') && access(argument, F_OK))
         die_of_unknown_argument(job, argument);
     if (path && !*path)
@@ -161,59 +127,13 @@ static void read_files(Job *job, const Strings *arguments)
 
 /* ---- Shapes, and random values ---- */
 
-/* Returns the index of the input that a --shape argument is for. */
-static size_t read_shape(const Job *job, const char *argument, Shape *shape)
-{
-    size_t index = 0;
-    const char *dims = match_name(job, argument, &index);
-    if (!dims || !shape_parse(dims, shape))
-        die_of_unknown_argument(job, argument);
-    return index;
-}
-
-Shape inputs_shape(const Job *job, size_t index)
-{
-    Shape shape;
-    for (int i = job->options->shapes.count - 1; i >= 0; i--)
-        if (read_shape(job, job->options->shapes.at[i], &shape) == index)
-            return shape;
-    const fusecl_value_info *input = fusecl_model_input(job->model, index);
-    shape.rank = input->rank;
-    for (int axis = 0; axis < input->rank; axis++)
-        shape.dims[axis] = input->dims[axis];
-    return shape;
-}
-
-bool inputs_has_shape(const Job *job, size_t index)
-{
-    for (int i = 0; i < job->options->shapes.count; i++)
-        if (read_shape(job, job->options->shapes.at[i], &(Shape){0}) == index)
-            return true;
-    return false;
-}
-
-int64_t inputs_named_size(const Job *job, const char *name)
-{
-    for (size_t i = 0; name && i < job->input_count; i++) {
-        const fusecl_value_info *input = fusecl_model_input(job->model, i);
-        const fusecl_tensor_info *info = fusecl_tensor_get_info(job->inputs[i]);
-        Shape shape = inputs_shape(job, i);
-        for (int axis = 0; axis < (info ? info->rank : shape.rank) && axis < input->rank; axis++) {
-            int64_t size = info ? info->dims[axis] : shape.dims[axis];
-            if (size >= 0 && input->dim_names[axis] && !strcmp(input->dim_names[axis], name))
-                return size;
-        }
-    }
-    return -1;
-}
-
 void inputs_read(Job *job)
 {
     read_files(job, &job->options->inputs);
     const Strings *shapes = &job->options->shapes;
     for (int i = 0; i < shapes->count; i++) {
         Shape shape;
-        const fusecl_tensor *tensor = job->inputs[read_shape(job, shapes->at[i], &shape)];
+        const fusecl_tensor *tensor = job->inputs[argument_shape(job, shapes->at[i], &shape)];
         const fusecl_tensor_info *info = tensor ? fusecl_tensor_get_info(tensor) : NULL;
         bool agrees = !info || info->rank == shape.rank;
         for (int axis = 0; info && agrees && axis < shape.rank; axis++)
@@ -287,7 +207,7 @@ void inputs_draw(Job *job)
 {
     Shape shape;
     for (int i = job->options->shapes.count - 1; i >= 0; i--) {
-        size_t index = read_shape(job, job->options->shapes.at[i], &shape);
+        size_t index = argument_shape(job, job->options->shapes.at[i], &shape);
         if (!job->inputs[index])
             draw(job, index, &shape);
     }

@@ -147,20 +147,6 @@ static const Command *find_command(const char *name)
     exit(EXIT_SUCCESS);
 }
 
-bool shape_parse(const char *text, Shape *shape)
-{
-    for (shape->rank = 0; *text; shape->rank++) {
-        if (shape->rank && *text++ != 'x')
-            return false;
-        if (shape->rank == MAX_RANK || !isdigit((unsigned char)*text))
-            return false;
-        char *end;
-        shape->dims[shape->rank] = strtoll(text, &end, 10);
-        text = end;
-    }
-    return true;
-}
-
 static Matmul parse_matmul(const Command *command, const char *name)
 {
     static const char *const NAMES[] = {"auto", "clblast", "generated"};

@@ -45,17 +45,18 @@ void onnx_read_model(Model *model, Arena *scratch, const char *path, MappedFile 
 void onnx_blame(Reader *reader, const char *kind, const char *name);
 const char *onnx_domain(Message message, int field);
 Names onnx_read_opsets(Reader *reader, Message message, int field);
-
-void onnx_add_function(Reader *reader, Message function);
 /* Counts bytes that are read again for each call of a function. */
 void onnx_count_expansion(Reader *reader, size_t bytes);
+
+void onnx_add_function(Reader *reader, Message function);
 void onnx_read_graph(const Context *context, Message graph);
-const Graph *onnx_read_subgraph(const Context *context, Node *owner, Message graph);
 
 const char *onnx_attribute_name(Message attribute);
 /* Follows a reference to the enclosing call's attribute. Returns false if the call left that out. */
 bool onnx_resolve_attribute(const Context *context, Message attribute, Argument *argument);
-void onnx_read_attribute(const Context *context, Node *node, Message message);
+/* Fills in its kind and its value, but leaves a graph unread, in `graph`. False for a kind that is dropped.
+ */
+bool onnx_read_attribute(Reader *reader, Message value, Attribute *attribute, Message *graph);
 
 const char *onnx_tensor_name(Message tensor);
 const char *onnx_sparse_tensor_name(Message sparse);

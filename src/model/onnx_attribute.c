@@ -77,43 +77,38 @@ static const char *const *read_strings(Message attribute, int field, int *count)
     return strings.at;
 }
 
-void onnx_read_attribute(const Context *context, Node *node, Message message)
+bool onnx_read_attribute(Reader *reader, Message value, Attribute *attribute, Message *graph)
 {
-    Argument argument;
-    if (!onnx_resolve_attribute(context, message, &argument))
-        return;
-    Attribute attribute = {.name = onnx_attribute_name(message), .count = 1};
-    Message value = argument.attribute;
     int field = value_field(value);
     switch (field) {
     case FIELD_FLOAT:
     case FIELD_FLOATS:
-        attribute.kind = ATTRIBUTE_FLOATS;
-        attribute.floats = read_numbers(value, field, FIXED32, &attribute.count);
+        attribute->kind = ATTRIBUTE_FLOATS;
+        attribute->floats = read_numbers(value, field, FIXED32, &attribute->count);
         break;
     case FIELD_INT:
     case FIELD_INTS:
-        attribute.kind = ATTRIBUTE_INTS;
-        attribute.ints = read_numbers(value, field, VARINT, &attribute.count);
+        attribute->kind = ATTRIBUTE_INTS;
+        attribute->ints = read_numbers(value, field, VARINT, &attribute->count);
         break;
     case FIELD_STRING:
     case FIELD_STRINGS:
-        attribute.kind = ATTRIBUTE_STRINGS;
-        attribute.strings = read_strings(value, field, &attribute.count);
+        attribute->kind = ATTRIBUTE_STRINGS;
+        attribute->strings = read_strings(value, field, &attribute->count);
         break;
     case FIELD_TENSOR:
-        attribute.kind = ATTRIBUTE_TENSOR;
-        attribute.tensor = onnx_read_dense_tensor(context->reader, wire_message(value, field));
+        attribute->kind = ATTRIBUTE_TENSOR;
+        attribute->tensor = onnx_read_dense_tensor(reader, wire_message(value, field));
         break;
     case FIELD_SPARSE_TENSOR:
-        attribute.kind = ATTRIBUTE_TENSOR;
-        attribute.tensor = onnx_read_sparse_tensor(context->reader, wire_message(value, field));
+        attribute->kind = ATTRIBUTE_TENSOR;
+        attribute->tensor = onnx_read_sparse_tensor(reader, wire_message(value, field));
         break;
     case FIELD_GRAPH:
-        attribute.kind = ATTRIBUTE_GRAPH;
-        attribute.graph = onnx_read_subgraph(argument.context, node, wire_message(value, field));
+        attribute->kind = ATTRIBUTE_GRAPH;
+        *graph = wire_message(value, field);
         break;
-    default: return;
+    default: return false;
     }
-    node_add_attribute(context->reader->model, node, attribute);
+    return true;
 }

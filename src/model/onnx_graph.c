@@ -14,9 +14,10 @@ enum { VALUE_NAME = 1, VALUE_TYPE = 2 };
 enum { TYPE_TENSOR = 1, TYPE_SEQUENCE = 4, TYPE_MAP = 5, TYPE_SPARSE = 8, TYPE_OPTIONAL = 9 };
 enum { TENSOR_TYPE_ELEMENT = 1, TENSOR_TYPE_SHAPE = 2, SHAPE_DIMS = 1, DIM_VALUE = 1, DIM_NAME = 2 };
 
-enum { MAX_DEPTH = 64, MAX_EXPANDED_BYTES = 16 << 20, BYTES_PER_CALL = 256 };
+enum { MAX_DEPTH = 64, BYTES_PER_CALL = 256 };
 
 static void read_node(const Context *context, Message message);
+static const Graph *read_subgraph(const Context *context, Node *owner, Message graph);
 
 static void descend(Reader *reader)
 {
@@ -87,14 +88,6 @@ static const Message *find_function(Reader *reader, Message node, const char *do
     const char *key = function_key(reader, domain, op, wire_string(node, NODE_OVERLOAD));
     void **function = names_find(&reader->functions, key);
     return function ? *function : NULL;
-}
-
-void onnx_count_expansion(Reader *reader, size_t bytes)
-{
-    reader->expanded_bytes += (int64_t)bytes;
-    if (reader->expanded_bytes > MAX_EXPANDED_BYTES)
-        fail(&reader->model->trap, FUSECL_UNSUPPORTED,
-             "the model's functions expand past the limit of %d MiB", MAX_EXPANDED_BYTES >> 20);
 }
 
 static int find_opset(const Context *context, const char *domain)
@@ -206,12 +199,26 @@ static const HostTensor *constant_value(Model *model, const Attribute *value)
     return tensor;
 }
 
+static void read_attribute(const Context *context, Node *node, Message message)
+{
+    Argument argument;
+    if (!onnx_resolve_attribute(context, message, &argument))
+        return;
+    Attribute attribute = {.name = onnx_attribute_name(message), .count = 1};
+    Message graph;
+    if (!onnx_read_attribute(context->reader, argument.attribute, &attribute, &graph))
+        return;
+    if (attribute.kind == ATTRIBUTE_GRAPH)
+        attribute.graph = read_subgraph(argument.context, node, graph);
+    node_add_attribute(context->reader->model, node, attribute);
+}
+
 static void read_constant(const Context *context, Message message)
 {
     Model *model = context->reader->model;
     Node holder = {.name = "Constant"};
     FOR_EACH (attribute, message, NODE_ATTRIBUTES)
-        onnx_read_attribute(context, &holder, attribute);
+        read_attribute(context, &holder, attribute);
     Edge *edge = next_edge(context, &message, NODE_OUTPUTS);
     if (!edge || wire_has(message, NODE_OUTPUTS) || holder.attributes.count != 1 ||
         holder.attributes.at[0].kind == ATTRIBUTE_GRAPH)
@@ -243,7 +250,7 @@ static void read_node(const Context *context, Message message)
         FOR_EACH (output, message, NODE_OUTPUTS)
             node_add_output(model, node, scope_find(context->scope, wire_text(output)));
         FOR_EACH (attribute, message, NODE_ATTRIBUTES)
-            onnx_read_attribute(context, node, attribute);
+            read_attribute(context, node, attribute);
     }
 }
 
@@ -308,7 +315,7 @@ void onnx_read_graph(const Context *context, Message graph)
     graph_sort(context->scope);
 }
 
-const Graph *onnx_read_subgraph(const Context *context, Node *owner, Message graph)
+static const Graph *read_subgraph(const Context *context, Node *owner, Message graph)
 {
     Reader *reader = context->reader;
     Model *model = reader->model;

@@ -1,13 +1,9 @@
 /* ModelProto, and the files that people mistake for one. */
 #include "model/onnx.h"
 
-#include <inttypes.h>
-#include <limits.h>
-#include <stdio.h>
 #include <string.h>
 
 enum { MODEL_IR_VERSION = 1, MODEL_GRAPH = 7, MODEL_OPSETS = 8, MODEL_TRAINING = 20, MODEL_FUNCTIONS = 25 };
-enum { OPSET_DOMAIN = 1, OPSET_VERSION = 2 };
 
 typedef struct Impostor {
     size_t offset, length;
@@ -50,37 +46,6 @@ static void check_format(Trap *trap, Message file)
         fail(trap, FUSECL_INVALID_MODEL, "the model names no opset: it may be truncated");
     if (wire_has(file, MODEL_TRAINING))
         fail(trap, FUSECL_UNSUPPORTED, "training is not supported: export the model for inference");
-}
-
-void onnx_blame(Reader *reader, const char *kind, const char *name)
-{
-    if (kind)
-        snprintf(reader->subject, sizeof reader->subject, "%.700s%s%s '%.200s'",
-                 reader->path ? reader->path : "", reader->path ? ": " : "", kind, name);
-    reader->model->trap.subject = kind ? reader->subject : reader->path;
-}
-
-const char *onnx_domain(Message message, int field)
-{
-    const char *domain = wire_string(message, field);
-    return strcmp(domain, "ai.onnx") != 0 ? domain : "";
-}
-
-Names onnx_read_opsets(Reader *reader, Message message, int field)
-{
-    Names opsets = {0};
-    FOR_EACH (opset, message, field) {
-        const char *domain = onnx_domain(opset, OPSET_DOMAIN);
-        int64_t version = wire_int(opset, OPSET_VERSION, 0);
-        if (version < 0 || version > INT_MAX)
-            fail(&reader->model->trap, FUSECL_INVALID_MODEL, "%" PRId64 " is not an opset", version);
-        if (!names_find(&opsets, domain))
-            names_add(reader->scratch, &opsets, domain, NEW(reader->scratch, int));
-        /* ONNX binds a domain that is imported twice to the higher version. */
-        int *highest = *names_find(&opsets, domain);
-        *highest = version > *highest ? (int)version : *highest;
-    }
-    return opsets;
 }
 
 void onnx_read_model(Model *model, Arena *scratch, const char *path, MappedFile mapped)

@@ -1,7 +1,7 @@
 #include "runtime/device.h"
 
 #include "base/host.h"
-#include "runtime/program.h"
+#include "runtime/binaries.h"
 
 #include <fusecl/opencl.h>
 #include <inttypes.h>
@@ -95,11 +95,29 @@ Device *device_retain(Device *device)
     return device;
 }
 
+static void try_save_all(Device *device, Arena *scratch)
+{
+    ON_FAILURE (scratch->trap, NULL)
+        return;
+    device_lock(device, scratch);
+    for (; device->unsaved; device->unsaved = device->unsaved->next)
+        binary_save(device, scratch, device->unsaved);
+}
+
+void device_save_programs(Device *device)
+{
+    Trap trap;
+    Arena scratch = {.host = device->arena.host, .trap = &trap};
+    if (cache_exists(&device->cache))
+        try_save_all(device, &scratch);
+    arena_free(&scratch);
+}
+
 void device_release(Device *device)
 {
     if (!device || driver_is_inherited() || atomic_fetch_sub(&device->references, 1) != 1)
         return;
-    program_save_all(device);
+    device_save_programs(device);
     arena_free(&device->arena);
 }
 

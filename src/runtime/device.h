@@ -35,6 +35,10 @@ void device_release(Device *device);
 /* Holds the mutex until `scratch` is freed. Meanwhile the device's arena fails as `scratch` does. */
 void device_lock(Device *device, Arena *scratch);
 
+/* Puts the programs that were built from source into the cache. Call it once they have run, since some
+ * drivers make their best code only at a kernel's first launch. */
+void device_save_programs(Device *device);
+
 /* Has `callback` called once, however often it is given, just before the context is released. */
 void device_on_closing(Device *device, Arena *scratch, void (*callback)(cl_context context));
 

@@ -1,6 +1,7 @@
 #include "runtime/program.h"
 
 #include "base/host.h"
+#include "runtime/binaries.h"
 
 enum { MAX_KERNELS = 24 };
 
@@ -54,12 +55,6 @@ static bool build_from_binary(const Device *device, const unsigned char *binary,
     return !code;
 }
 
-typedef struct Unsaved {
-    cl_program program;
-    CacheKey key;
-    struct Unsaved *next;
-} Unsaved;
-
 static cl_program build(Stream *stream, Arena *scratch, const char *source, const char *options)
 {
     Device *device = stream->device;
@@ -105,54 +100,4 @@ int program_build(Stream *stream, Arena *scratch, const Step *const *steps, int 
             table_add(&device->arena, &device->programs, key, programs[i] = fresh);
     }
     return taken;
-}
-
-/* Which of a program's `count` binaries is this device's, or `count` for none. There is one for each device
- * of the context, although PoCL leaves out those that the program was not built for. */
-static size_t find_binary(const Device *device, Arena *scratch, cl_program program, size_t count)
-{
-    if (count == 1)
-        return 0;
-    cl_device_id *ids = NEW_ARRAY(scratch, cl_device_id, count);
-    device->cl->GetProgramInfo(program, CL_PROGRAM_DEVICES, count * sizeof *ids, ids, NULL);
-    size_t index = 0;
-    while (index < count && ids[index] != device->hardware.id)
-        index++;
-    return index;
-}
-
-static void save(const Device *device, Arena *scratch, const Unsaved *unsaved)
-{
-    const Driver *cl = device->cl;
-    size_t bytes = 0;
-    if (cl->GetProgramInfo(unsaved->program, CL_PROGRAM_BINARY_SIZES, 0, NULL, &bytes))
-        return;
-    size_t count = bytes / sizeof(size_t), *sizes = NEW_ARRAY(scratch, size_t, count);
-    size_t own = find_binary(device, scratch, unsaved->program, count);
-    if (own == count || cl->GetProgramInfo(unsaved->program, CL_PROGRAM_BINARY_SIZES, bytes, sizes, NULL) ||
-        !sizes[own])
-        return;
-    unsigned char **binaries = NEW_ARRAY(scratch, unsigned char *, count);
-    for (size_t i = 0; i < count; i++)
-        binaries[i] = arena_alloc(scratch, sizes[i], 1);
-    if (!cl->GetProgramInfo(unsaved->program, CL_PROGRAM_BINARIES, count * sizeof *binaries, binaries, NULL))
-        cache_write(&device->cache, scratch, unsaved->key, binaries[own], sizes[own]);
-}
-
-static void try_save_all(Device *device, Arena *scratch)
-{
-    ON_FAILURE (scratch->trap, NULL)
-        return;
-    device_lock(device, scratch);
-    for (; device->unsaved; device->unsaved = device->unsaved->next)
-        save(device, scratch, device->unsaved);
-}
-
-void program_save_all(Device *device)
-{
-    Trap trap;
-    Arena scratch = {.host = device->arena.host, .trap = &trap};
-    if (cache_exists(&device->cache))
-        try_save_all(device, &scratch);
-    arena_free(&scratch);
 }

@@ -11,8 +11,5 @@ const char *program_options(const Target *target, bool rounds_quotient);
  * be locked. Kernels that are new are built together, since a compiler takes long to start, but only so many
  * at once, since it cannot be interrupted. Returns how many of the steps it has dealt with. */
 int program_build(Stream *stream, Arena *scratch, const Step *const *steps, int count, cl_program *programs);
-/* Puts those that were built from source into the cache. Call it once they have run, since some drivers make
- * their best code only at a kernel's first launch. */
-void program_save_all(Device *device);
 
 #endif

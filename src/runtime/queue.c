@@ -46,8 +46,3 @@ void *queue_read(const Queue *queue, Arena *arena, cl_mem memory, size_t bytes)
                      "read what a step wrote");
     return data;
 }
-
-void queue_finish_unmapping(const Device *device, Trap *trap)
-{
-    driver_check(trap, device->cl->Finish(device->queue), "unmap a tensor");
-}

@@ -27,7 +27,4 @@ void queue_drain(Queue *queue);
 /* A copy of the start of `memory`, as the work so far leaves it. */
 void *queue_read(const Queue *queue, Arena *arena, cl_mem memory, size_t bytes);
 
-/* Waits for the device's own queue, on which tensors are unmapped. */
-void queue_finish_unmapping(const Device *device, Trap *trap);
-
 #endif

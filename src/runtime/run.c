@@ -1,5 +1,4 @@
 #include "runtime/executable.h"
-#include "runtime/program.h"
 
 static void prepare_output(const Executable *executable, Trap *trap, Tensor *tensor, const Buffer *buffer)
 {
@@ -33,7 +32,7 @@ static void run_first(Executable *executable, Trap *trap)
     stream_finish(stream, trap);
     /* An application may be killed before it closes the device, so only a slow driver waits until then. */
     if (!stream->device->hardware.has_slow_binaries)
-        program_save_all(stream->device);
+        device_save_programs(stream->device);
     executable->has_run = true;
 }
 

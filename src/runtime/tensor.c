@@ -138,3 +138,9 @@ void tensor_unmap(Tensor *tensor, Trap *trap, cl_command_queue queue)
     tensor->mapped = NULL;
     tensor->access = ACCESS_NONE;
 }
+
+void tensor_unmap_now(Tensor *tensor, Trap *trap)
+{
+    tensor_unmap(tensor, trap, tensor->device->queue);
+    driver_check(trap, tensor->device->cl->Finish(tensor->device->queue), "unmap a tensor");
+}

@@ -50,5 +50,7 @@ void tensor_set_pending(Tensor *tensor, cl_event event);
 /* Unless `wait` is set, `mapped` may be used only once the queue has finished. */
 void tensor_map(Tensor *tensor, Trap *trap, cl_command_queue queue, Access access, bool wait);
 void tensor_unmap(Tensor *tensor, Trap *trap, cl_command_queue queue);
+/* The same on the device's own queue, and waits. */
+void tensor_unmap_now(Tensor *tensor, Trap *trap);
 
 #endif

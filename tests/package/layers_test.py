@@ -26,7 +26,7 @@ BUILDS_ON = {
     "bindings": [],
     "cli": [],
 }
-WITHOUT_CYCLES = ["base", "partition", "engine", "tune", "api", "backends"]
+WITHOUT_CYCLES = ["base", "model", "partition", "runtime", "engine", "tune", "api", "backends", "cli"]
 SOURCES = sorted(pathlib.Path("src").rglob("*.[ch]"))
 
 
