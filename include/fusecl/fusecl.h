@@ -262,7 +262,8 @@ FUSECL_API fusecl_status fusecl_session_create(fusecl_device *device, fusecl_mod
  * `inputs` are in the model's order. Those with a default may be NULL, or left off the end.
  * `outputs` has an entry for each of the model's outputs. A NULL entry receives a new tensor, which the
  * caller releases, even if the run fails. Any other is overwritten, and takes the result's type and shape,
- * so passing the same array again allocates nothing. An output may be an input of a later run. */
+ * so passing the same array again allocates nothing unless a result has grown. An output may be an input of a
+ * later run. */
 FUSECL_API fusecl_status fusecl_session_run(fusecl_session *session, fusecl_tensor *const *inputs,
                                             size_t input_count, fusecl_tensor **outputs, size_t output_count,
                                             fusecl_error *error);
