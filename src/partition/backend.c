@@ -56,20 +56,6 @@ void backend_check(const Backend *backend, Trap *trap, fusecl_status status, fus
              *error->message ? error->message : NO_REASON);
 }
 
-void outline_check(const Outline *outline, Trap *trap, fusecl_status status, fusecl_error *error)
-{
-    Backend *backend = outline->backend;
-    if (status != FUSECL_DEVICE_ERROR) {
-        backend_check(backend, trap, status, error);
-        return;
-    }
-    const char *cause = *error->message ? error->message : NO_REASON;
-    if (backend->hooks.is_faster)
-        error_set(&backend->failure, status, "%.1500s", cause);
-    fail(trap, status, "node '%.200s' (%.64s): backend '%s': %.1500s", outline->nodes.at[0]->name,
-         outline->nodes.at[0]->op, backend->hooks.name, cause);
-}
-
 static const fusecl_operator *find_definition(const Backends *backends, const Node *node,
                                               const Backend **owner)
 {
@@ -108,6 +94,24 @@ const fusecl_shape *partition_infer(Partition *partition, const Node *node)
         op->is_custom |= dims_count(trap, FUSECL_INVALID_ARGUMENT, shapes[k].rank, shapes[k].dims) > 0;
     }
     return shapes;
+}
+
+void outline_check(const Outline *outline, Trap *trap, fusecl_status status, fusecl_error *error)
+{
+    Backend *backend = outline->backend;
+    if (status != FUSECL_DEVICE_ERROR) {
+        backend_check(backend, trap, status, error);
+        return;
+    }
+    const char *cause = *error->message ? error->message : NO_REASON;
+    if (backend->hooks.is_faster)
+        error_set(&backend->failure, status, "%.1500s", cause);
+    bool is_needed = false;
+    for (int i = 0; i < outline->nodes.count; i++)
+        is_needed |= backends_define(&(Backends){.at = &backend, .count = 1}, outline->nodes.at[i]);
+    fail(trap, status, "node '%.200s' (%.64s): backend '%s': %.1500s%s", outline->nodes.at[0]->name,
+         outline->nodes.at[0]->op, backend->hooks.name, cause,
+         is_needed ? "" : "; without that backend, generated kernels run the node");
 }
 
 void outline_enqueue(const Outline *outline, void *const *buffers, Trap *trap)

@@ -98,7 +98,8 @@ TEST(generated_kernels_replace_a_backend_that_is_only_for_speed)
 TEST(any_other_fails_the_call_and_is_tried_again_in_the_next)
 {
     TestSession *s = open_session((fusecl_backend){0}, true);
-    assert_fails(s_try_run(s, &error), FUSECL_DEVICE_ERROR, "node 'Abs_0' (Abs): backend 'spy': no copies");
+    assert_fails(s_try_run(s, &error), FUSECL_DEVICE_ERROR,
+                 "node 'Abs_0' (Abs): backend 'spy': no copies; without");
     refuses_copies = false;
     s_check(s);
     assert_string_equal(s_steps(s), "spy(Abs_0)");
