@@ -52,7 +52,8 @@ static void read_for_lowering(void *user, const Segment *segment, void *value)
     Planner *p = user;
     Stage stage = {.segment = segment, .part = segment->ir ? part_for(p, segment->ir, segment->key) : NULL};
     PUSH(p->arena, p->variant.stages, stage);
-    evaluate(p, segment);
+    if (segment->ir)
+        evaluate(p, segment);
     p->arena->trap->subject = segment->reader;
     if (!p->slots.at[segment->slot])
         fail(p->arena->trap, FUSECL_NO_DEVICE, "it depends on the values of the inputs");
