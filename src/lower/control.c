@@ -113,10 +113,9 @@ static bool rehearse_pass(Lowering *l, const Passes *p)
         lower_body(l, p);
     l->arena->trap = outer;
     l->ir->origin = origin;
-    l->options = before->options;
-    l->row = before->row;
-    l->widens = before->widens;
-    l->held.count = before->held.count;
+    before->work = l->work;
+    before->dim_count = l->dim_count;
+    *l = *before;
     if (trap->status == FUSECL_OUT_OF_MEMORY)
         fail(outer, trap->status, "out of memory");
     return trap->status == FUSECL_OK;

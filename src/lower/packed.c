@@ -47,7 +47,7 @@ static Packing packing_of(Lowering *l, const Node *node)
     for (int64_t i = 0; i < p.digits; i++, values *= p.radix)
         if (values > INT64_MAX / p.radix)
             invalid(l, "a group of %" PRId64 " codes does not fit an int64", p.digits);
-    while ((values - 1) >> p.bits)
+    for (p.bits = 1; (values - 1) >> p.bits;)
         p.bits++;
     p.type = p.bits < 32 ? FUSECL_UINT32 : FUSECL_UINT64;
     return p;
@@ -80,7 +80,7 @@ static int word_bits(Lowering *l, Type type)
 {
     if (type != FUSECL_UINT8 && type != FUSECL_UINT32)
         invalid(l, "words must be uint8 or uint32, not %s", fusecl_type_name(type));
-    return fusecl_type_bits(type);
+    return type == FUSECL_UINT8 ? 8 : 32;
 }
 
 static Value pack_codes(Lowering *l, const Node *node)

@@ -132,11 +132,13 @@ static Value pad(Lowering *l, const Node *node)
     for (int i = 0; i < count; i++) {
         int axis = axes[i];
         Expr before = pads.at[i], after = pads.at[count + i];
-        x = mode == PAD_CONSTANT ? x : cropped(l, x, axis, &before, &after);
-        shape.dims[axis] = expr_add(l->x, expr_add(l->x, before, after), dim_of(x, axis));
-        if (shape.dims[axis]->value < 0)
+        Expr size = shape.dims[axis] = expr_add(l->x, expr_add(l->x, before, after), dim_of(x, axis));
+        if (size->value < 0)
             invalid(l, "the pads remove more than all of axis %d of %s", axis, describe(l, x));
-        Expr at = expr_sub(l->x, expr_var(l->x, axis, shape.dims[axis]), before);
+        if (!size->value)
+            continue;
+        x = mode == PAD_CONSTANT ? x : cropped(l, x, axis, &before, &after);
+        Expr at = expr_sub(l->x, expr_var(l->x, axis, size), before);
         index.at[axis] = before->value || after->value ? pad_source(l, mode, at, dim_of(x, axis)) : at;
     }
     if (mode != PAD_CONSTANT)

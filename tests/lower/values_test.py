@@ -233,6 +233,7 @@ def constant_powers_at_the_ends_of_the_line(g):
 def pads_that_take_more_than_there_is(g):
     return [
         (g.Pad(g.input(noise(0)), [-1, 3], 7.0), f32([7, 7])),
+        (g.Pad(g.input(noise(0)), [-1, 1], mode="edge"), noise(0)),
         (g.Pad(g.input(noise(2)), [4, -3], g.input(f32(7))), f32([7, 7, 7])),
     ]
 
