@@ -60,7 +60,7 @@ class Backend(base.Backend):
             [helper.make_empty_tensor_value_info(name) for name in names if name]
             for names in (feeds, node.output)
         ]
-        version = kwargs.get("opset_version", 1 if node.domain else min(onnx.defs.onnx_opset_version(), 26))
+        version = kwargs.get("opset_version", 1 if node.domain else min(onnx.defs.onnx_opset_version(), 29))
         graph = helper.make_graph([node], "node", sides[0], sides[1])
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid(node.domain, version)])
         return cls.prepare(model, device, **kwargs).run(feeds)
