@@ -27,7 +27,7 @@ include(cmake/dependencies.cmake)
 include(cmake/kernels.cmake)
 
 # The library is compiled once, for its shared and static forms and for the tests.
-set(folders base model partition ir lower passes schedule codegen runtime engine tune api)
+set(folders base model partition ir lower passes kernel codegen schedule runtime engine tune api)
 list(TRANSFORM folders REPLACE ".+" "src/\\0/*.c" OUTPUT_VARIABLE patterns)
 file(GLOB sources CONFIGURE_DEPENDS ${patterns})
 add_library(fusecl_objects OBJECT ${sources})

@@ -3,7 +3,6 @@
  * and interleaved data alike. */
 #include "base/arith.h"
 #include "codegen/emitter.h"
-#include "kernels.h"
 
 #include <stdlib.h>
 
@@ -16,9 +15,8 @@ typedef struct Address {
 
 /* One lane of a value, and where a store puts it. */
 typedef struct Element {
-    Inst *value;
-    int lane;
-    Buffer *buffer;
+    Lane lane;
+    Memory *memory;
     Expr base;
     int64_t offset;
     int serial;
@@ -49,81 +47,37 @@ static bool is_contiguous(const Address *address)
     return contiguous;
 }
 
-/* A vector of lanes from other values. */
-static Inst *compose(Kernel *k, const Element *elements, int count)
+static Type storage_type(Type type)
 {
-    bool whole = elements[0].value->lanes == count;
-    for (int i = 0; whole && i < count; i++)
-        whole = elements[i].value == elements[0].value && elements[i].lane == i;
-    if (whole)
-        return elements[0].value;
-    Inst *sources[MAX_LANES + 1] = {0};
-    Text text = {.arena = k->arena};
-    Type type = elements[0].value->type;
-    int distinct = 0;
-    for (int i = 0; i < count; i++) {
-        int source = 0;
-        while (sources[source] && sources[source] != elements[i].value)
-            source++;
-        distinct += !sources[source];
-        sources[source] = elements[i].value;
-
-        text_printf(&text, "%s$%d", i ? ", " : count > 1 ? "($T)(" : "", source);
-        if (elements[i].value->lanes > 1)
-            text_printf(&text, ".s%x", elements[i].lane);
-    }
-    text_add(&text, count > 1 ? ")" : "");
-    Inst *vector = emit_lanes(k, type, count, text_string(&text), sources);
-    vector->cost = distinct;
-    return vector;
+    return type == FUSECL_BOOL ? FUSECL_UINT8 : type;
 }
 
-Inst *lane_of(Kernel *k, Inst *value, int lane)
+static Memory *memory_in(Kernel *k, Buffer *buffer, Space space)
 {
-    return compose(k, &(Element){.value = value, .lane = value->lanes > 1 ? lane : 0}, 1);
+    for (int i = 0; i < k->memories.count; i++)
+        if (k->memories.at[i]->buffer == buffer && k->memories.at[i]->space == space)
+            return k->memories.at[i];
+    int64_t count = space == SPACE_LOCAL ? buffer->bytes / type_bytes(buffer->type, 1) : 0;
+    return kernel_add_memory(k, (Memory){space, storage_type(buffer->type), buffer, count, .stem = "block"});
 }
 
-static Type storage_type(const Buffer *buffer)
+Memory *memory_of(Emitter *e, Buffer *buffer)
 {
-    return buffer->type == FUSECL_BOOL ? FUSECL_UINT8 : buffer->type;
+    return memory_in(e->k, buffer, buffer->kind == BUFFER_LOCAL ? SPACE_LOCAL : SPACE_GLOBAL);
 }
 
-static Parameter *parameter_of(Emitter *e, Buffer *buffer)
+Memory *local_array(Emitter *e, const char *stem, Type type, int64_t count)
 {
-    return kernel_parameter(e->k, (Parameter){.buffer = buffer}, storage_type(buffer));
+    return kernel_add_memory(
+        e->k, (Memory){SPACE_LOCAL, storage_type(type), .count = count, stem, .rewritten = true});
 }
 
-/* Where a run of elements starts. Some GPU compilers split a vector that they cannot know to be aligned. */
-typedef struct Start {
-    Inst *at;
-    bool aligned;
-} Start;
-
-static Start start_at(Emitter *e, const Buffer *buffer, Expr address, int lanes)
+/* The caller's tensors may start anywhere. */
+static bool is_aligned(Emitter *e, const Memory *memory, Expr address, int lanes)
 {
-    bool matters =
-        !e->schedule->direct_access && buffer->kind != BUFFER_INPUT && buffer->kind != BUFFER_OUTPUT;
-    return (Start){emit_index(e, address),
-                   matters && expr_is(expr_mod(e->x, address, expr_int(e->x, lanes)), 0)};
-}
-
-/* The run at $0[$1] as an lvalue, or NULL if only OpenCL's functions can move it. Over four halves move as
- * their bits: PoCL 3.1's vload_half8 takes its address to be aligned, and can crash where it is not. */
-static const char *lvalue_of(const Emitter *e, const Buffer *buffer, Start start, int lanes)
-{
-    bool local = buffer->kind == BUFFER_LOCAL, half = buffer->type == FUSECL_FLOAT16;
-    if (half && lanes <= 4)
-        return NULL;
-    if (lanes == 1)
-        return "$0[$1]";
-    if (e->schedule->direct_access || (half && !start.aligned))
-        return local ? "VECTOR(local, $T, $0[$1])" : "VECTOR(global, $T, $0[$1])";
-    return !start.aligned ? NULL : local ? "*(local $T *)&$0[$1]" : "*(global $T *)&$0[$1]";
-}
-
-static const char *helper_for(const char *lvalue)
-{
-    return lvalue && *lvalue == 'V' ? kernel_source_vector : NULL;
+    const Buffer *buffer = memory->buffer;
+    return lanes > 1 && !(buffer && (buffer->kind == BUFFER_INPUT || buffer->kind == BUFFER_OUTPUT)) &&
+           expr_is(expr_mod(e->x, address, expr_int(e->x, lanes)), 0);
 }
 
 static int widest_within(int64_t count)
@@ -136,38 +90,28 @@ static int widest_within(int64_t count)
 
 /* ---- Loads ---- */
 
-static Inst *load_run(Emitter *e, Buffer *buffer, Start start, int lanes)
+static Type loaded_type(const Memory *memory)
 {
-    bool half = buffer->type == FUSECL_FLOAT16;
-    const char *lvalue = lvalue_of(e, buffer, start, lanes), *plain = "vload$N(0, &$0[$1])";
-    Inst *const *operands = ARGS(parameter_of(e, buffer)->name, start.at);
-    Type type = !half ? storage_type(buffer) : lvalue ? FUSECL_UINT16 : FUSECL_FLOAT32;
-    Inst *value = emit_lanes(e->k, type, lanes,
-                             lvalue ? lvalue
-                             : half ? "vload_half$N(0, &$0[$1])"
-                                    : plain,
-                             operands);
-    value->helper = helper_for(lvalue);
-    if (half && lvalue)
-        value = emit_from_half_bits(e->k, value);
-    value->stem = "x";
-    if (half && lanes > 1)
-        value->narrow = emit_lanes(e->k, FUSECL_FLOAT16, lanes, plain, operands);
-    return value;
+    return memory->type == FUSECL_FLOAT16 ? FUSECL_FLOAT32 : memory->type;
+}
+
+static Inst *load_run(Emitter *e, Memory *memory, Expr start, int lanes)
+{
+    return emit_load(e->k, memory, loaded_type(memory), lanes, emit_index(e, start),
+                     is_aligned(e, memory, start, lanes));
 }
 
 /* An image is a view of a whole buffer of the plan's own, which this kernel must not write. */
 static bool may_sample(const Emitter *e, const Buffer *buffer)
 {
-    int64_t texel = type_bytes(buffer->type, 4);
-    bool allowed = e->sampling && (buffer->kind == BUFFER_WEIGHT || buffer->kind == BUFFER_ACTIVATION) &&
+    bool allowed = buffer && (buffer->kind == BUFFER_WEIGHT || buffer->kind == BUFFER_ACTIVATION) &&
                    (buffer->type == FUSECL_FLOAT32 || buffer->type == FUSECL_FLOAT16) &&
-                   buffer->bytes / texel <= e->schedule->max_texels;
+                   buffer->bytes / type_bytes(buffer->type, 4) <= e->target->max_texels;
     for (int i = 0; i < e->group->stores.count; i++)
         allowed &= e->group->stores.at[i].place.buffer != buffer;
     int others = 0;
-    for (int i = 0; i < e->k->parameters.count; i++)
-        others += e->k->parameters.at[i]->image && e->k->parameters.at[i]->buffer != buffer;
+    for (int i = 0; i < e->k->memories.count; i++)
+        others += e->k->memories.at[i]->space == SPACE_IMAGE && e->k->memories.at[i]->buffer != buffer;
     return allowed && others < MAX_IMAGES;
 }
 
@@ -177,84 +121,57 @@ static Inst *sample(Emitter *e, Buffer *buffer, const Address *address)
     Expr start = expr_offset(e->x, address->base, address->offsets[0]), four = expr_int(e->x, 4);
     if (address->lanes != 4 || !is_contiguous(address) || !expr_is(expr_mod(e->x, start, four), 0))
         return NULL;
-    Inst *image = kernel_parameter(e->k, (Parameter){.buffer = buffer, .image = true}, buffer->type)->name;
     Inst *texel = emit_convert(e->k, FUSECL_INT32, emit_index(e, expr_div(e->x, start, four)));
-    Inst *value = emit_lanes(e->k, FUSECL_FLOAT32, 4, "read_imagef($0, $1)", ARGS(image, texel));
-    value->stem = "x";
-    return value;
+    return emit_load(e->k, memory_in(e->k, buffer, SPACE_IMAGE), FUSECL_FLOAT32, 4, texel, true);
 }
 
-static Inst *load_lanes(Emitter *e, Buffer *buffer, const Address *address)
+static Inst *load_lanes(Emitter *e, Memory *memory, const Address *address)
 {
     int64_t lowest = address->offsets[0], highest = lowest;
     for (int lane = 0; lane < address->lanes; lane++) {
         lowest = min64(lowest, address->offsets[lane]);
         highest = max64(highest, address->offsets[lane]);
     }
+    if (is_contiguous(address))
+        return load_run(e, memory, expr_offset(e->x, address->base, lowest), address->lanes);
     /* Runs stay between the lowest and the highest address, and so within the buffer. */
     int64_t span = highest - lowest + 1;
     int width = widest_within(min64(span, address->lanes));
-    if (address->scattered || 2 * ceil_div(span, width) > address->lanes)
+    if (2 * ceil_div(span, width) > address->lanes)
         width = 1;
-    if (is_contiguous(address) && width == address->lanes)
-        return load_run(e, buffer, start_at(e, buffer, expr_offset(e->x, address->base, lowest), width),
-                        width);
-    Element elements[MAX_LANES] = {0};
+    Lane lanes[MAX_LANES] = {0};
     for (int lane = 0; lane < address->lanes; lane++) {
         int64_t start = lowest + min64((address->offsets[lane] - lowest) / width * width, span - width);
-        Start at = address->scattered ? (Start){.at = lane_of(e->k, address->scattered, lane)}
-                                      : start_at(e, buffer, expr_offset(e->x, address->base, start), width);
-        elements[lane] =
-            (Element){.value = load_run(e, buffer, at, width), .lane = (int)(address->offsets[lane] - start)};
+        lanes[lane].lane = (int)(address->offsets[lane] - start);
+        lanes[lane].value = address->scattered
+                                ? emit_load(e->k, memory, loaded_type(memory), 1,
+                                            emit_lanes(e->k, address->scattered, lane, 1), false)
+                                : load_run(e, memory, expr_offset(e->x, address->base, start), width);
     }
-    return compose(e->k, elements, address->lanes);
+    return emit_shuffle(e->k, lanes, address->lanes);
 }
 
-Inst *emit_load(Emitter *e, Buffer *buffer, Expr address)
+Inst *load_at(Emitter *e, Memory *memory, Type type, Expr address)
 {
     Address parts = split_address(e, address);
     if (e->generic && !is_contiguous(&parts))
         parts.scattered = emit_index(e, address);
-    Inst *value = may_sample(e, buffer) ? sample(e, buffer, &parts) : NULL;
-    value = emit_convert(e->k, register_type(storage_type(buffer)),
-                         value ? value : load_lanes(e, buffer, &parts));
-    return buffer->type == FUSECL_BOOL ? emit_cast(e->k, FUSECL_BOOL, FUSECL_UINT8, value) : value;
-}
-
-void emit_prefetch(Emitter *e, Buffer *buffer, Expr address)
-{
-    emit_statement(e->k, "PREFETCH($0 + $1)", ARGS(parameter_of(e, buffer)->name, emit_index(e, address)))
-        ->helper = kernel_source_prefetch;
+    Inst *value = e->sampling && may_sample(e, memory->buffer) ? sample(e, memory->buffer, &parts) : NULL;
+    return emit_convert(e->k, register_type(type), value ? value : load_lanes(e, memory, &parts));
 }
 
 /* ---- Stores ---- */
 
-static void store_run(Emitter *e, Buffer *buffer, Start start, Inst *value)
+static void store_run(Emitter *e, Memory *memory, Expr start, Inst *value)
 {
-    Parameter *parameter = parameter_of(e, buffer);
-    const char *lvalue = lvalue_of(e, buffer, start, value->lanes);
-    const char *text = lvalue                           ? arena_printf(e->k->arena, "%s = $2", lvalue)
-                       : buffer->type == FUSECL_FLOAT16 ? "vstore_half$N($2, 0, &$0[$1])"
-                                                        : "vstore$N($2, 0, &$0[$1])";
-    if (buffer->type == FUSECL_FLOAT16 && lvalue)
-        value = emit_to_half_bits(e->k, value);
-    parameter->written = true;
-    emit_statement(e->k, text, ARGS(parameter->name, start.at, value))->helper = helper_for(lvalue);
-    e->k->cost += e->k->block->times; /* a store costs two loads */
-}
-
-static Inst *as_stored(Kernel *k, const Buffer *buffer, Inst *value)
-{
-    if (buffer->type == FUSECL_BOOL)
-        value = emit_cast(k, FUSECL_INT32, FUSECL_BOOL, value);
-    return buffer->type == FUSECL_FLOAT16 ? value : emit_convert(k, storage_type(buffer), value);
+    emit_store(e->k, memory, value, emit_index(e, start), is_aligned(e, memory, start, value->lanes));
 }
 
 static int by_address(const void *a, const void *b)
 {
     const Element *p = a, *q = b;
-    if (p->buffer != q->buffer)
-        return p->buffer->id - q->buffer->id;
+    if (p->memory != q->memory)
+        return p->memory->serial - q->memory->serial;
     if (p->base != q->base)
         return p->base->hash < q->base->hash ? -1 : 1;
     return p->offset != q->offset ? (p->offset < q->offset ? -1 : 1) : p->serial - q->serial;
@@ -263,19 +180,20 @@ static int by_address(const void *a, const void *b)
 /* Lanes of different values that land side by side, as columns of a table do, are stored together. */
 static void store_elements(Emitter *e, Element *elements, int count)
 {
-    enum { FAR = 1024, THRASH = 12 }; /* stores a page apart may all fall in one set of the cache */
+    enum { FAR = 1024 };
     qsort(elements, (size_t)count, sizeof *elements, by_address);
     for (const Element *first = elements, *end = elements + count; first < end;) {
+        Lane lanes[MAX_LANES] = {first->lane};
         int run = 1;
-        while (run < e->schedule->lanes && first + run < end && first[run].buffer == first->buffer &&
-               first[run].base == first->base && first[run].offset == first->offset + run)
-            run++;
+        for (; run < e->traits->lanes && first + run < end && first[run].memory == first->memory &&
+               first[run].base == first->base && first[run].offset == first->offset + run;
+             run++)
+            lanes[run] = first[run].lane;
         run = widest_within(run);
         if (first + run < end && first[run].base == first->base && first[run].offset - first->offset >= FAR)
-            e->k->cost += THRASH * e->k->block->times;
-        store_run(e, first->buffer,
-                  start_at(e, first->buffer, expr_offset(e->x, first->base, first->offset), run),
-                  compose(e->k, first, run));
+            e->estimate.far_stores += e->k->block->times;
+        store_run(e, first->memory, expr_offset(e->x, first->base, first->offset),
+                  emit_shuffle(e->k, lanes, run));
         first += run;
     }
 }
@@ -286,22 +204,21 @@ void emit_writes(Emitter *e, const Writes *writes)
     VEC(Element) loose = {0};
     for (const Write *write = writes->at; write < writes->at + writes->count; write++) {
         Address address = split_address(e, write->address);
-        Inst *value = as_stored(k, write->buffer, write->value);
+        Inst *value = emit_convert(k, loaded_type(write->memory), write->value);
         if (address.lanes > 1 && is_contiguous(&address)) {
-            store_run(e, write->buffer,
-                      start_at(e, write->buffer, expr_offset(e->x, address.base, address.offsets[0]),
-                               address.lanes),
-                      emit_splat(k, value, address.lanes));
+            store_run(e, write->memory, expr_offset(e->x, address.base, address.offsets[0]),
+                      emit_lanes(k, value, 0, address.lanes));
             continue;
         }
         for (int lane = 0; lane < address.lanes; lane++)
-            if (address.scattered)
-                store_run(e, write->buffer, (Start){.at = lane_of(k, address.scattered, lane)},
-                          lane_of(k, value, lane));
-            else
+            if (address.scattered) {
+                Inst *at = emit_lanes(k, address.scattered, lane, 1);
+                emit_store(k, write->memory, emit_lanes(k, value, lane, 1), at, false);
+            } else {
                 PUSH(k->arena, loose,
-                     (Element){value, value->lanes > 1 ? lane : 0, write->buffer, address.base,
-                               address.offsets[lane], loose.count});
+                     (Element){
+                         {value, lane}, write->memory, address.base, address.offsets[lane], loose.count});
+            }
     }
     if (loose.count)
         store_elements(e, loose.at, loose.count);

@@ -2,13 +2,90 @@
 
 #include "base/arith.h"
 #include "codegen/emitter.h"
+#include "kernel/opencl.h"
 
 #include <string.h>
+
+/* ---- Instructions ---- */
+
+/* The loops of the group's nest, and within them all the copies of its body. */
+static void emit_group(Emitter *e, const Group *group, const Schedule *schedule)
+{
+    Nest *nest = e->nest = NEW(e->k->arena, Nest);
+    const char *refusal = nest_apply(nest, e->x, group, schedule);
+    if (refusal)
+        fail(e->k->arena->trap, FUSECL_UNSUPPORTED, "internal error: a schedule is not legal: %s", refusal);
+    begin_group(e, group);
+    open_results(e);
+    Inst **sums = group->contraction ? emit_sums(e) : NULL;
+    int vectors = schedule_vectors(schedule).count;
+    Writes writes = {0};
+    for (int copy = 0; copy < nest_copies(nest); copy++) {
+        Index position = nest_position(nest, copy / vectors, expr_int(e->x, copy % vectors));
+        if (sums) {
+            position = index_substitute(e->x, group->inverse, &position);
+            e->product = sums[copy];
+        }
+        collect_writes(e, &position, &writes);
+    }
+    emit_writes(e, &writes);
+    close_blocks(e->k, e->k->root);
+}
+
+static Emitter begin_kernel(const Generator *generator, Exprs *x, Arena *scratch, const Launch *launch)
+{
+    return (Emitter){.k = kernel_create(scratch),
+                     .x = x,
+                     .target = generator->target,
+                     .traits = generator->traits,
+                     .exact = generator->exact,
+                     .index_type = FUSECL_INT32,
+                     .launch = launch,
+                     .group_size = 1,
+                     .items = expr_int(x, 0)};
+}
+
+static Emitter emit_launch(Emitter e, Type index_type, bool generic)
+{
+    e.k = kernel_create(e.k->arena);
+    e.index_type = index_type;
+    e.generic = generic;
+    e.group_size = launch_group_size(e.launch);
+    if (e.launch->blocks)
+        open_blocks(&e);
+    for (int i = 0; i < e.launch->groups.count; i++)
+        emit_group(&e, e.launch->groups.at[i], &e.launch->groups.at[i]->schedule);
+    e.k->group_size = e.member || e.group_size == 1 ? e.group_size : 0;
+    return e;
+}
+
+/* The expressions of one kernel are made in its scratch arena, and counted among the graph's steps. */
+static Exprs scratch_exprs(const Exprs *outer, Arena *scratch)
+{
+    return (Exprs){.arena = scratch, .outer = outer, .steps = outer->steps, .max_steps = outer->max_steps};
+}
+
+Estimate estimate_group(const Generator *generator, const Launch *launch, const Group *group,
+                        const Schedule *schedule)
+{
+    Arena *scratch = arena_child(generator->x->arena);
+    Exprs x = scratch_exprs(generator->x, scratch);
+    Emitter e = begin_kernel(generator, &x, scratch, &(Launch){.blocks = launch->blocks});
+    if (launch->blocks)
+        open_blocks(&e);
+    emit_group(&e, group, schedule);
+    e.estimate.cost = kernel_cost(e.k);
+    generator->x->steps = x.steps;
+    arena_free(scratch);
+    return e.estimate;
+}
+
+/* ---- The step ---- */
 
 static const char *word_for(const Prim *node)
 {
     switch (node->kind) {
-    case PRIM_CONTRACT: return node->transform ? "transform" : "product";
+    case PRIM_CONTRACT: return "product";
     case PRIM_REDUCE:
         return node->op == OP_ADD   ? "sum"
                : node->op == OP_MUL ? "prod"
@@ -32,12 +109,28 @@ static const char *title_of(Arena *arena, const Group *group)
     return title.length ? text_string(&title) : "copy";
 }
 
-static const char *attributes_of(Arena *arena, const Schedule *schedule, bool cooperative)
+static int count_arguments(const Kernel *k)
 {
-    const char *size =
-        arena_printf(arena, "__attribute__((reqd_work_group_size(%d, 1, 1)))\n", schedule->group_size);
-    return arena_printf(arena, "%s%s", schedule->group_size == 1 || cooperative ? size : "",
-                        schedule->wide_registers ? "__attribute__((min_vector_width(512)))\n" : "");
+    int count = 0;
+    for (int i = 0; i < k->memories.count; i++)
+        count += memory_is_argument(k->memories.at[i]);
+    for (int i = 0; i < k->sizes.count; i++)
+        count += k->sizes.at[i]->uses > 0;
+    return count;
+}
+
+static void list_arguments(Arena *arena, Step *step, const Kernel *k)
+{
+    for (int i = 0; i < k->memories.count; i++) {
+        const Memory *memory = k->memories.at[i];
+        if (memory_is_argument(memory))
+            PUSH(arena, step->arguments,
+                 (Argument){memory->buffer, memory->last_store != NULL,
+                            .image = memory->space == SPACE_IMAGE});
+    }
+    for (int i = 0; i < k->sizes.count; i++)
+        if (k->sizes.at[i]->uses)
+            PUSH(arena, step->sizes, k->sizes.at[i]->literal.i);
 }
 
 static void count_bytes(Step *step, const Prim *node, const Buffer *buffer)
@@ -50,88 +143,43 @@ static void count_bytes(Step *step, const Prim *node, const Buffer *buffer)
                       saturating_add(argument->bytes, type_bytes(buffer->type, shape_count(&node->shape))));
 }
 
-static bool rounds_quotient(const Group *group)
+static void list_traffic(Arena *arena, Step *step, const Group *group)
 {
-    bool divides = false, rounds = false;
-    for (int i = 0; i < group->members.count; i++) {
-        const Prim *node = group->members.at[i];
-        bool is_float_map = node->kind == PRIM_MAP && type_is_float(node->type);
-        divides |= is_float_map && node->op == OP_DIV;
-        rounds |= is_float_map && (node->op == OP_RINT || node->op == OP_FLOOR || node->op == OP_CEIL);
+    for (int i = 0; i < group->loads.count; i++)
+        count_bytes(step, group->loads.at[i].node, group->loads.at[i].place.buffer);
+    for (const Store *store = group->stores.at; store < group->stores.at + group->stores.count; store++) {
+        count_bytes(step, store->node, store->place.buffer);
+        for (int i = 0; i < step->arguments.count; i++)
+            if (step->arguments.at[i].buffer == store->place.buffer)
+                PUSH(arena, step->results, (Result){store->node, i, store->place.address});
     }
-    return divides && rounds;
 }
 
-static void list_result(Arena *arena, Step *step, const Store *store)
+/* A kernel that runs once takes longer to compile than to run, so it is made to serve many shapes if it can.
+ */
+const Kernel *generate_kernel(const Generator *generator, Arena *scratch, const Launch *launch)
 {
-    for (int i = 0; i < step->arguments.count; i++)
-        if (step->arguments.at[i].buffer == store->place.buffer)
-            PUSH(arena, step->results, (Result){store->node, i, store->place.address});
-}
-
-static Emitter emit_groups(Emitter e, Arena *scratch, const Launch *launch, Type index_type)
-{
-    e.k = kernel_create(scratch);
-    e.index_type = index_type;
-    if (launch->blocks)
-        open_blocks(&e, launch->blocks);
-    for (int i = 0; i < launch->groups.count; i++) {
-        begin_group(&e, launch->groups.at[i]);
-        const Prim *anchor = e.group->contraction;
-        (!anchor ? emit_pointwise : anchor->transform ? emit_transform : emit_contraction)(&e);
-        close_blocks(e.k, e.k->root);
-    }
-    return e;
-}
-
-static int count_arguments(const Kernel *k)
-{
-    int count = 0;
-    for (int i = 0; i < k->parameters.count; i++)
-        count += k->parameters.at[i]->name->uses > 0;
-    return count;
-}
-
-void generate_kernel(Arena *arena, const Launch *launch, const Schedule *schedule, const Target *target,
-                     Exprs *x)
-{
-    Arena *scratch = arena_child(arena);
-    Exprs own = {.arena = scratch, .outer = x, .steps = x->steps, .max_steps = x->max_steps};
-    Emitter blank = {.x = &own,
-                     .schedule = schedule,
-                     .target = target,
-                     .items = expr_int(x, 0),
-                     .runs_once = launch->step->at_load,
-                     .generic = launch->step->at_load,
-                     .shared = (launch->groups.count > 1 && !launch->blocks) || schedule->group_size > 1};
-    Emitter e = emit_groups(blank, scratch, launch, FUSECL_INT32);
-    if (e.generic && (e.overflowed || count_arguments(e.k) > target->max_arguments)) {
-        blank.generic = false;
-        e = emit_groups(blank, scratch, launch, FUSECL_INT32);
-    }
-    if (e.overflowed && !target->has_int64)
+    Arena *arena = generator->arena;
+    Exprs x = scratch_exprs(generator->x, scratch);
+    Emitter blank = begin_kernel(generator, &x, scratch, launch),
+            e = emit_launch(blank, FUSECL_INT32, launch->at_load);
+    if (e.generic && (e.overflowed || count_arguments(e.k) > generator->target->max_arguments))
+        e = emit_launch(blank, FUSECL_INT32, false);
+    if (e.overflowed && !generator->target->has_int64)
         fail(arena->trap, FUSECL_UNSUPPORTED, "a tensor needs 64-bit indices, which this device lacks");
     if (e.overflowed)
-        e = emit_groups(blank, scratch, launch, FUSECL_INT64);
+        e = emit_launch(blank, FUSECL_INT64, false);
+    generator->x->steps = x.steps;
 
     Step *step = launch->step;
-    step->cooperative = e.member;
-    kernel_print(e.k, title_of(scratch, launch->groups.at[0]),
-                 attributes_of(scratch, schedule, step->cooperative), arena, step);
+    kernel_write(e.k, &generator->traits->dialect, title_of(scratch, launch->groups.at[0]), arena, step);
+    list_arguments(arena, step, e.k);
+    for (int g = 0; g < launch->groups.count; g++)
+        list_traffic(arena, step, launch->groups.at[g]);
+    step->counts = kernel_count(e.k);
     step->wide = e.index_type == FUSECL_INT64;
     step->items = e.items->value;
-    step->tile_key = launch->groups.at[0]->tile && !launch->blocks ? launch->groups.at[0]->tile->key : 0;
-    step->group_size = schedule->group_size;
-    for (int g = 0; g < launch->groups.count; g++) {
-        const Group *group = launch->groups.at[g];
-        step->rounds_quotient |= rounds_quotient(group);
-        for (int i = 0; i < group->loads.count; i++)
-            count_bytes(step, group->loads.at[i].node, group->loads.at[i].place.buffer);
-        for (int i = 0; i < group->stores.count; i++) {
-            count_bytes(step, group->stores.at[i].node, group->stores.at[i].place.buffer);
-            list_result(arena, step, &group->stores.at[i]);
-        }
-    }
-    x->steps = own.steps;
-    arena_free(scratch);
+    step->group_size = e.group_size;
+    step->cooperative = e.member;
+    return e.k;
 }

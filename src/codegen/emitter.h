@@ -1,36 +1,39 @@
-/* What the skeletons are built from. A skeleton opens loops, whose counters are variables of index
+/* What a group's code is built from. The generator opens loops, whose counters are variables of index
  * expressions, and then asks for one thing: the value of a node at an index. If the index has the lane
- * variable in it, the value is a vector. Prologues, epilogues and inlined scalars all follow from that. */
+ * variable in it, the value is a vector. Prologues, epilogues and inlined scalars all follow from that.
+ *
+ * Each file below builds on those before it. */
 #ifndef FUSECL_CODEGEN_EMITTER_H
 #define FUSECL_CODEGEN_EMITTER_H
 
-#include "codegen/kernel.h"
-#include "ir/group.h"
+#include "codegen/arithmetic.h"
+#include "codegen/codegen.h"
+#include "codegen/nest.h"
 
 typedef struct Emitter {
     Kernel *k;
     Exprs *x;
-    const Schedule *schedule;
     const Target *target;
+    const Traits *traits;
+    const bool *exact; /* see Generator */
+    Estimate estimate;
+
+    /* Indices */
     Type index_type;
-    bool overflowed; /* an index needs more than 32 bits */
-    bool runs_once;  /* at load, and so compiling it takes longer than running it */
-    bool generic;    /* each number in an index is an argument, so that other shapes give the same text */
-    int sites;
-    bool shared; /* work-items must check that they are in the group's range */
-    Expr blocks; /* of a chain, or NULL */
-    Expr items;  /* the work-items that the groups so far have taken */
+    bool overflowed; /* one needs more than 32 bits */
+    bool generic;    /* each number in one is an argument, so that other shapes give the same text */
     VEC(Inst *) vars;
     Table indices;
 
-    /* Of a kernel whose work-items cooperate */
-    Expr member; /* the work-item's position in its work-group, or NULL */
-    int team;    /* how many neighbours share each sum */
-
-    int64_t longest_sum, sum_bytes; /* in turns of its loop; of all the sums, for one work-item */
+    /* Work-items */
+    const Launch *launch;
+    int group_size;
+    Expr items;  /* those that the groups so far have taken */
+    Expr member; /* the work-item's position in its work-group, if they cooperate; else NULL */
 
     /* The present group */
     const Group *group;
+    Nest *nest;
     Table loads, members, values;
     Block *top;        /* its outermost block */
     VEC(Expr) assumed; /* guards that hold in the present block */
@@ -43,48 +46,41 @@ typedef struct Emitter {
 Inst *emit_index(Emitter *e, Expr expr);
 /* Whether an expression is zero or more. */
 Inst *emit_guard(Emitter *e, Expr guard);
-/* A value that differs among work-items, though it has no operands. */
-Inst *emit_id(Emitter *e, const char *text);
-Expr lane_var(Emitter *e, int lanes);
 /* A new variable for a value that lies in the range from 0 to extent - 1. */
 Expr bind_var(Emitter *e, Inst *value, Expr extent);
-/* Opens a loop, unless it would run only once, and returns its counter. */
-Expr open_counter(Emitter *e, Expr extent);
+
+/* ---- loops.c ---- */
+
+/* Opens a loop whose turns are shared out among `team` neighbouring work-items, and returns its counter. A
+ * loop that would run only once is left out. */
+Expr open_counter(Emitter *e, Expr extent, int team);
 /* Starts a chain's kernel, in which a work-item is a block. */
-void open_blocks(Emitter *e, Expr blocks);
-/* Spreads a nest of independent loops, outermost first, over a new range of work-items. The inner ones stay
- * loops, as far as the schedule wants. `work` is the cost of the body. */
-void open_nest(Emitter *e, int count, const Expr *extents, double work, Expr *counters);
-
-/* ---- team.c ---- */
-
-/* As open_nest, but each turn goes to `team` neighbouring work-items, and all in a work-group have the same
- * counters for the first `common` loops. */
-void open_teams(Emitter *e, int count, const Expr *extents, int common, int team, Expr *counters);
-/* A loop whose turns are shared out among `sharers` neighbours. */
-Expr open_shared_counter(Emitter *e, Expr extent, int sharers);
-/* An array of the work-group's. */
-Buffer *local_array(Emitter *e, Type type, int64_t count);
-void emit_barrier(Emitter *e);
-/* Replaces each value by `op` over those of the whole team. */
-void combine_team(Emitter *e, Op op, Type type, Inst **values, int count);
+void open_blocks(Emitter *e);
+/* Opens the nest's loops over results, and gives each its turn. */
+void open_results(Emitter *e);
 
 /* ---- access.c ---- */
 
 typedef struct Write {
-    Buffer *buffer;
+    Memory *memory;
     Expr address;
     Inst *value;
 } Write;
 
 typedef VEC(Write) Writes;
 
-Inst *lane_of(Kernel *k, Inst *value, int lane);
-Inst *emit_load(Emitter *e, Buffer *buffer, Expr address);
-/* A hint, so the address may lie past the buffer. */
-void emit_prefetch(Emitter *e, Buffer *buffer, Expr address);
+Memory *memory_of(Emitter *e, Buffer *buffer);
+/* An array of the work-group's, which it may fill again and again. */
+Memory *local_array(Emitter *e, const char *stem, Type type, int64_t count);
+/* `type` is that of the elements' primitive. */
+Inst *load_at(Emitter *e, Memory *memory, Type type, Expr address);
 void emit_writes(Emitter *e, const Writes *writes);
 void emit_write(Emitter *e, Write write);
+
+/* ---- team.c ---- */
+
+/* Replaces each value by `op` over those of the whole team. */
+void combine_team(Emitter *e, Op op, Type type, Inst **values, int count);
 
 /* ---- value.c ---- */
 
@@ -94,11 +90,9 @@ Inst *value_at(Emitter *e, const Prim *node, const Index *index);
 /* Adds what the group must store for one position in its space. */
 void collect_writes(Emitter *e, const Index *position, Writes *writes);
 
-/* ---- The skeletons ---- */
+/* ---- contraction.c ---- */
 
-Inst *emit_reduction(Emitter *e, const Prim *node, const Index *index);
-void emit_pointwise(Emitter *e);
-void emit_contraction(Emitter *e);
-void emit_transform(Emitter *e);
+/* The contraction's value in each copy of the body. */
+Inst **emit_sums(Emitter *e);
 
 #endif

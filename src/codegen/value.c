@@ -1,4 +1,5 @@
 /* The value of a node at an index: a walk down through the group, until it meets a load or a literal. */
+#include "base/arith.h"
 #include "codegen/emitter.h"
 
 static uint64_t key_of(const Prim *node)
@@ -44,7 +45,7 @@ static Expr gathered_value(Emitter *e, const Prim *gather, int k, const Index *i
 
 static Inst *view_value(Emitter *e, const Prim *node, const Index *index)
 {
-    Inst *inside = NULL, *fill = emit_literal(e->k, node->type, node->view->fill);
+    Inst *inside = NULL, *fill = emit_scalar(e->k, node->type, node->view->fill);
     for (int i = 0; i < node->view->guard_count; i++) {
         Expr guard = expr_substitute(e->x, node->view->guards[i], index->at, MAX_RANK);
         if (expr_always_negative(e->x, guard))
@@ -58,7 +59,6 @@ static Inst *view_value(Emitter *e, const Prim *node, const Index *index)
         gathered[k] = gathered_value(e, node, k, index);
     Index source = view_source(e->x, node, index, gathered);
     Inst *value = value_at(e, node->inputs[0], &source);
-    value->named |= inside != NULL; /* a load within ?: would be a branch */
     return inside ? emit_op(e->k, OP_SELECT, node->type, ARGS(inside, value, fill)) : value;
 }
 
@@ -78,7 +78,7 @@ static Inst *concat_value(Emitter *e, const Prim *node, const Index *index)
         }
         start = expr_add(e->x, start, piece->shape.dims[node->number]);
     }
-    return value ? value : emit_literal(e->k, node->type, (Scalar){0});
+    return value ? value : emit_scalar(e->k, node->type, (Scalar){0});
 }
 
 static Inst *map_value(Emitter *e, const Prim *node, const Index *index)
@@ -86,22 +86,93 @@ static Inst *map_value(Emitter *e, const Prim *node, const Index *index)
     Inst *operands[4] = {0};
     for (int i = 0; i < node->input_count; i++)
         operands[i] = value_at(e, node->inputs[i], index);
-    Type from = node->inputs[node->input_count - 1]->type;
     if (node->op == OP_BITCAST)
-        return emit(e->k, node->type, "as_$T($0)", ARGS(operands[0]));
-    return node->op == OP_CAST ? emit_cast(e->k, node->type, from, operands[0])
-                               : emit_op(e->k, node->op, from, operands);
+        return emit_bitcast(e->k, node->type, operands[0]);
+    if (node->op == OP_CAST)
+        return emit_cast(e->k, node->type, operands[0]);
+    if (e->exact[node->id])
+        return emit_value(e->k,
+                          (Inst){.opcode = INST_MAP, .type = FUSECL_FLOAT32, .op = node->op, .exact = true},
+                          operands);
+    return emit_op(e->k, node->op, node->inputs[node->input_count - 1]->type, operands);
 }
+
+/* ---- Reductions ---- */
+
+/* Short rows, such as a pool's windows, become straight code whose guards and addresses simplify. */
+static Inst *unrolled_row(Emitter *e, const Prim *node, Index index, int64_t length)
+{
+    Inst *total = NULL;
+    for (int64_t i = 0; i < length; i++) {
+        index.at[node->shape.rank] = expr_int(e->x, i);
+        Inst *term = value_at(e, node->inputs[0], &index);
+        total = total ? emit_op(e->k, node->op, node->type, ARGS(total, term)) : term;
+    }
+    return total;
+}
+
+/* With several `rows`, each lane reduces one of its own. Otherwise the lanes share one. */
+static Inst *looped_row(Emitter *e, const Prim *node, Index index, Expr length, int rows)
+{
+    Kernel *k = e->k;
+    Exprs *x = e->x;
+    const Loop *loop = &e->nest->rows;
+    int lanes = rows > 1 ? 1 : fitting_lanes(loop->lanes, length);
+    Memory *total = emit_total(k, "total", node->op, node->type, rows * lanes);
+    const Block *outside = k->block;
+    Expr turns = expr_ceil_div(x, length, lanes), vector = open_counter(e, turns, loop->team);
+    e->estimate.longest_sum = max64(e->estimate.longest_sum, expr_typical(turns));
+    e->estimate.sum_bytes += type_bytes(total->type, rows);
+    Expr position = lanes > 1 ? lane_position(x, length, lanes, vector, lane_var(x, lanes)) : vector;
+    index.at[node->shape.rank] = position;
+    Inst *term = value_at(e, node->inputs[0], &index);
+
+    /* The last vector overlaps the one before. */
+    Expr fresh = expr_sub(x, position, expr_scale(x, vector, lanes));
+    if (node->op != OP_MIN && node->op != OP_MAX && !expr_never_negative(x, fresh)) {
+        Inst *identity = emit_scalar(k, node->type, scalar_identity(node->op, node->type));
+        term = emit_map(k, OP_SELECT, ARGS(emit_guard(e, fresh), term, identity));
+    }
+    emit_combine(k, total, node->op, node->type, term);
+    close_blocks(k, outside);
+    Inst *value = emit_read(k, total);
+    value = lanes > 1 ? emit_across_lanes(k, node->op, node->type, value) : value;
+    if (loop->team > 1)
+        combine_team(e, node->op, node->type, &value, 1);
+    return value;
+}
+
+/* A loop in the outermost block where its index is known, and so once for each row. */
+static Inst *reduction_value(Emitter *e, const Prim *node, const Index *index)
+{
+    enum { MAX_UNROLLED = 16, MAX_UNROLLED_SIZE = 128 };
+    Block *present = e->k->block, *block = e->top;
+    int rows = 1;
+    for (int axis = 0; axis < node->shape.rank; axis++) {
+        const Inst *coordinate = emit_index(e, index->at[axis]);
+        block = coordinate->block->depth > block->depth ? coordinate->block : block;
+        rows = (int)max64(rows, coordinate->lanes);
+    }
+    Expr length = node->inputs[0]->shape.dims[node->shape.rank];
+    if (length->hi <= (rows > 1 ? MAX_UNROLLED : 3) && length->hi * e->group->size <= MAX_UNROLLED_SIZE)
+        return unrolled_row(e, node, *index, length->value);
+    e->k->block = block;
+    Inst *total = looped_row(e, node, *index, length, rows);
+    e->k->block = present;
+    return total;
+}
+
+/* ---- The walk ---- */
 
 static Inst *compute(Emitter *e, const Prim *node, const Index *index)
 {
     Scalar literal;
     if (prim_is_literal(node, &literal))
-        return emit_literal(e->k, node->type, literal);
+        return emit_scalar(e->k, node->type, literal);
     const Load *load = table_find(&e->loads, key_of(node), NULL, NULL);
     if (load)
-        return emit_load(e, load->place.buffer,
-                         expr_substitute(e->x, load->place.address, index->at, MAX_RANK));
+        return load_at(e, memory_of(e, load->place.buffer), node->type,
+                       expr_substitute(e->x, load->place.address, index->at, MAX_RANK));
     switch (node->kind) {
     case PRIM_IOTA:
         return emit_convert(
@@ -110,7 +181,7 @@ static Inst *compute(Emitter *e, const Prim *node, const Index *index)
     case PRIM_MAP: return map_value(e, node, index);
     case PRIM_VIEW: return view_value(e, node, index);
     case PRIM_CONCAT: return concat_value(e, node, index);
-    case PRIM_REDUCE: return emit_reduction(e, node, index);
+    case PRIM_REDUCE: return reduction_value(e, node, index);
     default:
         if (node != e->group->contraction)
             fail(e->k->arena->trap, FUSECL_UNSUPPORTED,
@@ -128,6 +199,19 @@ static void check_type(const Emitter *e, Type type)
              fusecl_type_name(type));
 }
 
+/* A value has one rounding for all its readers: if later kernels find it as a half, so must this one. */
+static bool is_read_as_half(const Group *group, const Prim *node)
+{
+    bool halved = false, read = false;
+    for (int i = 0; node->type == FUSECL_FLOAT32 && i < group->stores.count; i++)
+        halved |=
+            group->stores.at[i].node == node && group->stores.at[i].place.buffer->type == FUSECL_FLOAT16;
+    for (int i = 0; halved && i < group->members.count; i++)
+        for (int k = 0; k < group->members.at[i]->input_count; k++)
+            read |= group->members.at[i]->inputs[k] == node;
+    return read;
+}
+
 Inst *value_at(Emitter *e, const Prim *node, const Index *index)
 {
     uint64_t key = hash_bytes(key_of(node), index->at, sizeof(Expr) * (size_t)node->shape.rank);
@@ -135,6 +219,7 @@ Inst *value_at(Emitter *e, const Prim *node, const Index *index)
     if (!value) {
         check_type(e, node->type);
         value = compute(e, node, index);
+        value = is_read_as_half(e->group, node) ? emit_cast(e->k, FUSECL_FLOAT16, value) : value;
         table_add(e->k->arena, &e->values, key, value);
     }
     return value;
@@ -145,8 +230,8 @@ void collect_writes(Emitter *e, const Index *position, Writes *writes)
     for (const Store *store = e->group->stores.at; store < e->group->stores.at + e->group->stores.count;
          store++) {
         Index index = index_substitute(e->x, &store->index, position);
-        Write write = {store->place.buffer, expr_substitute(e->x, store->place.address, index.at, MAX_RANK),
-                       value_at(e, store->node, &index)};
-        PUSH(e->k->arena, *writes, write);
+        Inst *value = value_at(e, store->node, &index);
+        Expr address = expr_substitute(e->x, store->place.address, index.at, MAX_RANK);
+        PUSH(e->k->arena, *writes, (Write){memory_of(e, store->place.buffer), address, value});
     }
 }

@@ -1,47 +1,119 @@
 #include "engine/compile.h"
 
-#include "base/arith.h"
-#include "codegen/codegen.h"
-#include "passes/passes.h"
-#include "schedule/schedule.h"
-
-/* The work that a kernel stands for: what it computes twice, or for lanes that it throws away, is not
- * counted. */
-static int64_t count_flops(const Launch *launch)
+static void show(Compilation *c)
 {
-    int64_t flops = 0;
-    for (int g = 0; g < launch->groups.count; g++)
-        for (int i = 0; i < launch->groups.at[g]->members.count; i++) {
-            const Prim *node = launch->groups.at[g]->members.at[i];
-            int each = node->kind == PRIM_CONTRACT ? 2 : node->kind == PRIM_MAP || node->kind == PRIM_REDUCE;
-            if (each && !node->transform)
-                flops = saturating_add(flops, saturating_mul(each, shape_count(&node->inputs[0]->shape)));
-        }
-    return flops;
+    if (c->observer)
+        c->observer->see(c->observer->user, c);
 }
 
-Plan *compile_graph(Ir *ir, const Target *target, const Tuner *tuner)
+static Fusing fusing_of(const Compilation *c)
 {
-    Plan *plan = NEW(ir->arena, Plan);
-    Schedule schedule = schedule_for(target);
-    ir = fold_graph(ir);
-    if (schedule.winograd && !ir->unfused)
-        ir = winograd_graph(ir, &schedule);
-    if (target->half_precision)
-        ir = halve_weights(ir);
-    schedule_contractions(ir, target, tuner);
-    ir = pack_operands(ir);
+    return fusing_for(c->ir, c->tiles, c->layouts, c->target, &c->traits);
+}
 
-    Layout *layouts = choose_layouts(ir, &schedule);
-    halve_activations(ir, layouts, target->half_precision);
-    Launches launches = fuse_graph(ir, layouts, target, &schedule, plan);
-    for (int i = 0; i < launches.count; i++) {
-        for (int g = 0; launches.at[i].blocks && g < launches.at[i].groups.count; g++)
-            schedule_block(ir->arena, launches.at[i].groups.at[g], &schedule);
-        if (launches.at[i].groups.count)
-            generate_kernel(ir->arena, &launches.at[i], &schedule, target, ir->exprs);
-        launches.at[i].step->flops = count_flops(&launches.at[i]);
+static Generator generator_of(const Compilation *c)
+{
+    return (Generator){c->ir->arena, c->ir->exprs, c->target, &c->traits, c->exact};
+}
+
+static void fold(Compilation *c)
+{
+    c->ir = fold_graph(c->ir);
+}
+
+static void halve(Compilation *c)
+{
+    if (c->target->half_precision)
+        c->ir = halve_weights(c->ir);
+}
+
+static void tile(Compilation *c)
+{
+    c->tiles = choose_tiles(c->ir, c->target, c->tuner);
+}
+
+static void pack(Compilation *c)
+{
+    c->ir = pack_operands(c->ir, &c->tiles);
+}
+
+static void layout(Compilation *c)
+{
+    c->layouts = choose_layouts(c->ir, c->tiles, &c->traits);
+    halve_activations(c->ir, c->layouts, c->target->half_precision);
+    c->exact = find_exact_nodes(c->ir);
+}
+
+static void fuse(Compilation *c)
+{
+    Fusing fusing = fusing_of(c);
+    c->launches = fuse_graph(&fusing, c->plan);
+}
+
+static void chain(Compilation *c)
+{
+    Fusing fusing = fusing_of(c);
+    if (c->traits.chains && !c->ir->unfused)
+        c->launches = chain_launches(&fusing, &c->traits, c->tuner, c->plan, c->launches);
+}
+
+static void schedule(Compilation *c)
+{
+    Generator generator = generator_of(c);
+    for (int i = 0; i < c->launches.count; i++)
+        schedule_launch(&generator, c->tuner, &c->launches.at[i]);
+}
+
+static void steps(Compilation *c)
+{
+    list_steps(c->ir->arena, c->launches, c->plan);
+}
+
+/* Only one kernel's IR is held at a time. */
+static void generate(Compilation *c)
+{
+    Generator generator = generator_of(c);
+    for (int i = 0; i < c->launches.count; i++) {
+        if (!c->launches.at[i].groups.count)
+            continue;
+        Arena *scratch = arena_child(generator.arena);
+        c->kernel = generate_kernel(&generator, scratch, &c->launches.at[i]);
+        c->step = c->launches.at[i].step;
+        show(c);
+        c->kernel = NULL;
+        arena_free(scratch);
     }
-    plan_memory(ir->arena, plan, target);
-    return plan;
+}
+
+static void memory(Compilation *c)
+{
+    plan_memory(c->ir->arena, c->plan, c->target);
+}
+
+/* Tiles are chosen before fusion, since weights are packed and activations laid out to suit them. */
+// clang-format off
+const Pass PASSES[] = {
+    {"fold",     FORM_GRAPH,     FORM_GRAPH,     fold},
+    {"halve",    FORM_GRAPH,     FORM_GRAPH,     halve},
+    {"tile",     FORM_GRAPH,     FORM_TILES,     tile},
+    {"pack",     FORM_TILES,     FORM_TILES,     pack},
+    {"layout",   FORM_TILES,     FORM_LAYOUTS,   layout},
+    {"fuse",     FORM_LAYOUTS,   FORM_LAUNCHES,  fuse},
+    {"chain",    FORM_LAUNCHES,  FORM_LAUNCHES,  chain},
+    {"schedule", FORM_LAUNCHES,  FORM_SCHEDULES, schedule},
+    {"steps",    FORM_SCHEDULES, FORM_STEPS,     steps},
+    {"generate", FORM_STEPS,     FORM_KERNELS,   generate},
+    {"memory",   FORM_KERNELS,   FORM_PLAN,      memory},
+    {0},
+};
+// clang-format on
+
+Plan *compile_graph(Ir *ir, const Target *target, const Tuner *tuner, const Observer *observer)
+{
+    Compilation c = {target, traits_of(target), tuner, observer, .ir = ir, .plan = NEW(ir->arena, Plan)};
+    for (c.pass = PASSES; c.pass->name; c.pass++) {
+        c.pass->run(&c);
+        show(&c);
+    }
+    return c.plan;
 }

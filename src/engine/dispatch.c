@@ -15,7 +15,7 @@
 static Part *part_compile(const Recipe *recipe, Variant *variant, Ir *ir, uint64_t key)
 {
     Part *part = NEW(&variant->arena, Part);
-    *part = (Part){.key = key, .plan = compile_graph(ir, &recipe->target, &recipe->tuner)};
+    *part = (Part){.key = key, .plan = compile_graph(ir, &recipe->target, &recipe->tuner, NULL)};
     part->loaded = arena_child(&variant->arena);
     PUSH(&variant->arena, variant->parts, part);
     return part;

@@ -24,7 +24,7 @@ static Part *part_for(Planner *p, Ir *ir, uint64_t key)
     Part *part = table_find(&p->parts, key, NULL, NULL);
     if (!part) {
         part = NEW(p->arena, Part);
-        *part = (Part){.key = key, .plan = compile_graph(ir, &p->recipe.target, &p->recipe.tuner)};
+        *part = (Part){.key = key, .plan = compile_graph(ir, &p->recipe.target, &p->recipe.tuner, NULL)};
         table_add(p->arena, &p->parts, key, part);
     }
     return part;

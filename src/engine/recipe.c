@@ -26,7 +26,7 @@ static bool is_half(Trap *trap, const char *precision)
 
 static uint32_t choose_as_tuned(void *user, uint64_t key, const uint32_t *codes, int count)
 {
-    return choices_find(user, key, codes, count);
+    return answers_find(user, key, codes, count);
 }
 
 void recipe_init(Recipe *recipe, Arena *arena, Target target, const fusecl_session_options *options)
@@ -36,16 +36,16 @@ void recipe_init(Recipe *recipe, Arena *arena, Target target, const fusecl_sessi
     *recipe = (Recipe){.target = target,
                        .no_fuse = options->no_fuse,
                        .tuner = {.choose = choose_as_tuned,
-                                 .user = &recipe->choices,
+                                 .user = &recipe->answers,
                                  .widths = &recipe->tile_widths,
                                  .arena = arena}};
 }
 
 static bool decide_region(void *user, uint64_t key, bool is_faster)
 {
-    static const uint32_t CODES[] = {CHOICE_GENERATED, CHOICE_BACKEND, CHOICE_GENERATED};
+    static const uint32_t CODES[] = {CODE_GENERATED, CODE_BACKEND, CODE_GENERATED};
     const Tuner *tuner = user;
-    return tuner->choose(tuner->user, key, CODES + is_faster, 2) == CHOICE_BACKEND;
+    return tuner->choose(tuner->user, key, CODES + is_faster, 2) == CODE_BACKEND;
 }
 
 void recipe_add_backends(Recipe *recipe, Arena *arena, const fusecl_session_options *options,

@@ -3,11 +3,11 @@
 #define FUSECL_ENGINE_RECIPE_H
 
 #include "partition/partition.h"
-#include "runtime/choices.h"
+#include "runtime/answers.h"
 #include "schedule/schedule.h"
 
 /* The candidates for who runs a region. No tile has these codes. */
-enum { CHOICE_GENERATED = INT32_MAX - 1, CHOICE_BACKEND };
+enum { CODE_GENERATED = INT32_MAX - 1, CODE_BACKEND };
 
 /* How far a recipe has backed away from kernels that the driver could not build, and from what. */
 typedef struct Fallback {
@@ -20,8 +20,8 @@ typedef struct Recipe {
     Target target;
     bool no_fuse;
     Backends backends;
-    Tuner tuner; /* follows `choices`, unless a search is under way */
-    Choices choices;
+    Tuner tuner; /* follows `answers`, unless a search is under way */
+    Answers answers;
     Table tile_widths; /* see Tuner */
     Fallback fallback;
 } Recipe;

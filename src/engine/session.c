@@ -34,7 +34,7 @@ static fusecl_status try_set_up(Session *session, const fusecl_session_options *
                  .files = &session->model->arena});
     draws_init(&session->draws, options->seed);
     request_init(&session->request, arena, &session->model->graph, &session->queue.stream);
-    recipe->choices = choices_read(device, arena);
+    recipe->answers = answers_read(device, arena);
     recipe_add_backends(recipe, arena, options,
                         (fusecl_backend_context){.device = device, .opencl = &session->queue.opencl});
     lower_check_operators(&session->scratch, session->model, &recipe->backends);

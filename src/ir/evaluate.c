@@ -2,7 +2,6 @@
 
 #include "base/arith.h"
 #include "ir/plan.h"
-#include "ir/target.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -82,7 +81,7 @@ static Scalar element(const Operand *x, const int64_t *at)
 static Scalar round_result(Evaluation *e, const Prim *node, int64_t offset, double value, double size)
 {
     if (e->skew && isfinite(size)) {
-        bool in_halves = node->type == FUSECL_FLOAT16 || (node->tile && node->tile->half_products);
+        bool in_halves = node->type == FUSECL_FLOAT16 || (node->kind == PRIM_CONTRACT && e->half_products);
         double error = in_halves ? 0x1p-10 : node->type == FUSECL_FLOAT32 ? 0x1p-18 : 0x1p-47;
         uint64_t toss = e->skew <= 2 ? e->skew : hash_mix(hash_mix(e->skew, node->hash), (uint64_t)offset);
         value += (toss & 1 ? error : -error) * size;

@@ -17,6 +17,7 @@ typedef struct Evaluation {
     /* Unless it is 0, each rounding errs about as much as a device's may: up for 1, down for 2, and at random
      * for any other. */
     uint64_t skew;
+    bool half_products;     /* and a contraction's as much as if it multiplied halves */
     const Prim *overflowed; /* receives the first float16 node in which a finite value became infinite */
     Exprs *payer;           /* NULL, or whose steps the work is counted among */
 } Evaluation;

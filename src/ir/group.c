@@ -1,6 +1,6 @@
 #include "ir/group.h"
 
-Expr tile_lane_position(Exprs *x, Expr extent, int lanes, Expr vector, Expr lane)
+Expr lane_position(Exprs *x, Expr extent, int lanes, Expr vector, Expr lane)
 {
     Expr count = expr_div(x, extent, expr_int(x, lanes));
     /* In this form, the simplifier sees that the vectors are aligned. */
@@ -9,20 +9,20 @@ Expr tile_lane_position(Exprs *x, Expr extent, int lanes, Expr vector, Expr lane
     return expr_add(x, expr_min(x, expr_scale(x, vector, lanes), expr_offset(x, extent, -lanes)), lane);
 }
 
-Index tile_packed_index(Exprs *x, const Tile *tile, const Shape *packed, const Index *position)
+Index packed_index(Exprs *x, int lane_axis, const Shape *packed, const Index *position)
 {
     Index index = {0};
     int last = packed->rank - 1;
     for (int axis = 0; axis < last; axis++)
         index.at[axis] = expr_is(packed->dims[axis], 1) ? expr_int(x, 0) : position->at[axis];
-    index.at[tile->lane_axis] = expr_div(x, position->at[tile->lane_axis], packed->dims[last]);
-    index.at[last] = expr_mod(x, position->at[tile->lane_axis], packed->dims[last]);
+    index.at[lane_axis] = expr_div(x, position->at[lane_axis], packed->dims[last]);
+    index.at[last] = expr_mod(x, position->at[lane_axis], packed->dims[last]);
     return index;
 }
 
-int typical_lanes(const Schedule *schedule, Expr extent)
+int typical_lanes(int widest, Expr extent)
 {
-    int lanes = schedule->lanes;
+    int lanes = widest;
     if (extent->symbolic)
         return expr_typical(extent) > lanes ? lanes : 1;
     while (lanes > 1 && lanes > extent->value)
@@ -31,9 +31,9 @@ int typical_lanes(const Schedule *schedule, Expr extent)
 }
 
 /* A free extent has two classes of sizes, so that few sizes give new kernels. */
-int schedule_lanes(const Schedule *schedule, Expr extent)
+int fitting_lanes(int widest, Expr extent)
 {
-    int lanes = typical_lanes(schedule, extent);
+    int lanes = typical_lanes(widest, extent);
     return extent->value >= lanes ? lanes : 1;
 }
 
@@ -43,6 +43,28 @@ unsigned group_free_axes(const Group *group)
     for (int axis = 0; axis < group_frame(group)->rank; axis++)
         axes |= (unsigned)!expr_is(group_frame(group)->dims[axis], 1) << axis;
     return group->has_rows ? axes & (unsigned)group->row_axes : axes;
+}
+
+static uint64_t hash_shape(uint64_t hash, const Shape *shape)
+{
+    for (int axis = 0; axis < shape->rank; axis++)
+        hash = hash_mix(hash, (uint64_t)expr_typical(shape->dims[axis]));
+    return hash;
+}
+
+uint64_t group_key(const Group *group)
+{
+    uint64_t key = hash_shape(group->row_axes, &group->block);
+    for (int i = 0; i < group->members.count; i++) {
+        const Prim *node = group->members.at[i];
+        const uint64_t facts[] = {node->kind, node->op, node->type, node->varies};
+        key = hash_shape(hash_bytes(key, facts, sizeof facts), &node->shape);
+    }
+    for (int i = 0; i < group->loads.count; i++)
+        key = hash_mix(key, group->loads.at[i].place.address->hash);
+    for (int i = 0; i < group->stores.count; i++)
+        key = hash_mix(key, group->stores.at[i].place.address->hash);
+    return key;
 }
 
 Expr layout_address(Exprs *x, const Shape *shape, const Index *index, Layout layout)
@@ -61,4 +83,18 @@ Expr layout_address(Exprs *x, const Shape *shape, const Index *index, Layout lay
         channel = expr_mod(x, channel, inner);
     }
     return expr_add(x, expr_mul(x, position, inner), channel);
+}
+
+int launch_group_size(const Launch *launch)
+{
+    return (int)schedule_amount(&launch->groups.at[0]->schedule, CHOICE_GROUP, ANY_AXIS);
+}
+
+void launch_print_schedule(Text *text, const Launch *launch)
+{
+    schedule_print(text, &launch->cut);
+    for (int g = 0; g < launch->groups.count; g++) {
+        text_add(text, g ? "; " : launch->cut.choices.count ? ": " : "");
+        schedule_print(text, &launch->groups.at[g]->schedule);
+    }
 }

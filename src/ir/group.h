@@ -4,6 +4,7 @@
 #define FUSECL_IR_GROUP_H
 
 #include "ir/plan.h"
+#include "ir/schedule.h"
 #include "ir/target.h"
 
 /* Where a node's elements lie: `address` is over the node's coordinates. Any layout, a slice of a concat and
@@ -33,6 +34,7 @@ typedef struct Group {
     VEC(Store) stores;
     VEC(Load) loads;
     VEC(const Prim *) members;
+    VEC(const Prim *) passed; /* the views and concats that its stores go through */
     int size; /* scalar operations, counting a node once for each index that it is computed at */
 
     const Prim *contraction; /* if it has one, the group runs over that node's space */
@@ -43,7 +45,7 @@ typedef struct Group {
     /* The part of its frame that one pass covers: all of it, unless the group is in a chain. */
     Shape block;
     Index origin;
-    const Tile *tile; /* the contraction's, for that block */
+    Schedule schedule; /* over that block. Until launches are scheduled, only a contraction has one. */
 } Group;
 
 /* The axes that its loops run over. */
@@ -52,11 +54,24 @@ static inline const Shape *group_frame(const Group *group)
     return group->contraction ? &group->contraction->shape : &group->space;
 }
 
-/* Those of them that work-items may divide among themselves. */
+/* An axis of a schedule, numbered as in the frame and in the contraction's operands. */
+static inline int group_axis(const Group *group, int axis)
+{
+    return axis < AXIS_SUM ? axis : group_frame(group)->rank + axis - AXIS_SUM;
+}
+
+/* Those of the frame's axes that work-items may divide among themselves. */
 unsigned group_free_axes(const Group *group);
+/* Stands for what it computes, and for its block's typical size, in every process. */
+uint64_t group_key(const Group *group);
 
 /* In generated code: the lane of a vector, and the number of a chain's block. Loops' variables follow. */
 enum { LANE_VAR = VIEW_VARS, BLOCK_VAR };
+
+static inline Expr lane_var(Exprs *x, int lanes)
+{
+    return expr_var(x, LANE_VAR, expr_int(x, lanes));
+}
 
 /* The order of a tensor's elements in memory: row-major, but for `axis`, which is innermost. If `lanes` is
  * not 0, only that many of its elements are, and the rest of the axis is outermost. */
@@ -72,21 +87,28 @@ Expr layout_address(Exprs *x, const Shape *shape, const Index *index, Layout lay
 typedef struct Launch {
     VEC(Group *) groups;
     Expr blocks; /* unless they are a chain: then each of this many work-items runs a block of each in turn */
+    Schedule cut; /* what a chain's blocks are */
+    bool at_load;
     Step *step;
 } Launch;
 
 typedef VEC(Launch) Launches;
 
-/* The widest vector that fits in an extent. */
-int schedule_lanes(const Schedule *schedule, Expr extent);
+/* The first group's schedule chooses it for them all. */
+int launch_group_size(const Launch *launch);
+/* Its schedules, on one line. */
+void launch_print_schedule(Text *text, const Launch *launch);
+
+/* The widest vector, up to `widest`, that fits in an extent. */
+int fitting_lanes(int widest, Expr extent);
 /* Likewise at its typical size, for choices that must be the same at every size. */
-int typical_lanes(const Schedule *schedule, Expr extent);
-/* Where lane `lane` of a contraction's `vector`-th vector lies on its lane axis. The last vector is moved
- * back to end with the axis, so that no lane is idle and no tensor needs padding. */
-Expr tile_lane_position(Exprs *x, Expr extent, int lanes, Expr vector, Expr lane);
-/* The index in a packed operand, for a position whose lane axis counts lanes of vectors as if none were
+int typical_lanes(int widest, Expr extent);
+/* Where lane `lane` of the `vector`-th vector lies on an axis. The last vector is moved back to end with the
+ * axis, so that no lane is idle and no tensor needs padding. */
+Expr lane_position(Exprs *x, Expr extent, int lanes, Expr vector, Expr lane);
+/* The index in a packed operand, for a position that counts lanes along `lane_axis` as if no vector were
  * moved. Packing turns that axis into the number of the tile, and adds a last axis that runs within the tile.
  */
-Index tile_packed_index(Exprs *x, const Tile *tile, const Shape *packed, const Index *position);
+Index packed_index(Exprs *x, int lane_axis, const Shape *packed, const Index *position);
 
 #endif

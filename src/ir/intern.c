@@ -134,7 +134,7 @@ static void classify(Prim *node)
     }
     bool is_free = prim_is_view(node) || node->kind == PRIM_IOTA;
     node->held_bytes = is_free ? sources : prim_bytes(node);
-    if (node->input_count && node->kind != PRIM_STORED && !node->transform && !is_small(node))
+    if (node->input_count && node->kind != PRIM_STORED && !is_small(node))
         node->fixed &= node->held_bytes <= sources;
 }
 

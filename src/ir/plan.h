@@ -69,6 +69,15 @@ typedef struct Argument {
     bool image;    /* the kernel reads it as a one-dimensional image of four channels */
 } Argument;
 
+/* What a generated kernel does in one launch, at the typical sizes, counted in elements from its IR. */
+typedef struct Counts {
+    double global_loads, image_loads, local_loads;
+    double multiply_adds, half_multiply_adds;
+    double barriers;
+    int registers; /* the most 32-bit words that a work-item holds at once */
+    int64_t local_bytes;
+} Counts;
+
 typedef struct Step {
     VEC(Argument) arguments;
     VEC(Result) results; /* all that it stores, for verification */
@@ -83,7 +92,9 @@ typedef struct Step {
     int group_size;       /* the work-group size wanted */
     bool cooperative;     /* and then required, since its work-items share local memory */
     bool rounds_quotient; /* so a division that is off by its last bit could be off by 1 */
-    uint64_t tile_key;    /* of the kernel's contraction, if it has one: see schedule.h */
+    const char *schedule; /* as text */
+    VEC(uint64_t) keys;   /* of its schedules: see Tuner */
+    Counts counts;
 } Step;
 
 typedef struct Plan {

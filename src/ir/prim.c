@@ -72,7 +72,7 @@ Prim *ir_map(Ir *ir, Op op, Prim *a, Prim *b, Prim *c)
     if (b)
         check_same_type(ir, c ? b : a, last);
     check_accepts(ir, op, last);
-    return map(ir, op, op == OP_EQ || op == OP_LT || op == OP_LE ? FUSECL_BOOL : last->type, operands, count);
+    return map(ir, op, op_compares(op) ? FUSECL_BOOL : last->type, operands, count);
 }
 
 Prim *ir_cast(Ir *ir, Prim *a, Type type)
@@ -136,7 +136,7 @@ Prim *ir_reduce(Ir *ir, Op op, Prim *a, unsigned axes)
             .kind = PRIM_REDUCE, .type = a->type, .shape = kept, .inputs = &a, .input_count = 1, .op = op});
 }
 
-static Prim *contract(Ir *ir, Prim *a, Prim *b, int summed, const Transform *transform, int axis)
+Prim *ir_contract(Ir *ir, Prim *a, Prim *b, int summed)
 {
     check_same_type(ir, a, b);
     check_accepts(ir, OP_MUL, a);
@@ -146,34 +146,10 @@ static Prim *contract(Ir *ir, Prim *a, Prim *b, int summed, const Transform *tra
     if (!shape_count(&space))
         return ir_fill(ir, a->type, &result, scalar_of(a->type, 0));
     Prim *operands[] = {ir_broadcast(ir, a, &space), ir_broadcast(ir, b, &space)};
-    return ir_intern(ir, (Prim){.kind = PRIM_CONTRACT,
-                                .type = a->type,
-                                .shape = result,
-                                .inputs = operands,
-                                .input_count = 2,
-                                .transform = transform,
-                                .number = axis});
-}
-
-Prim *ir_contract(Ir *ir, Prim *a, Prim *b, int summed)
-{
-    return contract(ir, a, b, summed, NULL, 0);
-}
-
-Prim *ir_transform(Ir *ir, Prim *a, const Transform *transform, int axis)
-{
-    Exprs *x = ir->exprs;
-    int side = transform->outputs * transform->inputs, last = a->shape.rank - 1;
-    float *products = NEW_ARRAY(ir->arena, float, (int64_t)side *side);
-    for (int i = 0; i < side * side; i++)
-        products[i] = transform->matrix[i / side] * transform->matrix[i % side];
-    Shape table = shape_of(
-        x, 4, (int64_t[]){transform->outputs, transform->inputs, transform->outputs, transform->inputs});
-    Index own = ir_coordinates(x, &a->shape);
-    View view = {.index = {{expr_mod(x, own.at[axis], table.dims[0]), own.at[last - 1],
-                            expr_mod(x, own.at[axis + 1], table.dims[0]), own.at[last]}}};
-    return contract(ir, a, ir_view(ir, ir_constant(ir, FUSECL_FLOAT32, &table, products), &a->shape, &view),
-                    2, transform, axis);
+    return ir_intern(
+        ir,
+        (Prim){
+            .kind = PRIM_CONTRACT, .type = a->type, .shape = result, .inputs = operands, .input_count = 2});
 }
 
 Prim *ir_stored(Ir *ir, Prim *a)

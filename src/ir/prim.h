@@ -53,12 +53,6 @@ typedef struct View {
     const Index *inverse; /* of a one-to-one view: its coordinates, in terms of its input's */
 } View;
 
-/* A small matrix, row-major. */
-typedef struct Transform {
-    int outputs, inputs;
-    const float *matrix;
-} Transform;
-
 typedef struct Prim {
     PrimKind kind;
     Type type;
@@ -68,9 +62,8 @@ typedef struct Prim {
     Op op;
     int number;
     const View *view;
-    const void *data;           /* dense and row-major, at any address */
-    const struct Call *call;    /* see plan.h */
-    const Transform *transform; /* of a contraction that ir_transform made, on axis `number` and the next */
+    const void *data;        /* dense and row-major, at any address */
+    const struct Call *call; /* see plan.h */
 
     int id;               /* its position in the graph */
     uint64_t hash;        /* of what it computes; equal for a model's weights in all its graphs */
@@ -80,7 +73,6 @@ typedef struct Prim {
     int64_t held_bytes;   /* of a fixed node: the memory behind it */
     const Origin *origin; /* may be NULL */
     const struct Prim *absorbed; /* the view that this one was composed with */
-    const struct Tile *tile;     /* a contraction's schedule, once it has one */
 } Prim;
 
 typedef struct Ir {
@@ -134,12 +126,6 @@ Prim *ir_reduce(Ir *ir, Op op, Prim *a, unsigned axes);
 /* The operands broadcast to one shape, and their products are summed over its last `summed` axes. For a
  * convolution, `a` is a view of the image and `b` one of the weights; vectors run along an axis of `b`. */
 Prim *ir_contract(Ir *ir, Prim *a, Prim *b, int summed);
-/* A contraction of float32 over its last two axes, which applies the matrix M along both:
- *
- *     result[.., y, x, ..] = the sum of M[y % outputs, i] * M[x % outputs, j] * a[.., y, x, .., i, j]
- *
- * y is on `axis`. `a` must be the same all over each square of outputs x outputs, which share their work. */
-Prim *ir_transform(Ir *ir, Prim *a, const Transform *transform, int axis);
 Prim *ir_stored(Ir *ir, Prim *a);
 Prim *ir_call(Ir *ir, const struct Call *call, Prim *const *inputs, int count);
 Prim *ir_result(Ir *ir, Prim *call, int number, Type type, const Shape *shape);
@@ -166,12 +152,6 @@ Prim *ir_narrow(Ir *ir, Prim *a, unsigned axes);
 static inline bool prim_is_view(const Prim *node)
 {
     return node->kind == PRIM_VIEW && node->input_count == 1;
-}
-
-/* The two axes of a transform's squares; none for another node. */
-static inline unsigned transform_axes(const Prim *node)
-{
-    return node->transform ? 3u << node->number : 0;
 }
 
 /* Whether every element is one constant, which is then put in `value` if that is not NULL. */

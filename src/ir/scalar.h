@@ -73,6 +73,11 @@ typedef struct OpInfo {
     int cost; /* roughly, in additions */
 } OpInfo;
 
+static inline bool op_compares(Op op)
+{
+    return op == OP_EQ || op == OP_LT || op == OP_LE;
+}
+
 const OpInfo *op_info(Op op);
 bool op_accepts(Op op, Type type);
 /* Whether primitives can have this type: bool, 8- to 64-bit integers, and float16, 32 and 64. */

@@ -7,9 +7,17 @@
 #include <math.h>
 
 enum {
+    FAR_BYTES = 5,       /* that a core moves in a cycle, from or to memory */
+    NEAR_BYTES = 48,     /* and from its own cache */
+    LAUNCH = 50000,      /* the cycles that it takes to start the cores, and to wait for the last */
     MAX_BLOCKS = 64,     /* along one axis */
     MAX_FREE_BLOCK = 32, /* along a free dimension, whose last block may nearly repeat the one before */
 };
+
+static unsigned cut_axes(const Cut *cut)
+{
+    return cut->axis < 0 ? 0 : cut->units | 1u << cut->axis;
+}
 
 static double node_bytes(const Prim *node)
 {
@@ -17,22 +25,19 @@ static double node_bytes(const Prim *node)
 }
 
 /* Two vector operations in a cycle. */
-static double compute_cycles(const Group *group, const Schedule *schedule)
+static double compute_cycles(const Group *group, const Traits *traits)
 {
     double operations = 0;
+    int lane_axis = schedule_vectors(&group->schedule).axis;
     for (int i = 0; i < group->members.count; i++) {
         const Prim *node = group->members.at[i];
-        if (node->transform)
-            operations += shape_typical(&node->shape) * 2 * node->transform->inputs;
-        else if (node->kind == PRIM_CONTRACT)
-            operations += shape_typical(&node->inputs[0]->shape) * schedule->lanes /
-                          (node->tile->lane_axis < 0
-                               ? 1
-                               : typical_lanes(schedule, node->shape.dims[node->tile->lane_axis]));
+        if (node->kind == PRIM_CONTRACT)
+            operations += shape_typical(&node->inputs[0]->shape) * traits->lanes /
+                          (lane_axis < 0 ? 1 : typical_lanes(traits->lanes, node->shape.dims[lane_axis]));
         else if (node->kind == PRIM_MAP || node->kind == PRIM_REDUCE)
             operations += shape_typical(&node->inputs[0]->shape) * (1 + op_info(node->op)->cost);
     }
-    return operations / schedule->lanes / 2;
+    return operations / traits->lanes / 2;
 }
 
 static bool is_repeat(const Group *group, int load)
@@ -51,55 +56,53 @@ static double load_bytes(const Group *group, const Load *load)
                : fmin(node_bytes(load->node), 4 * shape_typical(&group->space));
 }
 
-double cycles_apart(const Group *group, const Schedule *schedule)
+double cycles_apart(const Group *group, const Traits *traits)
 {
     double bytes = 0;
     for (int i = 0; i < group->loads.count; i++)
         bytes += is_repeat(group, i) ? 0 : load_bytes(group, &group->loads.at[i]);
     for (int i = 0; i < group->stores.count; i++)
         bytes += node_bytes(group->stores.at[i].node);
-    return LAUNCH + (compute_cycles(group, schedule) + bytes / FAR_BYTES) / (double)schedule->threads;
+    return LAUNCH + (compute_cycles(group, traits) + bytes / FAR_BYTES) / (double)traits->threads;
 }
 
 /* ---- One block ---- */
 
 static int64_t span_size(const Span *span, int64_t block)
 {
-    return span ? min64(span->stride * (span_size(span->within, block) / span->divisor - 1) + span->hi -
-                            span->lo + 1,
+    return span ? min64(span->stride * (span_size(span->within, block) - 1) + span->hi - span->lo + 1,
                         span->extent->value)
                 : block;
 }
 
-/* Lanes need whole tiles, since the weights are packed in tiles, and a transform needs whole squares. */
+/* Lanes need whole tiles, since the weights are packed in tiles. */
 static bool may_divide(const Group *group, const Reach *reach, int64_t size)
 {
-    const Tile *tile = group->tile;
-    if (!tile || !((transform_axes(group->contraction) >> reach->axis & 1) || tile->lane_axis == reach->axis))
+    Vectors vectors = schedule_vectors(&group->schedule);
+    if (vectors.axis != reach->axis)
         return true;
     Expr extent = group_frame(group)->dims[reach->axis];
-    int unit =
-        tile->lane_axis == reach->axis ? tile->lanes * tile->vectors : group->contraction->transform->outputs;
-    return !reach->span && !extent->symbolic && size % unit == 0 && extent->value % size == 0;
+    return !reach->span && !extent->symbolic && size % (vectors.lanes * vectors.count) == 0 &&
+           extent->value % size == 0;
 }
 
-/* The part of a stage that one block computes. */
+/* The part of a link that one block computes. */
 typedef struct Share {
     double of_axis[MAX_RANK], whole;
     double now;     /* `whole`, at the present sizes */
     unsigned fixed; /* the axes on which its size is the same at every size of the model */
-    bool exact;     /* the blocks tile the stage */
+    bool exact;     /* the blocks tile the link */
     bool possible;
 } Share;
 
-static Share share_of(const Stage *stage, const Cut *cut, const Shape *last)
+static Share share_of(const Link *link, const Cut *cut, const Shape *last)
 {
-    const Shape *frame = group_frame(stage->group);
+    const Shape *frame = group_frame(link->group);
     Share share = {.whole = 1, .now = 1, .exact = true, .possible = true};
     for (int axis = 0; axis < MAX_RANK; axis++)
         share.of_axis[axis] = 1;
     for (int axis = 0; axis < last->rank; axis++) {
-        const Reach *reach = &stage->reach[axis];
+        const Reach *reach = &link->reach[axis];
         if (!(cut_axes(cut) >> axis & 1))
             continue;
         bool exact = reach->axis >= 0 && !reach->span && !(share.fixed >> reach->axis & 1);
@@ -109,7 +112,7 @@ static Share share_of(const Stage *stage, const Cut *cut, const Shape *last)
         if (reach->axis < 0)
             continue;
         int64_t size = span_size(reach->span, axis == cut->axis ? cut->size : 1);
-        share.possible &= size > 0 && may_divide(stage->group, reach, size);
+        share.possible &= size > 0 && may_divide(link->group, reach, size);
         share.fixed |= 1u << reach->axis;
         share.whole *= share.of_axis[reach->axis] =
             (double)size / (double)expr_typical(frame->dims[reach->axis]);
@@ -120,18 +123,18 @@ static Share share_of(const Stage *stage, const Cut *cut, const Shape *last)
 
 static bool is_inner(const Chain *chain, const Buffer *buffer)
 {
-    for (const Stage *stage = chain->stages; stage < chain->stages + chain->count; stage++)
-        for (int s = 0; s < stage->group->stores.count; s++)
-            if (stage->group->stores.at[s].place.buffer == buffer)
+    for (const Link *link = chain->links; link < chain->links + chain->count; link++)
+        for (int s = 0; s < link->group->stores.count; s++)
+            if (link->group->stores.at[s].place.buffer == buffer)
                 return true;
     return false;
 }
 
 static bool is_read_within(const Chain *chain, const Buffer *buffer)
 {
-    for (const Stage *stage = chain->stages; stage < chain->stages + chain->count; stage++)
-        for (int i = 0; i < stage->group->loads.count; i++)
-            if (stage->group->loads.at[i].place.buffer == buffer)
+    for (const Link *link = chain->links; link < chain->links + chain->count; link++)
+        for (int i = 0; i < link->group->loads.count; i++)
+            if (link->group->loads.at[i].place.buffer == buffer)
                 return true;
     return false;
 }
@@ -139,7 +142,7 @@ static bool is_read_within(const Chain *chain, const Buffer *buffer)
 /* The last block may be moved back, and one core must not read memory that another is writing again. */
 static bool may_overlap(const Chain *chain)
 {
-    Expr extent = chain->cut.axis < 0 ? NULL : group_frame(chain->stages->group)->dims[chain->cut.axis];
+    Expr extent = chain->cut.axis < 0 ? NULL : group_frame(chain->links->group)->dims[chain->cut.axis];
     return extent && chain->cut.size > 1 && (extent->symbolic || extent->value % chain->cut.size);
 }
 
@@ -158,12 +161,12 @@ static double part_read(const Group *group, const Load *load, const Share *share
     return part;
 }
 
-int64_t open_ended_room(const Chain *chain, const Schedule *schedule)
+int64_t open_ended_room(const Chain *chain, const Traits *traits)
 {
     int count = 0;
     for (int i = 0; i < chain->count; i++)
-        count += __builtin_popcount(chain->stages[i].inner_stores);
-    return schedule->local_bytes / max64(count, 1) / 64 * 64;
+        count += __builtin_popcount(chain->links[i].inner_stores);
+    return traits->local_bytes / max64(count, 1) / 64 * 64;
 }
 
 static bool is_symbolic(const Shape *shape)
@@ -180,12 +183,11 @@ typedef struct Bill {
     double kept, local;         /* bytes that its cache must hold for those to be near; local memory */
 } Bill;
 
-static bool add_stage(Bill *bill, const Chain *chain, const Stage *stage, double turns,
-                      const Schedule *schedule)
+static bool add_link(Bill *bill, const Chain *chain, const Link *link, double turns, const Traits *traits)
 {
-    const Group *group = stage->group;
-    Share share = share_of(stage, &chain->cut, group_frame(chain->stages->group));
-    bill->compute += compute_cycles(group, schedule) * share.whole * turns;
+    const Group *group = link->group;
+    Share share = share_of(link, &chain->cut, group_frame(chain->links->group));
+    bill->compute += compute_cycles(group, traits) * share.whole * turns;
     for (int i = 0; i < group->loads.count; i++) {
         const Load *load = &group->loads.at[i];
         if (is_repeat(group, i) || is_inner(chain, load->place.buffer))
@@ -197,13 +199,13 @@ static bool add_stage(Bill *bill, const Chain *chain, const Stage *stage, double
     }
     for (int s = 0; s < group->stores.count; s++) {
         const Prim *node = group->stores.at[s].node;
-        if (!(stage->inner_stores >> s & 1)) {
+        if (!(link->inner_stores >> s & 1)) {
             bill->far += node_bytes(node) * share.whole * turns;
             share.possible &= share.exact && !(may_overlap(chain) &&
                                                is_read_within(chain, group->stores.at[s].place.buffer));
             continue;
         }
-        double room = (double)open_ended_room(chain, schedule);
+        double room = (double)open_ended_room(chain, traits);
         bill->kept += node_bytes(node) * share.whole;
         bill->local += is_symbolic(&node->shape) ? room : node_bytes(node) * share.whole;
         share.possible &= !is_symbolic(&node->shape) || (double)prim_bytes(node) * share.now <= room;
@@ -211,9 +213,9 @@ static bool add_stage(Bill *bill, const Chain *chain, const Stage *stage, double
     return share.possible;
 }
 
-static double cycles_of(const Chain *chain, const Schedule *schedule)
+static double cycles_of(const Chain *chain, const Traits *traits)
 {
-    const Shape *frame = group_frame(chain->stages->group);
+    const Shape *frame = group_frame(chain->links->group);
     double blocks = 1, sure = 1; /* at the typical sizes, and at the least */
     for (int axis = 0; axis < frame->rank; axis++)
         if (cut_axes(&chain->cut) >> axis & 1) {
@@ -221,20 +223,19 @@ static double cycles_of(const Chain *chain, const Schedule *schedule)
             blocks *= ceil((double)expr_typical(frame->dims[axis]) / size);
             sure *= ceil((double)max64(frame->dims[axis]->lo, 1) / size);
         }
-    double turns = ceil(sure / (double)schedule->threads) * blocks / sure;
+    double turns = ceil(sure / (double)traits->threads) * blocks / sure;
     Bill bill = {0};
-    for (const Stage *stage = chain->stages; stage < chain->stages + chain->count; stage++) {
-        const Group *group = stage->group;
+    for (const Link *link = chain->links; link < chain->links + chain->count; link++) {
+        const Group *group = link->group;
         bool may_grow =
             is_symbolic(group->contraction ? &group->contraction->inputs[0]->shape : &group->space);
-        if (!add_stage(&bill, chain, stage, turns, schedule) ||
-            (may_grow && sure < (double)schedule->threads))
+        if (!add_link(&bill, chain, link, turns, traits) || (may_grow && sure < (double)traits->threads))
             return INFINITY;
     }
-    if (bill.local > (double)schedule->local_bytes)
+    if (bill.local > (double)traits->local_bytes)
         return INFINITY;
     double cycles = bill.compute + bill.far / FAR_BYTES +
-                    bill.again / (bill.kept <= (double)schedule->local_bytes ? NEAR_BYTES : FAR_BYTES);
+                    bill.again / (bill.kept <= (double)traits->local_bytes ? NEAR_BYTES : FAR_BYTES);
     /* A core that starts late or runs slowly holds up the rest, by a part of one block. */
     return blocks > 1 ? LAUNCH + cycles * (1 + 0.1 / turns) : LAUNCH / 2.0 + cycles;
 }
@@ -244,29 +245,41 @@ static double cycles_of(const Chain *chain, const Schedule *schedule)
 /* Axes before the cut one, such as a batch, give a block for each position, unless vectors run along them. */
 static unsigned units_before(const Chain *chain, int end)
 {
-    unsigned units = group_free_axes(chain->stages->group) & ((1u << end) - 1);
+    unsigned units = group_free_axes(chain->links->group) & ((1u << end) - 1);
     for (int axis = 0; axis < end; axis++)
-        for (const Stage *stage = chain->stages; stage < chain->stages + chain->count; stage++)
-            if (stage->reach[axis].axis >= 0 && stage->reach[axis].axis == stage->vector_axis)
+        for (const Link *link = chain->links; link < chain->links + chain->count; link++)
+            if (link->reach[axis].axis >= 0 && link->reach[axis].axis == link->vector_axis)
                 units &= ~(1u << axis);
     return units;
 }
 
-static bool splits_vectors(const Chain *chain, const Schedule *schedule)
+static bool splits_vectors(const Chain *chain, const Traits *traits)
 {
-    for (const Stage *stage = chain->stages; stage < chain->stages + chain->count; stage++) {
-        const Reach *reach = &stage->reach[chain->cut.axis];
-        if (reach->axis >= 0 && reach->axis == stage->vector_axis && chain->cut.size < schedule->lanes)
+    for (const Link *link = chain->links; link < chain->links + chain->count; link++) {
+        const Reach *reach = &link->reach[chain->cut.axis];
+        if (reach->axis >= 0 && reach->axis == link->vector_axis && chain->cut.size < traits->lanes)
             return true;
     }
     return false;
 }
 
-double choose_cut(Chain *chain, const Schedule *schedule)
+static void propose(Arena *arena, Candidates *candidates, const Cut *cut, double cycles)
 {
-    const Group *last = chain->stages->group;
-    Cut best = chain->cut = (Cut){.axis = -1};
-    double least = cycles_of(chain, schedule);
+    if (!arena || isinf(cycles))
+        return;
+    Candidate candidate = {.code = (uint32_t)(cut->axis + 1) | (uint32_t)cut->size << 4, .cost = cycles};
+    for (int axis = 0; axis < MAX_RANK; axis++)
+        if (cut_axes(cut) >> axis & 1)
+            schedule_add(arena, &candidate.schedule, CHOICE_BLOCK, axis, axis == cut->axis ? cut->size : 1);
+    PUSH(arena, *candidates, candidate);
+}
+
+double try_cuts(Chain *chain, const Traits *traits, Arena *arena, Candidates *candidates)
+{
+    const Group *last = chain->links->group;
+    chain->cut = (Cut){.axis = -1};
+    double least = cycles_of(chain, traits);
+    propose(arena, candidates, &chain->cut, least);
     for (int axis = 0; axis < group_frame(last)->rank; axis++) {
         Expr extent = group_frame(last)->dims[axis];
         chain->cut = (Cut){.axis = axis, .units = units_before(chain, axis)};
@@ -275,13 +288,10 @@ double choose_cut(Chain *chain, const Schedule *schedule)
             if (size == chain->cut.size || (extent->symbolic && size > MAX_FREE_BLOCK))
                 continue;
             chain->cut.size = size;
-            double cycles = splits_vectors(chain, schedule) ? INFINITY : cycles_of(chain, schedule);
-            if (cycles < least) {
-                least = cycles;
-                best = chain->cut;
-            }
+            double cycles = splits_vectors(chain, traits) ? INFINITY : cycles_of(chain, traits);
+            propose(arena, candidates, &chain->cut, cycles);
+            least = fmin(least, cycles);
         }
     }
-    chain->cut = best;
     return least;
 }

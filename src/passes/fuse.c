@@ -221,7 +221,8 @@ static void add_store(Fusion *f, const Read *read, const Prim *node, Destination
 {
     cluster_use(f, read->cluster, destination.place.buffer);
     PUSH(f->arena, read->cluster->group.stores, (Store){node, read->index, destination.place});
-    PUSH(f->arena, read->cluster->trails, destination.trail);
+    for (const Trail *trail = destination.trail; trail; trail = trail->next)
+        PUSH(f->arena, read->cluster->group.passed, trail->node);
 }
 
 static Cluster *add_cluster(Fusion *f, int turn)
@@ -428,19 +429,25 @@ static int count_free_dimensions(const Ir *ir)
     return count;
 }
 
-Launches fuse_graph(const Ir *ir, const Layout *layouts, const Target *target, const Schedule *schedule,
-                    Plan *plan)
+Fusing fusing_for(const Ir *ir, const Schedule *tiles, const Layout *layouts, const Target *target,
+                  const Traits *traits)
 {
+    int reserved = count_free_dimensions(ir) + (traits->images ? MAX_IMAGES : 0),
+        most = target->max_arguments;
+    return (Fusing){ir, tiles, layouts, most - (reserved < most / 2 ? reserved : most / 2)};
+}
+
+Launches fuse_graph(const Fusing *fusing, Plan *plan)
+{
+    const Ir *ir = fusing->ir;
     Fusion f = {.ir = ir,
                 .arena = ir->arena,
                 .x = ir->exprs,
                 .plan = plan,
-                .layouts = layouts,
-                .schedule = schedule,
+                .layouts = fusing->layouts,
+                .tiles = fusing->tiles,
+                .max_buffers = fusing->max_buffers,
                 .next_var = VIEW_VARS};
-    int reserved = count_free_dimensions(ir) + (schedule->max_texels ? MAX_IMAGES : 0);
-    f.max_buffers =
-        target->max_arguments - (reserved < target->max_arguments / 2 ? reserved : target->max_arguments / 2);
     f.nodes = NEW_ARRAY(f.arena, NodeState, ir->nodes.count);
     find_tails(&f);
     for (int k = 0; k < ir->outputs.count; k++) {

@@ -18,7 +18,7 @@ typedef struct Destination {
 
 /* A group while it grows, or a call. */
 typedef struct Cluster {
-    Group group;            /* first, for cluster_of */
+    Group group;
     struct Cluster *merged; /* the cluster that this one has become part of */
     int turn;               /* clusters run in this order; those with equal turns are independent */
     int serial;             /* settles the order of those */
@@ -29,13 +29,7 @@ typedef struct Cluster {
     const Origin *origin;  /* of the node that started it */
     int open_reads;        /* each may yet cost a kernel argument, */
     VEC(Buffer *) buffers; /* beside these */
-    VEC(const Trail *) trails;
 } Cluster;
-
-static inline Cluster *cluster_of(Group *group)
-{
-    return (Cluster *)group;
-}
 
 /* One index at which one cluster wants a node's value. */
 typedef struct Read {
@@ -61,14 +55,12 @@ typedef struct Fusion {
     Exprs *x;
     Plan *plan;
     const Layout *layouts;
-    const Schedule *schedule;
+    const Schedule *tiles;
     int max_buffers; /* in one kernel */
     NodeState *nodes;
     VEC(Cluster *) clusters;
     int next_var;
 } Fusion;
-
-enum { MAX_GROUP_SIZE = 1024 };
 
 /* ---- fuse_rules.c: each refusal is a reason, and NULL allows it ---- */
 
@@ -92,9 +84,5 @@ Buffer *add_buffer(Fusion *f, BufferKind kind, const Prim *node);
 void cluster_use(Fusion *f, Cluster *cluster, Buffer *buffer);
 void cluster_absorb(Fusion *f, Cluster *cluster, Cluster *other);
 Launches order_launches(Fusion *f);
-
-/* ---- chain.c ---- */
-
-Launches chain_launches(Fusion *f, Launches launches);
 
 #endif

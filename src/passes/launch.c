@@ -45,7 +45,7 @@ void cluster_absorb(Fusion *f, Cluster *cluster, Cluster *other)
     APPEND(f->arena, group->stores, other->group.stores);
     APPEND(f->arena, group->loads, other->group.loads);
     APPEND(f->arena, group->members, other->group.members);
-    APPEND(f->arena, cluster->trails, other->trails);
+    APPEND(f->arena, group->passed, other->group.passed);
     take_buffers(f, cluster, other);
     group->size += other->group.size;
     group->has_rows |= other->group.has_rows;
@@ -117,55 +117,7 @@ static Batch *join_batch(Fusion *f, Cluster *cluster, int position, Usage *usage
     return batch;
 }
 
-/* ---- Steps ---- */
-
-static void add_origins(Fusion *f, Step *step, Table *seen, const Prim *node)
-{
-    for (; node; node = node->absorbed) {
-        uint64_t key = hash_mix(0, (uintptr_t)node->origin);
-        if (node->origin && !table_find(seen, key, NULL, NULL)) {
-            table_add(f->arena, seen, key, (void *)node->origin);
-            PUSH(f->arena, step->origins, node->origin);
-        }
-    }
-}
-
-/* Equal products share the views that make their operands and biases, which then bear the name of the first.
- */
-static const Prim *past_operand_views(const Group *group, const Prim *member)
-{
-    const Prim *product = group->contraction, *node = member;
-    bool is_operand = product && prim_is_view(member) &&
-                      (member->known || member == product->inputs[0] || member == product->inputs[1]);
-    while (is_operand && node && node->origin == member->origin)
-        node = node->absorbed;
-    return node;
-}
-
-static int by_index(const void *a, const void *b)
-{
-    size_t i = (*(const Origin *const *)a)->index, j = (*(const Origin *const *)b)->index;
-    return (i > j) - (i < j);
-}
-
-static void describe_kernel(Fusion *f, Launch *launch)
-{
-    Table seen = {0};
-    launch->step = NEW(f->arena, Step);
-    launch->step->at_load = cluster_of(launch->groups.at[0])->at_load;
-    for (int g = 0; g < launch->groups.count; g++) {
-        const Cluster *cluster = cluster_of(launch->groups.at[g]);
-        for (int i = 0; i < cluster->group.members.count; i++)
-            if (!prim_is_literal(cluster->group.members.at[i], NULL))
-                add_origins(f, launch->step, &seen,
-                            past_operand_views(&cluster->group, cluster->group.members.at[i]));
-        for (int i = 0; i < cluster->trails.count; i++)
-            for (const Trail *trail = cluster->trails.at[i]; trail; trail = trail->next)
-                add_origins(f, launch->step, &seen, trail->node);
-    }
-    if (launch->step->origins.count)
-        qsort(launch->step->origins.at, (size_t)launch->step->origins.count, sizeof(Origin *), by_index);
-}
+/* ---- Calls ---- */
 
 static Buffer *add_bytes(Fusion *f, int64_t bytes)
 {
@@ -210,6 +162,7 @@ static void describe_call(Fusion *f, const Prim *node, Step *step)
         step->source = call->source;
         step->items = call->sizes[0];
         step->group_size = 64;
+        step->schedule = "group(64)";
         for (int i = 0; i < call->size_count; i++)
             PUSH(f->arena, step->sizes, call->sizes[i]);
         return;
@@ -219,14 +172,15 @@ static void describe_call(Fusion *f, const Prim *node, Step *step)
          (Argument){add_bytes(f, call->scratch_bytes), true, .bytes = call->scratch_bytes});
 }
 
+/* ---- Launches ---- */
+
 /* A kernel gets its step later, since it may yet join a chain. */
 static Launch launch_of(Fusion *f, const Batch *batch)
 {
-    Launch launch = {0};
     const Cluster *first = batch->clusters.at[0];
+    Launch launch = {.at_load = first->at_load};
     if (first->call) {
         launch.step = NEW(f->arena, Step);
-        launch.step->at_load = first->at_load;
         describe_call(f, first->call, launch.step);
         return launch;
     }
@@ -235,7 +189,8 @@ static Launch launch_of(Fusion *f, const Batch *batch)
         group->block = *group_frame(group);
         for (int axis = 0; axis < group->block.rank; axis++)
             group->origin.at[axis] = expr_int(f->x, 0);
-        group->tile = group->contraction ? group->contraction->tile : NULL;
+        if (group->contraction)
+            group->schedule = schedule_copy(f->arena, &f->tiles[group->contraction->id]);
         PUSH(f->arena, launch.groups, group);
     }
     return launch;
@@ -272,12 +227,5 @@ Launches order_launches(Fusion *f)
     for (int i = 0; i < count; i++)
         if (batches[i]->position == i)
             PUSH(f->arena, launches, launch_of(f, batches[i]));
-    if (f->schedule->chains && !f->ir->unfused)
-        launches = chain_launches(f, launches);
-    for (int i = 0; i < launches.count; i++) {
-        if (launches.at[i].groups.count)
-            describe_kernel(f, &launches.at[i]);
-        PUSH(f->arena, f->plan->steps, launches.at[i].step);
-    }
     return launches;
 }

@@ -22,38 +22,36 @@ static const Prim *source_of(Exprs *x, const Prim *node, int *axis)
 }
 
 /* A tensor whose layout is given is worth copying only if its vectors lie apart and many rows read them. */
-static bool worth_packing(Exprs *x, const Prim *node, const Prim *operand)
+static bool worth_packing(Exprs *x, const Prim *node, const Prim *operand, int lane_axis)
 {
     enum { MIN_REUSE = 32 };
-    int axis = node->tile->lane_axis;
+    int axis = lane_axis;
     const Prim *source = source_of(x, operand, &axis);
     bool given = source->kind == PRIM_INPUT || source->kind == PRIM_STORED || source->kind == PRIM_RESULT;
-    return given && axis != source->shape.rank - 1 && !node->shape.dims[node->tile->lane_axis]->symbolic &&
+    return given && axis != source->shape.rank - 1 && !node->shape.dims[lane_axis]->symbolic &&
            shape_typical(&node->inputs[1]->shape) >= MIN_REUSE * shape_typical(&operand->shape);
 }
 
 static Prim *pack(Ir *ir, const Prim *node, Prim *const *inputs, const Rewrite *rewrite)
 {
-    (void)rewrite;
     Exprs *x = ir->exprs;
-    if (node->kind != PRIM_CONTRACT || node->transform || node->tile->lane_axis < 0 ||
-        inputs[1]->shape.rank == MAX_RANK)
+    Vectors vectors = schedule_vectors(rewrite->tile);
+    if (vectors.axis < 0 || inputs[1]->shape.rank == MAX_RANK)
         return NULL;
     Prim *operand = ir_narrow(ir, inputs[1], inputs[1]->varies);
     bool decoded = is_decoded_weight(operand) && !shape_volume(x, &operand->shape)->symbolic;
-    if (!operand->fixed && !decoded && !worth_packing(x, node, operand))
+    if (!operand->fixed && !decoded && !worth_packing(x, node, operand, vectors.axis))
         return NULL;
 
-    Tile *tile = COPY_ARRAY(ir->arena, Tile, node->tile, 1);
-    int axis = tile->lane_axis, last = operand->shape.rank, width = tile->lanes * tile->vectors;
-    Expr extent = operand->shape.dims[axis], lanes = expr_int(x, tile->lanes);
+    int axis = vectors.axis, last = operand->shape.rank, width = vectors.lanes * vectors.count;
+    Expr extent = operand->shape.dims[axis], lanes = expr_int(x, vectors.lanes);
     Shape shape = operand->shape;
     shape.dims[axis] = expr_ceil_div(x, extent, width);
     shape.dims[shape.rank++] = expr_int(x, width);
     Index from = ir_coordinates(x, &shape);
     Expr slot = expr_add(x, expr_scale(x, from.at[axis], width), from.at[last]);
     from.at[axis] =
-        tile_lane_position(x, extent, tile->lanes, expr_div(x, slot, lanes), expr_mod(x, slot, lanes));
+        lane_position(x, extent, vectors.lanes, expr_div(x, slot, lanes), expr_mod(x, slot, lanes));
     from.at[last] = NULL;
     const Origin *origin = ir->origin;
     Prim *packed =
@@ -64,25 +62,24 @@ static Prim *pack(Ir *ir, const Prim *node, Prim *const *inputs, const Rewrite *
 
     /* The operand as a view of its packed form. The last vector was moved back, so its elements lie later. */
     Index own = ir_coordinates(x, &inputs[1]->shape);
-    int64_t whole = extent->value / tile->lanes * tile->lanes, moved = floor_mod(-extent->value, tile->lanes);
+    int64_t whole = extent->value / vectors.lanes * vectors.lanes,
+            moved = floor_mod(-extent->value, vectors.lanes);
     own.at[axis] =
         expr_add(x, own.at[axis], expr_scale(x, expr_div(x, own.at[axis], expr_int(x, whole)), moved));
-    View unpacked = {.index = tile_packed_index(x, tile, &shape, &own)};
-    Prim packing = *node;
-    tile->packed = true;
-    packing.tile = tile;
-    return ir_rebuild(ir, &packing, (Prim *[]){inputs[0], ir_view(ir, packed, &inputs[1]->shape, &unpacked)});
+    View unpacked = {.index = packed_index(x, axis, &shape, &own)};
+    schedule_add(ir->arena, rewrite->tile, CHOICE_PACK, ANY_AXIS, 0);
+    return ir_rebuild(ir, node, (Prim *[]){inputs[0], ir_view(ir, packed, &inputs[1]->shape, &unpacked)});
 }
 
-Ir *pack_operands(const Ir *ir)
+Ir *pack_operands(const Ir *ir, Schedule **tiles)
 {
-    return rewrite_graph(ir, pack, NULL);
+    return rewrite_graph(ir, pack, tiles);
 }
 
-static int inherited_axis(Exprs *x, const Prim *node, const int *minor)
+static int inherited_axis(Exprs *x, const Prim *node, const Schedule *tile, const int *minor)
 {
     switch (node->kind) {
-    case PRIM_CONTRACT: return node->tile->lane_axis;
+    case PRIM_CONTRACT: return schedule_vectors(tile).axis;
     case PRIM_REDUCE: return minor[node->inputs[0]->id] < node->shape.rank ? minor[node->inputs[0]->id] : -1;
     case PRIM_VIEW:
         for (int axis = node->shape.rank - 1; axis >= 0 && minor[node->inputs[0]->id] >= 0; axis--)
@@ -99,17 +96,26 @@ static int inherited_axis(Exprs *x, const Prim *node, const int *minor)
     }
 }
 
-Layout *choose_layouts(const Ir *ir, const Schedule *schedule)
+/* The axis along which a contraction loads vectors of an operand, or -1. */
+static int loaded_axis(const Prim *node, const Schedule *tile, int operand)
+{
+    for (int axis = node->shape.rank; !operand && axis < node->inputs[0]->shape.rank; axis++)
+        if (schedule_find(tile, CHOICE_VECTORISE, AXIS_SUM + axis - node->shape.rank))
+            return axis;
+    Vectors vectors = schedule_vectors(tile);
+    return vectors.lanes > 1 ? vectors.axis : -1;
+}
+
+Layout *choose_layouts(const Ir *ir, const Schedule *tiles, const Traits *traits)
 {
     int *minor = NEW_ARRAY(ir->arena, int, ir->nodes.count);
     for (int id = 0; id < ir->nodes.count; id++)
-        minor[id] = inherited_axis(ir->exprs, ir->nodes.at[id], minor);
+        minor[id] = inherited_axis(ir->exprs, ir->nodes.at[id], &tiles[id], minor);
     /* A reader's wish wins: it loads each vector many times, where the writer stores it once. */
     for (int id = 0; id < ir->nodes.count; id++) {
         const Prim *node = ir->nodes.at[id];
         for (int i = 0; node->kind == PRIM_CONTRACT && i < 2; i++) {
-            const Tile *tile = node->tile;
-            int axis = !i && tile->depth > 1 ? tile->channel_axis : tile->lanes > 1 ? tile->lane_axis : -1;
+            int axis = loaded_axis(node, &tiles[id], i);
             const Prim *source = source_of(ir->exprs, node->inputs[i], &axis);
             if (axis >= 0)
                 minor[source->id] = axis;
@@ -117,9 +123,9 @@ Layout *choose_layouts(const Ir *ir, const Schedule *schedule)
     }
     Layout *layouts = NEW_ARRAY(ir->arena, Layout, ir->nodes.count);
     for (int id = 0; id < ir->nodes.count; id++) {
-        Expr extent = schedule->blocked && minor[id] >= 0 ? ir->nodes.at[id]->shape.dims[minor[id]] : NULL;
-        bool blocked = extent && !extent->symbolic && extent->value % schedule->lanes == 0;
-        layouts[id] = (Layout){.axis = minor[id], .lanes = blocked ? schedule->lanes : 0};
+        Expr extent = traits->blocked && minor[id] >= 0 ? ir->nodes.at[id]->shape.dims[minor[id]] : NULL;
+        bool blocked = extent && !extent->symbolic && extent->value % traits->lanes == 0;
+        layouts[id] = (Layout){.axis = minor[id], .lanes = blocked ? traits->lanes : 0};
     }
     return layouts;
 }

@@ -1,6 +1,6 @@
 #include "passes/passes.h"
 
-Ir *rewrite_graph(const Ir *ir, Rule *rule, const Schedule *schedule)
+Ir *rewrite_graph(const Ir *ir, Rule *rule, Schedule **tiles)
 {
     Ir *copy = ir_create(ir->arena, ir->exprs);
     copy->unfused = ir->unfused;
@@ -21,11 +21,17 @@ Ir *rewrite_graph(const Ir *ir, Rule *rule, const Schedule *schedule)
         for (int i = 0; i < node->input_count; i++)
             inputs[i] = images[node->inputs[i]->id];
         copy->origin = node->origin;
-        images[id] = rule(copy, node, inputs, &(Rewrite){readers, schedule});
+        images[id] = rule(copy, node, inputs, &(Rewrite){readers, tiles ? &(*tiles)[id] : NULL});
         if (!images[id])
             images[id] = ir_rebuild(copy, node, inputs);
     }
     for (int k = 0; k < ir->outputs.count; k++)
         PUSH(ir->arena, copy->outputs, images[ir->outputs.at[k]->id]);
+    Schedule *moved = tiles ? NEW_ARRAY(ir->arena, Schedule, copy->nodes.count) : NULL;
+    for (int id = 0; moved && id < ir->nodes.count; id++)
+        if (live[id] && ir->nodes.at[id]->kind == PRIM_CONTRACT)
+            moved[images[id]->id] = (*tiles)[id];
+    if (moved)
+        *tiles = moved;
     return copy;
 }

@@ -23,12 +23,12 @@ static double least_seconds(Meter *meter, const char *name, int64_t items, int64
     Trap *trap = meter->arena->trap;
     Step step = {.name = name, .items = items, .group_size = meter->group_size, .arguments.count = 1};
     PUSH(meter->arena, step.sizes, size);
-    Launch *launch = launch_create(meter->arena, meter->stream.device, &step, meter->program);
-    launch_bind(launch, trap, 0, meter->memory);
+    Command *command = command_create(meter->arena, meter->stream.device, &step, meter->program);
+    command_bind(command, trap, 0, meter->memory);
     double least = INFINITY;
     for (int i = 0; i < repeats; i++) {
         uint64_t start, end;
-        stream_launch(&meter->stream, trap, launch);
+        stream_launch(&meter->stream, trap, command);
         stream_finish(&meter->stream, trap);
         stream_read_span(&meter->stream, trap, meter->stream.timeline->spans.count - 1, &start, &end);
         least = fmin(least, 1e-9 * (double)(end > start ? end - start : 1));

@@ -7,7 +7,7 @@
 
 /* An argument that is one of the caller's tensors. */
 typedef struct Port {
-    Launch *launch;
+    Command *command;
     int argument;
     const Buffer *buffer;
     uint64_t bound; /* the tensor's allocation that it has now */
@@ -16,7 +16,7 @@ typedef struct Port {
 typedef struct Executable {
     const Plan *plan;
     Stream *stream;
-    VEC(Launch *) launches;
+    VEC(Command *) commands;
     VEC(Port) ports;
     Table weights; /* the cl_mem of each weight that runs read, by its key */
     bool has_run;

@@ -218,27 +218,28 @@ static cl_mem image_of(Loader *loader, Arena *arena, const Buffer *buffer)
     return image->memory;
 }
 
-static Launch *prepare(Loader *loader, Arena *arena, const Step *step, cl_program program)
+static Command *prepare(Loader *loader, Arena *arena, const Step *step, cl_program program)
 {
-    Launch *launch = launch_create(arena, loader->device, step, program);
-    if (launch->is_too_large) {
+    Command *command = command_create(arena, loader->device, step, program);
+    if (command->is_too_large) {
         loader->executable->stream->build_failed = true;
-        loader->executable->stream->allowed_group = (int)launch->local_size;
+        loader->executable->stream->allowed_group = (int)command->local_size;
         fail(arena->trap, FUSECL_UNSUPPORTED,
              "the kernel %s needs work-groups of %d, but the driver allows it %zu", step->name,
-             step->group_size, launch->local_size);
+             step->group_size, command->local_size);
     }
     for (int i = 0; i < step->arguments.count; i++) {
         const Buffer *buffer = step->arguments.at[i].buffer;
         bool is_port = buffer->kind == BUFFER_INPUT || buffer->kind == BUFFER_OUTPUT;
-        launch_bind(launch, arena->trap, i,
-                    is_port                       ? NULL
-                    : step->arguments.at[i].image ? image_of(loader, arena, buffer)
-                                                  : memory_of(loader, buffer));
+        command_bind(command, arena->trap, i,
+                     is_port                       ? NULL
+                     : step->arguments.at[i].image ? image_of(loader, arena, buffer)
+                                                   : memory_of(loader, buffer));
         if (is_port)
-            PUSH(arena, loader->executable->ports, (Port){.launch = launch, .argument = i, .buffer = buffer});
+            PUSH(arena, loader->executable->ports,
+                 (Port){.command = command, .argument = i, .buffer = buffer});
     }
-    return launch;
+    return command;
 }
 
 static void run_at_load(Loader *loader, const Step *step, cl_program program)
@@ -311,7 +312,7 @@ Executable *executable_load(Arena *arena, Arena *scratch, const Plan *plan, Stre
         if (step->at_load)
             run_at_load(&loader, step, program);
         else
-            PUSH(arena, executable->launches, prepare(&loader, arena, step, program));
+            PUSH(arena, executable->commands, prepare(&loader, arena, step, program));
     }
     note_touched(&loader, loader.piece_bytes);
     keep_weights(&loader, plan);

@@ -105,27 +105,31 @@ static Family family_of(const fusecl_device_info *info)
     return mentions(info->vendor, "intel") ? FAMILY_INTEL : FAMILY_AMD;
 }
 
-/* PoCL reports the host's vectors even when it compiles for an older CPU, which it then names. */
-static int vector_width_of(const Probe *probe, const fusecl_device_info *info)
+/* PoCL reports the host's abilities even when it compiles for an older CPU, which it then names. */
+static Target as_compiled_for(Target target, const char *name)
 {
     static const struct {
         const char *name;
         int width;
-    } OLDER[] = {{"-athlon64-", 4},    {"-core2-", 4},     {"-penryn-", 4},
-                 {"-sandybridge-", 8}, {"-ivybridge-", 8}, {"-haswell-", 8}};
+        bool has_fma;
+    } OLDER[] = {{"-athlon64-", 4, false},    {"-core2-", 4, false},     {"-penryn-", 4, false},
+                 {"-sandybridge-", 8, false}, {"-ivybridge-", 8, false}, {"-haswell-", 8, true}};
     for (int i = 0; i < COUNT_OF(OLDER); i++)
-        if (mentions(info->name, OLDER[i].name))
-            return OLDER[i].width;
-    return (int)max64(4, query_uint(probe, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT));
+        if (mentions(name, OLDER[i].name)) {
+            target.vector_width = OLDER[i].width;
+            target.has_fma = OLDER[i].has_fma;
+        }
+    return target;
 }
 
 static Target target_of(const Probe *probe, const fusecl_device_info *info)
 {
     const char *extensions = query_string(probe, CL_DEVICE_EXTENSIONS);
     cl_ulong max_allocation = query_ulong(probe, CL_DEVICE_MAX_MEM_ALLOC_SIZE);
+    cl_ulong floats = query_ulong(probe, CL_DEVICE_SINGLE_FP_CONFIG);
     return (Target){
         .family = family_of(info),
-        .vector_width = vector_width_of(probe, info),
+        .vector_width = (int)max64(4, query_uint(probe, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT)),
         .compute_units = info->compute_units,
         .max_arguments =
             (int)min64((int64_t)(query_size(probe, CL_DEVICE_MAX_PARAMETER_SIZE) / 8), MAX_KERNEL_ARGUMENTS),
@@ -142,8 +146,9 @@ static Target target_of(const Probe *probe, const fusecl_device_info *info)
         .has_float64 = mentions(extensions, "cl_khr_fp64"),
         .has_int64 = mentions(query_string(probe, CL_DEVICE_PROFILE), "FULL_PROFILE") ||
                      mentions(extensions, "cles_khr_int64"),
-        .has_exact_division =
-            query_ulong(probe, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT,
+        .has_fma = floats & CL_FP_FMA,
+        .has_exact_division = floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT,
+        .has_vector_library = !info->is_gpu,
     };
 }
 
@@ -204,7 +209,7 @@ static Hardware describe(const Probe *probe)
                       .id = probe->id,
                       .info = info,
 
-                      .target = target_of(probe, &info),
+                      .target = as_compiled_for(target_of(probe, &info), info.name),
 
                       .shares_memory = shares_memory(*probe),
                       .has_slow_binaries = is_pocl(info.platform),

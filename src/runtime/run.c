@@ -15,7 +15,7 @@ static void connect(const Executable *executable, Trap *trap, Port *port, Tensor
     if (tensor->access == ACCESS_WRITE)
         tensor_unmap(tensor, trap, executable->stream->queue);
     if (port->bound != tensor->allocation)
-        launch_bind(port->launch, trap, port->argument, tensor->memory);
+        command_bind(port->command, trap, port->argument, tensor->memory);
     port->bound = tensor->allocation;
 }
 
@@ -23,8 +23,8 @@ static void connect(const Executable *executable, Trap *trap, Port *port, Tensor
 static void run_first(Executable *executable, Trap *trap)
 {
     Stream *stream = executable->stream;
-    for (int i = 0; i < executable->launches.count; i++) {
-        stream_run_step(executable->stream, trap, executable->plan, executable->launches.at[i]);
+    for (int i = 0; i < executable->commands.count; i++) {
+        stream_run_step(executable->stream, trap, executable->plan, executable->commands.at[i]);
         if (stream->progress)
             stream_finish(stream, trap);
         stream_report(stream, trap, (double)(executable->work_done + i + 1) / executable->work);
@@ -51,6 +51,6 @@ void executable_run(Executable *executable, Trap *trap, Tensor *const *inputs, T
         run_first(executable, trap);
         return;
     }
-    for (int i = 0; i < executable->launches.count; i++)
-        stream_run_step(executable->stream, trap, executable->plan, executable->launches.at[i]);
+    for (int i = 0; i < executable->commands.count; i++)
+        stream_run_step(executable->stream, trap, executable->plan, executable->commands.at[i]);
 }

@@ -8,26 +8,26 @@ static void mark(const Stream *stream, Trap *trap, Owned *owned)
                  "enqueue a marker");
 }
 
-static void launch_timed(const Stream *stream, Trap *trap, const Launch *launch)
+static void launch_timed(const Stream *stream, Trap *trap, const Command *command)
 {
     Timeline *timeline = stream->timeline;
-    Span span = {.step = launch->step, .after = driver_own(timeline->arena, launch->cl)};
-    if (launch->global_size) {
-        launch_enqueue(launch, trap, stream->queue, &span.after->event);
+    Span span = {.step = command->step, .after = driver_own(timeline->arena, command->cl)};
+    if (command->global_size) {
+        command_enqueue(command, trap, stream->queue, &span.after->event);
     } else {
-        mark(stream, trap, span.before = driver_own(timeline->arena, launch->cl));
-        launch_enqueue(launch, trap, stream->queue, NULL);
+        mark(stream, trap, span.before = driver_own(timeline->arena, command->cl));
+        command_enqueue(command, trap, stream->queue, NULL);
         mark(stream, trap, span.after);
     }
     PUSH(timeline->arena, timeline->spans, span);
 }
 
-void stream_launch(Stream *stream, Trap *trap, const Launch *launch)
+void stream_launch(Stream *stream, Trap *trap, const Command *command)
 {
-    if (stream->timeline && !launch->step->at_load)
-        launch_timed(stream, trap, launch);
+    if (stream->timeline && !command->step->at_load)
+        launch_timed(stream, trap, command);
     else
-        launch_enqueue(launch, trap, stream->queue, NULL);
+        command_enqueue(command, trap, stream->queue, NULL);
     if (++stream->unflushed == stream->flush_steps) {
         stream->unflushed = 0;
         driver_check(trap, stream->device->cl->Flush(stream->queue), "start the model's work");
@@ -43,27 +43,28 @@ static const Step *first_use(const Plan *plan, const Buffer *buffer)
 }
 
 /* Else an element that a kernel fails to write could still be right, from an earlier run. */
-static void fill_with_nan(const Stream *stream, Trap *trap, const Plan *plan, const Launch *launch)
+static void fill_with_nan(const Stream *stream, Trap *trap, const Plan *plan, const Command *command)
 {
     const cl_uchar ones = 0xFF;
-    for (int i = 0; i < launch->step->arguments.count; i++) {
-        const Argument *argument = &launch->step->arguments.at[i];
-        if (argument->written && argument->buffer->bytes && first_use(plan, argument->buffer) == launch->step)
+    for (int i = 0; i < command->step->arguments.count; i++) {
+        const Argument *argument = &command->step->arguments.at[i];
+        if (argument->written && argument->buffer->bytes &&
+            first_use(plan, argument->buffer) == command->step)
             driver_check(trap,
-                         launch->cl->EnqueueFillBuffer(stream->queue, launch->buffers[i], &ones, 1, 0,
-                                                       (size_t)argument->buffer->bytes, 0, NULL, NULL),
+                         command->cl->EnqueueFillBuffer(stream->queue, command->buffers[i], &ones, 1, 0,
+                                                        (size_t)argument->buffer->bytes, 0, NULL, NULL),
                          "fill a buffer");
     }
 }
 
-void stream_run_step(Stream *stream, Trap *trap, const Plan *plan, const Launch *launch)
+void stream_run_step(Stream *stream, Trap *trap, const Plan *plan, const Command *command)
 {
     if (stream->observe)
-        fill_with_nan(stream, trap, plan, launch);
-    stream_launch(stream, trap, launch);
+        fill_with_nan(stream, trap, plan, command);
+    stream_launch(stream, trap, command);
     if (stream->observe) {
         file_check(stream->files, trap); /* an observer reads the weights */
-        stream->observe(stream->observer, plan, launch);
+        stream->observe(stream->observer, plan, command);
     }
 }
 

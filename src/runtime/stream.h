@@ -2,7 +2,7 @@
 #ifndef FUSECL_RUNTIME_STREAM_H
 #define FUSECL_RUNTIME_STREAM_H
 
-#include "runtime/launch.h"
+#include "runtime/command.h"
 
 /* A kernel has one event. Any other step lies between two markers. */
 typedef struct Span {
@@ -25,16 +25,16 @@ typedef struct Stream {
     void *progress_user;
     const Arena *files; /* the owner of the files that weights are mapped from, if any */
     /* May be NULL. Called after each step has been enqueued, those at load too. */
-    void (*observe)(void *observer, const Plan *plan, const Launch *launch);
+    void (*observe)(void *observer, const Plan *plan, const Command *command);
     void *observer;
     bool is_trial;     /* its programs are not worth a place in the cache */
     bool build_failed; /* the driver's compiler has refused one of them, */
     int allowed_group; /* or, unless this is 0, has built it for work-groups that are this small */
 } Stream;
 
-void stream_launch(Stream *stream, Trap *trap, const Launch *launch);
+void stream_launch(Stream *stream, Trap *trap, const Command *command);
 /* The same for a step of a plan, which the observer is shown. */
-void stream_run_step(Stream *stream, Trap *trap, const Plan *plan, const Launch *launch);
+void stream_run_step(Stream *stream, Trap *trap, const Plan *plan, const Command *command);
 /* Hands the work so far to the driver. The event, which follows that work, is the caller's to release. */
 cl_event stream_signal(Stream *stream, Trap *trap);
 void stream_finish(Stream *stream, Trap *trap);

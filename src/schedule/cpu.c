@@ -1,104 +1,129 @@
 /* CPU devices. A work-group is one work-item, which loops over many tiles, each of which fills the registers.
  */
 #include "base/arith.h"
-#include "ir/group.h"
 #include "schedule/policy.h"
 
 #include <math.h>
 
 enum { MAX_ROWS = 14, MAX_VECTORS = 4 };
 
-Schedule cpu_schedule(const Target *target)
+static Traits cpu_traits(const Target *target)
 {
     int lanes = 1;
     while (lanes < 16 && 2 * lanes <= target->vector_width)
         lanes *= 2;
-    return (Schedule){.lanes = lanes,
-                      .group_size = 1,
-                      .threads = max64(target->compute_units, 1),
-                      .local_bytes = min64(target->local_bytes * 3 / 4, 1 << 20),
-                      .item_work = 20000,
-                      .min_items = 16 * max64(target->compute_units, 1),
-                      .chains = target->local_bytes > 0,
-                      .winograd = !target->half_precision, /* its sums cancel too much for halves */
-                      .prefetch = true,
-                      .direct_access = true,
-                      .wide_registers = lanes == 16};
+    return (Traits){.lanes = lanes,
+                    .threads = max64(target->compute_units, 1),
+                    .local_bytes = min64(target->local_bytes * 3 / 4, 1 << 20),
+                    .chains = target->local_bytes > 0,
+                    .dialect = {.packed_vectors = true, .wide_registers = lanes == 16}};
 }
 
-/* The time that one step of the sum takes over `shape`, in multiply-adds; infinite if the tile spills. */
-static double tile_cost(const Prim *node, const Shape *shape, const Tile *tile, const Schedule *schedule,
-                        double cores)
+/* ---- Tiles ---- */
+
+/* The time that one step of the sum takes over the block, in multiply-adds; infinite if the tile spills. */
+static double tile_cost(const Traits *traits, const Product *product, int rows, int vectors)
 {
     enum { IN_FLIGHT = 8 }; /* independent multiply-adds that it takes to hide their latency */
-    int registers = (schedule->wide_registers ? 32 : 16) / (fusecl_type_bits(node->type) > 32 ? 2 : 1);
-    double taps = count_taps(node, tile), sums = tile->rows * tile->vectors, weights = taps * tile->vectors;
-    double per_pixel = node->inputs[0]->varies & lane_bit(tile) ? tile->vectors : 1;
-    if (sums > 1 && sums + weights + per_pixel > registers)
+    int registers = (traits->lanes == 16 ? 32 : 16) / (fusecl_type_bits(product->node->type) > 32 ? 2 : 1);
+    double taps = count_taps(product), sums = rows * vectors, weights = taps * vectors;
+    if (sums > 1 && sums + weights + (is_depthwise(product) ? vectors : 1) > registers)
         return INFINITY;
 
     /* Weights stream in from a farther cache than the first operand, which the tile's neighbours just read.
      */
-    double loads = count_pixels(node, tile) * per_pixel + 2 * weights;
+    double loads = count_pixels(product, rows, vectors) + 2 * weights;
     double step = fmax(taps * fmax(sums, IN_FLIGHT), loads) + loads / 3 + 1;
-    return step * ceil(count_row_tiles(shape, tile) * count_lane_tiles(shape, tile) / cores);
+    return step * ceil(count_row_tiles(product, rows) * count_lane_tiles(product, vectors) /
+                       (double)traits->threads);
 }
 
-/* How many of an operand's elements a pass over `block` reads. */
-static double part_read(const Prim *node, int operand, const Shape *block)
+/* How many of an operand's elements a pass over the block reads. */
+static double part_read(const Product *product, int operand)
 {
+    const Prim *node = product->node;
     unsigned axes = node->inputs[operand]->varies;
-    return source_elements(node->inputs[operand]) * typical_extent(block, axes) /
+    return shape_typical(&source_of(node->inputs[operand])->shape) * typical_extent(product->block, axes) /
            typical_extent(&node->shape, axes);
 }
 
 /* The larger operand goes in the outer loop, to cross the memory bus once. If that leaves the second operand
  * inside, it is cut into blocks that stay in the cache. */
-static void order_loops(const Prim *node, const Shape *block, Tile *tile)
+static void order_loops(Arena *arena, Schedule *schedule, const Product *product, int vectors)
 {
     enum { CACHE_BYTES = 1 << 19 }; /* a safe part of a core's own */
+    const Prim *node = product->node;
     double depth = shape_typical(&node->inputs[0]->shape) / shape_typical(&node->shape);
     double fitting =
-        floor(CACHE_BYTES / (depth * (double)type_bytes(node->type, (int64_t)tile->lanes * tile->vectors)));
-    double tiles = count_lane_tiles(block, tile);
-    tile->lanes_outside =
-        part_read(node, 1, block) > part_read(node, 0, block) || (tiles > fitting && fitting < 2);
-    bool cut = !tile->lanes_outside && tiles > fitting && !block->dims[tile->lane_axis]->symbolic;
-    tile->lane_block = cut ? (int)fitting : 0;
-    while (tile->lane_block && fmod(tiles, tile->lane_block) != 0)
-        tile->lane_block--;
-}
-
-Candidates cpu_tiles(Arena *arena, const Prim *node, const Target *target, Tile tile)
-{
-    Schedule schedule = cpu_schedule(target);
-    Candidates candidates = {0};
-    choose_rows(node, true, &tile);
-
-    for (tile.vectors = 1; tile.vectors <= MAX_VECTORS; tile.vectors++)
-        for (tile.rows = 1; tile.rows <= MAX_ROWS; tile.rows++) {
-            double cost = tile_cost(node, &node->shape, &tile, &schedule, (double)schedule.threads);
-            order_loops(node, &node->shape, &tile);
-            if (isfinite(cost))
-                PUSH(arena, candidates, (Candidate){tile, cost});
-        }
-    return candidates;
-}
-
-void schedule_block(Arena *arena, Group *group, const Schedule *schedule)
-{
-    const Prim *node = group->contraction;
-    if (!node || node->transform)
-        return;
-    Tile tile = *group->tile, *best = COPY_ARRAY(arena, Tile, &tile, 1);
-    order_loops(node, &group->block, &tile);
-    double least = INFINITY;
-    for (tile.rows = 1; tile.rows <= MAX_ROWS; tile.rows++) {
-        double cost = tile_cost(node, &group->block, &tile, schedule, 1);
-        if (cost < least) {
-            least = cost;
-            *best = tile;
-        }
+        floor(CACHE_BYTES / (depth * (double)type_bytes(node->type, (int64_t)product->lanes * vectors)));
+    double tiles = count_lane_tiles(product, vectors);
+    bool lanes_outside = part_read(product, 1) > part_read(product, 0) || (tiles > fitting && fitting < 2);
+    if (!lanes_outside && tiles > fitting && !product->block->dims[product->lane_axis]->symbolic) {
+        while (fmod(tiles, fitting) != 0)
+            fitting--;
+        schedule_add(arena, schedule, CHOICE_SPLIT, product->lane_axis, (int64_t)fitting);
     }
-    group->tile = best;
+    order_tiles(arena, schedule, product, lanes_outside);
+    if (lanes_outside && product->channel_axis >= 0)
+        schedule_add(arena, schedule, CHOICE_PREFETCH, ANY_AXIS, 0);
 }
+
+static void propose_tiles(Proposals *p, Product product)
+{
+    choose_rows(&product, true);
+    for (int vectors = 1; vectors <= (product.lane_axis < 0 ? 1 : MAX_VECTORS); vectors++)
+        for (int rows = 1; rows <= (product.row_axes ? MAX_ROWS : 1); rows++) {
+            Candidate tile = {.code = (uint32_t)(rows | vectors << 8),
+                              .cost = tile_cost(&p->traits, &product, rows, vectors)};
+            if (isinf(tile.cost))
+                continue;
+            tile.schedule = tile_schedule(p->arena, &product, rows, vectors, CHOICE_UNROLL);
+            order_loops(p->arena, &tile.schedule, &product, vectors);
+            PUSH(p->arena, p->candidates, tile);
+        }
+}
+
+/* ---- Work-items ---- */
+
+/* A work-item loops until it has about `wanted` instructions to run, unless that would leave the cores too
+ * few to share evenly. The loops of a kernel that runs once are divided alike at every size. */
+static Choice choose_binding(const Proposals *p, const Launch *launch, const Nest *nest, double work,
+                             double wanted)
+{
+    enum { ITEMS_PER_CORE = 16 };
+    const Choice *order = schedule_find(nest->schedule, CHOICE_ORDER, ANY_AXIS);
+    int count = nest_count(nest, LOOP_PARALLEL);
+    double items = 1;
+    for (int i = 0; i < count; i++)
+        items *= (double)expr_typical(nest->loops[i].turns);
+    if (launch->at_load && order && order->axes.count > 2 && count > 2)
+        return (Choice){CHOICE_BIND, {1, {(uint8_t)nest->loops[count - 3].name}}, 1};
+    for (const Loop *loop = nest->loops + count; loop-- > nest->loops;) {
+        double turns = (double)expr_typical(loop->turns);
+        double room = floor(fmin(wanted / work, items / (double)(ITEMS_PER_CORE * p->traits.threads)));
+        double chunk = ceil(turns / ceil(turns / fmax(room, 1)));
+        if (chunk < turns)
+            return (Choice){CHOICE_BIND, {1, {(uint8_t)loop->name}}, (int64_t)chunk};
+        work *= turns;
+        items /= turns;
+    }
+    return (Choice){0};
+}
+
+static void propose_items(Proposals *p, const Launch *launch, const Nest *nest, const Loops *loops)
+{
+    static const double WANTED[] = {20000, 2500, 160000};
+    Choice usual = {0};
+    for (unsigned variant = 0; variant < COUNT_OF(WANTED); variant++) {
+        Choice binding =
+            choose_binding(p, launch, nest, loops->estimate.cost / loops->estimate.turns, WANTED[variant]);
+        if (variant && binding.amount == usual.amount && binding.axes.at[0] == usual.axes.at[0])
+            continue;
+        usual = variant ? usual : binding;
+        Schedule *schedule = propose_variant(p, &loops->candidate, variant);
+        if (binding.amount)
+            PUSH(p->arena, schedule->choices, binding);
+    }
+}
+
+const Policy CPU_POLICY = {cpu_traits, propose_tiles, propose_items};

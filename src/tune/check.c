@@ -19,7 +19,7 @@ typedef struct Memo {
 typedef struct Visit {
     Checker *checker;
     Arena *scratch;
-    const Launch *launch;
+    const Command *command;
     const void **contents; /* of each argument, once it has been read */
     int known;             /* the memos that earlier steps left */
     Finding finding;
@@ -35,8 +35,8 @@ static const void *read_memory(const Visit *v, cl_mem memory, size_t bytes)
 static const void *read_argument(const Visit *v, int argument)
 {
     if (!v->contents[argument])
-        v->contents[argument] = read_memory(v, v->launch->buffers[argument],
-                                            (size_t)v->launch->step->arguments.at[argument].buffer->bytes);
+        v->contents[argument] = read_memory(v, v->command->buffers[argument],
+                                            (size_t)v->command->step->arguments.at[argument].buffer->bytes);
     return v->contents[argument];
 }
 
@@ -60,7 +60,7 @@ static const Step *last_use(const Plan *plan, const Buffer *buffer)
 static void memorise(const Visit *v, const Plan *plan, const Result *result)
 {
     const Prim *node = result->node;
-    const Buffer *buffer = v->launch->step->arguments.at[result->argument].buffer;
+    const Buffer *buffer = v->command->step->arguments.at[result->argument].buffer;
     const void *contents = read_argument(v, result->argument);
     Arena *arena = arena_child(v->checker->arena);
     void *data = arena_alloc(arena, (size_t)prim_bytes(node), 1);
@@ -79,7 +79,7 @@ static void memorise(const Visit *v, const Plan *plan, const Result *result)
 static const void *recall_for_kernel(void *user, const Prim *node)
 {
     const Visit *v = user;
-    const Step *step = v->launch->step;
+    const Step *step = v->command->step;
     for (int i = 0; node->kind == PRIM_INPUT && i < step->arguments.count; i++)
         if (step->arguments.at[i].buffer->kind == BUFFER_INPUT &&
             step->arguments.at[i].buffer->number == node->number)
@@ -93,7 +93,7 @@ static const void *recall_for_kernel(void *user, const Prim *node)
 static const void *recall_for_backend(void *user, const Prim *node)
 {
     const Visit *v = user;
-    const Reference *reference = v->launch->step->call->reference;
+    const Reference *reference = v->command->step->call->reference;
     for (int i = 0; i < reference->aliases.count; i++)
         if (reference->aliases.at[i].node == node)
             return read_argument(v, reference->aliases.at[i].argument);
@@ -210,18 +210,20 @@ static void compare(Visit *v, Comparison c, Evaluation evaluation)
 
 static void check_kernel(Visit *v)
 {
-    const Step *step = v->launch->step;
+    const Step *step = v->command->step;
     for (int k = 0; k < step->results.count; k++) {
         const Memo *memo = v->checker->memos.at[v->known + k];
         Type stored = step->arguments.at[step->results.at[k].argument].buffer->type;
         compare(v, (Comparison){.node = memo->node, .stored = stored, .got = memo->data},
-                (Evaluation){.recall = recall_for_kernel, .user = v});
+                (Evaluation){.recall = recall_for_kernel,
+                             .user = v,
+                             .half_products = step->counts.half_multiply_adds > 0});
     }
 }
 
 static void check_backend(Visit *v)
 {
-    const Call *call = v->launch->step->call;
+    const Call *call = v->command->step->call;
     Evaluation evaluation = {.recall = recall_for_backend, .user = v};
     for (int k = 0; k < call->result_count; k++) {
         const Prim *wanted = call->reference->wanted[k];
@@ -230,15 +232,15 @@ static void check_backend(Visit *v)
     }
 }
 
-static Visit begin_visit(Checker *checker, const Plan *plan, const Launch *launch)
+static Visit begin_visit(Checker *checker, const Plan *plan, const Command *command)
 {
     Visit v = {.checker = checker,
                .scratch = arena_child(checker->arena),
-               .launch = launch,
+               .command = command,
                .known = checker->memos.count};
-    v.contents = NEW_ARRAY(v.scratch, const void *, launch->step->arguments.count);
-    for (int k = 0; k < launch->step->results.count; k++)
-        memorise(&v, plan, &launch->step->results.at[k]);
+    v.contents = NEW_ARRAY(v.scratch, const void *, command->step->arguments.count);
+    for (int k = 0; k < command->step->results.count; k++)
+        memorise(&v, plan, &command->step->results.at[k]);
     return v;
 }
 
@@ -247,7 +249,7 @@ static Finding end_visit(Visit v)
     int kept = 0;
     for (int i = 0; i < v.checker->memos.count; i++) {
         Memo *memo = v.checker->memos.at[i];
-        if (memo->last_use == v.launch->step)
+        if (memo->last_use == v.command->step)
             arena_free(memo->arena);
         else
             v.checker->memos.at[kept++] = memo;
@@ -257,15 +259,15 @@ static Finding end_visit(Visit v)
     return v.finding;
 }
 
-Finding check_step(Checker *checker, const Plan *plan, const Launch *launch)
+Finding check_step(Checker *checker, const Plan *plan, const Command *command)
 {
-    Visit v = begin_visit(checker, plan, launch);
-    (launch->step->call ? check_backend : check_kernel)(&v);
+    Visit v = begin_visit(checker, plan, command);
+    (command->step->call ? check_backend : check_kernel)(&v);
     return end_visit(v);
 }
 
-void check_skip(Checker *checker, const Plan *plan, const Launch *launch)
+void check_skip(Checker *checker, const Plan *plan, const Command *command)
 {
-    if (!launch->step->at_load)
-        end_visit(begin_visit(checker, plan, launch));
+    if (!command->step->at_load)
+        end_visit(begin_visit(checker, plan, command));
 }

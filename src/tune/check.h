@@ -22,7 +22,7 @@ typedef struct Finding {
 
 /* Give one of these each step of a run, in order, once it has been enqueued. The second only takes note of
  * its results, or, if it runs at load, leaves them for the host to compute again. */
-Finding check_step(Checker *checker, const Plan *plan, const Launch *launch);
-void check_skip(Checker *checker, const Plan *plan, const Launch *launch);
+Finding check_step(Checker *checker, const Plan *plan, const Command *command);
+void check_skip(Checker *checker, const Plan *plan, const Command *command);
 
 #endif

@@ -1,7 +1,7 @@
 /* Tuning times the model itself, since a kernel's speed depends on what is fused into it and on what its
  * neighbours leave in the caches. Each trial compiles and runs all of it:
  *
- *     tiles      every contraction tries its next candidate at once, and is judged by its own step's time
+ *     schedules  every step tries one other candidate at once, and is judged by its own time
  *     a region   one goes to its backend or comes back, which changes its neighbours too, so whole runs count
  *
  * A candidate that wins is checked against the evaluator before it is kept. */
@@ -27,6 +27,7 @@ typedef struct Knob {
     uint32_t settings[SETTING_COUNT];
     double best_ms, ms, run_ms; /* its steps' time: at best, in the latest trial, and in its present run */
     bool wins;
+    VEC(struct Knob *) mates; /* those that have shared a step with it, as in a chain */
 } Knob;
 
 typedef struct Search {
@@ -42,6 +43,7 @@ typedef struct Search {
     double run_ms; /* of the latest trial */
     double start, budget_ms, region_ms;
     Stream stream; /* the session's, as it was */
+    int trials;
     bool cancelled;
     fusecl_tuning *result;
 } Search;
@@ -60,12 +62,54 @@ static double share_spent(const Search *s)
 
 static bool is_region(const Knob *knob)
 {
-    return knob->codes[0] == CHOICE_BACKEND || knob->codes[0] == CHOICE_GENERATED;
+    return knob->codes[0] == CODE_BACKEND || knob->codes[0] == CODE_GENERATED;
 }
 
 static bool is_tried(const Knob *knob)
 {
     return knob->settings[SETTING_TRIED] != knob->settings[SETTING_BEST];
+}
+
+static Knob *knob_of(const Search *s, const Step *step, int i)
+{
+    return table_find(&s->by_key, step->keys.at[i], NULL, NULL);
+}
+
+/* The one of the step's knobs that the trial has turned, or NULL. */
+static Knob *tried_knob(const Search *s, const Step *step)
+{
+    for (int i = 0; i < step->keys.count; i++)
+        if (knob_of(s, step, i) && is_tried(knob_of(s, step, i)))
+            return knob_of(s, step, i);
+    return NULL;
+}
+
+static bool has_tried_mate(const Knob *knob)
+{
+    bool tried = false;
+    for (int i = 0; i < knob->mates.count; i++)
+        tried |= is_tried(knob->mates.at[i]);
+    return tried;
+}
+
+static void add_mate(Search *s, Knob *knob, Knob *mate)
+{
+    for (int i = 0; i < knob->mates.count; i++)
+        if (knob->mates.at[i] == mate)
+            return;
+    PUSH(&s->work, knob->mates, mate);
+}
+
+static void charge_step(Search *s, const Step *step, double ms)
+{
+    for (int i = 0; i < step->keys.count; i++) {
+        Knob *knob = knob_of(s, step, i);
+        for (int k = 0; knob && k < step->keys.count; k++)
+            if (knob_of(s, step, k) && knob_of(s, step, k) != knob)
+                add_mate(s, knob, knob_of(s, step, k));
+        if (knob)
+            knob->run_ms += ms;
+    }
 }
 
 /* ---- What the session calls back ---- */
@@ -76,7 +120,7 @@ static uint32_t choose(void *user, uint64_t key, const uint32_t *codes, int coun
     Arena *arena = &s->work;
     Knob *knob = table_find(&s->by_key, key, NULL, NULL);
     if (!knob) {
-        uint32_t old = choices_find(&s->session->recipe.choices, key, codes, count);
+        uint32_t old = answers_find(&s->session->recipe.answers, key, codes, count);
         knob = NEW(arena, Knob);
         *knob = (Knob){.key = key,
                        .codes = COPY_ARRAY(arena, uint32_t, codes, count),
@@ -107,16 +151,16 @@ static bool trust(Search *s, const Step *step)
     return is_new;
 }
 
-static void observe(void *user, const Plan *plan, const Launch *launch)
+static void observe(void *user, const Plan *plan, const Command *command)
 {
     Search *s = user;
-    const Step *step = launch->step;
-    Knob *knob = table_find(&s->by_key, step->tile_key, NULL, NULL);
-    if (step->at_load || (knob && is_tried(knob) && !knob->wins) || !trust(s, step)) {
-        check_skip(&s->checker, plan, launch);
+    const Step *step = command->step;
+    Knob *knob = tried_knob(s, step);
+    if (step->at_load || (knob && !knob->wins) || !trust(s, step)) {
+        check_skip(&s->checker, plan, command);
         return;
     }
-    const char *difference = check_step(&s->checker, plan, launch).difference;
+    const char *difference = check_step(&s->checker, plan, command).difference;
     if (!difference)
         return;
     host_log(&s->session->arena.host, FUSECL_LOG_WARNING,
@@ -124,7 +168,7 @@ static void observe(void *user, const Plan *plan, const Launch *launch)
                           step->call ? step->call->backend : step->name, difference));
     s->trusted = (Table){0};
     for (int i = 0; i < s->knobs.count; i++)
-        if (s->knobs.at[i]->wins && (s->knobs.at[i] == knob || !knob || !is_tried(knob))) {
+        if (s->knobs.at[i]->wins && (s->knobs.at[i] == knob || !knob)) {
             s->knobs.at[i]->wins = false;
             s->result->rejected_count++;
         }
@@ -142,9 +186,7 @@ static void time_run(Search *s)
         const Step *step = session->queue.timeline.spans.at[i].step;
         stream_read_span(&session->queue.stream, &session->trap, i, &start, &end);
         first = i ? first : start;
-        Knob *knob = table_find(&s->by_key, step->tile_key, NULL, NULL);
-        if (knob)
-            knob->run_ms += 1e-6 * (double)(end - start);
+        charge_step(s, step, 1e-6 * (double)(end - start));
         if (s->setting != SETTING_TRIED)
             trust(s, step);
     }
@@ -171,7 +213,7 @@ static double time_setting(Search *s, Setting setting)
     for (int run = 0; run < MIN_RUNS || (run < MAX_RUNS && now_ms() - start < TIMING_MS); run++)
         time_run(s);
     for (Knob **knob = s->knobs.at; knob < s->knobs.at + s->knobs.count; knob++)
-        if ((*knob)->settings[setting] == (*knob)->settings[SETTING_BEST] && !(*knob)->best_ms)
+        if (setting != SETTING_TRIED || (!is_tried(*knob) && !has_tried_mate(*knob) && !(*knob)->best_ms))
             (*knob)->best_ms = (*knob)->ms;
     return s->run_ms;
 }
@@ -199,12 +241,18 @@ static void keep_winners(Search *s)
         }
 }
 
-static void try_tiles(Search *s)
+/* A winner changes what its mates have to beat, and may bring in knobs that have not been timed. */
+static void try_schedules(Search *s)
 {
     time_setting(s, SETTING_TRIED);
     for (Knob **knob = s->knobs.at; knob < s->knobs.at + s->knobs.count; knob++)
         (*knob)->wins = is_tried(*knob) && (*knob)->ms > 0 && (*knob)->ms < (1 - MIN_GAIN) * (*knob)->best_ms;
     keep_winners(s);
+    bool is_stale = false;
+    for (int i = 0; i < s->knobs.count; i++)
+        is_stale |= s->knobs.at[i]->wins && s->knobs.at[i]->mates.count;
+    if (is_stale)
+        time_setting(s, SETTING_BEST);
 }
 
 static void try_region(Search *s)
@@ -215,16 +263,21 @@ static void try_region(Search *s)
     keep_winners(s);
 }
 
-/* Sets the next candidate of the first region that has one, or of each tile that takes a share of the time.
+/* Sets the next candidate of the first region that has one, or of one schedule in each step that takes a
+ * share of the time.
  */
 static bool turn_knobs(Search *s, bool region)
 {
     bool any = false;
     for (int i = 0; i < s->knobs.count; i++) {
-        Knob *knob = s->knobs.at[i];
-        knob->wins = false;
-        knob->settings[SETTING_TRIED] = knob->settings[SETTING_BEST];
-        if (is_region(knob) != region || (region ? any : knob->best_ms <= MIN_SHARE * s->result->before_ms))
+        s->knobs.at[i]->wins = false;
+        s->knobs.at[i]->settings[SETTING_TRIED] = s->knobs.at[i]->settings[SETTING_BEST];
+    }
+    /* Mates take turns, since each trial starts from another knob. */
+    for (int i = 0, first = s->trials++; i < s->knobs.count; i++) {
+        Knob *knob = s->knobs.at[(i + (region ? 0 : first)) % s->knobs.count];
+        if (is_region(knob) != region || has_tried_mate(knob) ||
+            (region ? any : knob->best_ms <= MIN_SHARE * s->result->before_ms))
             continue;
         knob->next += knob->next < knob->count && knob->codes[knob->next] == knob->settings[SETTING_OLD];
         if (knob->next < knob->count) {
@@ -246,24 +299,24 @@ static void begin(Search *s)
     s->result->before_ms = s->result->after_ms = time_setting(s, SETTING_OLD);
 }
 
-/* Times that were taken far apart can mislead, so the winners must also beat the old choices in turn. */
+/* Times that were taken far apart can mislead, so the winners must also beat the old answers in turn. */
 static void conclude(Search *s)
 {
     Session *session = s->session;
-    Choices choices = {0};
+    Answers answers = {0};
     for (Knob **knob = s->knobs.at; knob < s->knobs.at + s->knobs.count; knob++)
         if ((*knob)->settings[SETTING_BEST] != (*knob)->settings[SETTING_OLD])
-            PUSH(&s->work, choices, (Choice){(*knob)->key, (*knob)->settings[SETTING_BEST]});
+            PUSH(&s->work, answers, (Answer){(*knob)->key, (*knob)->settings[SETTING_BEST]});
     double old_ms = INFINITY, new_ms = INFINITY;
-    for (int i = 0; choices.count && i < REMATCHES; i++) {
+    for (int i = 0; answers.count && i < REMATCHES; i++) {
         s->result->before_ms = s->result->after_ms = old_ms = fmin(old_ms, time_setting(s, SETTING_OLD));
         new_ms = fmin(new_ms, time_setting(s, SETTING_BEST));
     }
     if (new_ms < old_ms) {
-        session->recipe.choices = choices_merge(&session->arena, choices, session->recipe.choices);
-        choices_write(session->device, &session->scratch, choices);
+        session->recipe.answers = answers_merge(&session->arena, answers, session->recipe.answers);
+        answers_write(session->device, &session->scratch, answers);
         s->result->after_ms = new_ms;
-        s->result->changed_count = (size_t)choices.count;
+        s->result->changed_count = (size_t)answers.count;
     }
     s->budget_ms = 0;
     s->setting = SETTING_BEST;
@@ -287,7 +340,7 @@ static fusecl_status try_candidates(Search *s, fusecl_error *error)
         if (!turn_knobs(s, region) && !turn_knobs(s, region = !region))
             break;
         fusecl_error cause;
-        fusecl_status status = attempt(s, region ? try_region : try_tiles, &cause);
+        fusecl_status status = attempt(s, region ? try_region : try_schedules, &cause);
         s->region_ms += region ? now_ms() - start : 0;
         if (s->cancelled)
             return error_set(error, FUSECL_CANCELLED, "%s", cause.message);

@@ -31,13 +31,13 @@ static const char *describe_step(const Verifier *v, const Step *step, const char
     return text_string(&text);
 }
 
-static void observe(void *user, const Plan *plan, const Launch *launch)
+static void observe(void *user, const Plan *plan, const Command *command)
 {
     Verifier *v = user;
     Session *session = v->checker.session;
     fusecl_verdict *verdict = v->verdict;
-    const Step *step = launch->step;
-    Finding finding = check_step(&v->checker, plan, launch);
+    const Step *step = command->step;
+    Finding finding = check_step(&v->checker, plan, command);
     verdict->step_count++;
     verdict->unchecked_count += finding.unchecked;
     verdict->element_count += (uint64_t)finding.elements;

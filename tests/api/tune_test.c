@@ -172,8 +172,8 @@ TEST(a_backend_wins_a_region_if_it_is_faster_and_right)
 {
     expects_to_win = false;
     treatments[0] = treatments[2] = (Treatment){.microseconds = 500};
-    assert_tuning_gives("float32[4] = 1", 1, "kernel(Abs_0 Neg_1)", "spy(Abs_0) kernel(Neg_1)");
-    assert_tuning_gives("float32[5] = -1", 1, "kernel(Abs_0 Neg_1)", "kernel(Abs_0 Neg_1)");
+    assert_tuning_gives("float32[1] = 1", 1, "kernel(Abs_0 Neg_1)", "spy(Abs_0) kernel(Neg_1)");
+    assert_tuning_gives("float32[1,1] = -1", 1, "kernel(Abs_0 Neg_1)", "kernel(Abs_0 Neg_1)");
     assert_contains(tamper_warnings(), "tuning drops spy");
 }
 

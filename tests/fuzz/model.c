@@ -1,11 +1,10 @@
 /* The ONNX reader, lowering, and the compiler after them. A small graph is also evaluated, which reads every
  * element that its kernels would. */
 #include "base/host.h"
-#include "engine/compile.h"
+#include "engine/inspect.h"
 #include "fuzz.h"
 #include "ir/evaluate.h"
 #include "lower/lower.h"
-#include "schedule/schedule.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -60,6 +59,12 @@ static InputType draw_input(Run *run, const fusecl_value_info *info)
     return input;
 }
 
+static void verify_pass(void *user __attribute__((unused)), Compilation *c)
+{
+    if (compilation_verify(c))
+        abort();
+}
+
 static void exercise(Run *run, const Model *model)
 {
     Arena *arena = run->arena;
@@ -77,7 +82,7 @@ static void exercise(Run *run, const Model *model)
         return;
     if (ir_verify(ir))
         abort();
-    compile_graph(ir, &run->target, &(Tuner){.widths = NEW(arena, Table), .arena = arena});
+    compile_graph(ir, &run->target, NULL, &(Observer){verify_pass, NULL});
     for (int k = 0; k < ir->outputs.count; k++)
         evaluate(run, ir, k, run->slots.at);
 }

@@ -14,12 +14,12 @@ typedef struct Sample {
 
 /* The first point is at the present sizes. The others have other sizes, for which the expression must hold
  * too. */
-typedef struct Space {
+typedef struct Domain {
     Lab *lab;
     Sample dims[DIMS], vars[VARS];
-} Space;
+} Domain;
 
-static Sample constant(Space *s, int64_t value)
+static Sample constant(Domain *s, int64_t value)
 {
     Sample sample = {.expr = expr_int(s->lab->x, value)};
     for (int p = 0; p < POINTS; p++)
@@ -27,7 +27,7 @@ static Sample constant(Space *s, int64_t value)
     return sample;
 }
 
-static Sample apply(Space *s, char op, Sample a, Sample b)
+static Sample apply(Domain *s, char op, Sample a, Sample b)
 {
     static const char OPS[] = "+-*/%<>";
     static Expr (*const BUILD[])(Exprs *, Expr, Expr) = {expr_add, expr_sub, expr_mul, expr_div,
@@ -43,7 +43,7 @@ static Sample apply(Space *s, char op, Sample a, Sample b)
     return result;
 }
 
-static Sample any_extent(Space *s)
+static Sample any_extent(Domain *s)
 {
     static const int SIZES[] = {1, 2, 3, 4, 6, 7, 8, 12, 16, 24};
     Sample size = constant(s, SIZES[lab_random(s->lab, COUNT_OF(SIZES))]);
@@ -53,7 +53,7 @@ static Sample any_extent(Space *s)
     return apply(s, op, s->dims[lab_random(s->lab, DIMS)], size);
 }
 
-static Sample any_expression(Space *s, int depth)
+static Sample any_expression(Domain *s, int depth)
 {
     if (!depth)
         return lab_random(s->lab, 5) ? s->vars[lab_random(s->lab, VARS)]
@@ -71,7 +71,7 @@ static Sample any_expression(Space *s, int depth)
     return joined;
 }
 
-static int64_t evaluate(const Space *s, Expr e, int p)
+static int64_t evaluate(const Domain *s, Expr e, int p)
 {
     if (e->kind == EXPR_VAR || e->kind == EXPR_DIM)
         return (e->kind == EXPR_VAR ? s->vars : s->dims)[e->id].at[p];
@@ -93,7 +93,7 @@ static int64_t evaluate(const Space *s, Expr e, int p)
 static void check_expression(uint64_t seed)
 {
     OPEN_LAB(lab);
-    Space s = {.lab = lab};
+    Domain s = {.lab = lab};
     lab->seed = seed;
     for (int d = 0; d < DIMS; d++) {
         for (int p = 0; p < POINTS; p++)

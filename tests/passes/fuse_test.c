@@ -91,12 +91,35 @@ LAB_TEST(without_fusion_each_operator_is_a_kernel)
 
 /* ---- Outputs ---- */
 
-static int count_of(const char *text, const char *part)
+/* The instructions of all the kernels that do one operation on floats. */
+typedef struct Tally {
+    Op op;
+    int count, lanes;
+} Tally;
+
+static void tally_block(Tally *tally, const Block *block)
 {
-    int count = 0;
-    for (; (text = strstr(text, part)); text++)
-        count++;
-    return count;
+    for (int i = 0; i < block->body.count; i++) {
+        const Inst *inst = block->body.at[i];
+        if (inst->inner)
+            tally_block(tally, inst->inner);
+        if (inst->uses && inst->opcode == INST_MAP && inst->op == tally->op && type_is_float(inst->type)) {
+            tally->count++;
+            tally->lanes += inst->lanes;
+        }
+    }
+}
+
+static void tally_kernel(Lab *lab, Compilation *c)
+{
+    if (c->kernel)
+        tally_block(lab->state, c->kernel->root);
+}
+
+static const Tally *start_tally(Lab *lab, Op op)
+{
+    lab->after_pass = tally_kernel;
+    return lab->state = COPY_ARRAY(&lab->arena, Tally, &(Tally){.op = op}, 1);
 }
 
 LAB_TEST(a_value_returned_twice_is_computed_once)
@@ -105,9 +128,10 @@ LAB_TEST(a_value_returned_twice_is_computed_once)
     const char *y = OP("Sin", g_input(g, "float32[6,16]"));
     g_output(g, y);
     g_output(g, y);
+    const Tally *sines = start_tally(lab, OP_SIN);
     const Plan *plan = lab_try(lab, g);
     assert_string_equal(lab_groups(lab, plan), "[Sin]");
-    assert_int_equal(count_of(plan->steps.at[0]->source, "sin("), 1);
+    assert_int_equal(sines->count, 1);
 }
 
 LAB_TEST(inputs_constants_and_values_that_are_read_may_be_outputs)
@@ -318,12 +342,10 @@ LAB_TEST(vectors_run_through_transposes_and_odd_extents)
                            .compute_units = 2,
                            .max_arguments = 32,
                            .max_allocation = 1 << 20};
-    const Plan *plan = lab_try(lab, g);
-    assert_int_equal(plan->steps.count, 2);
-    for (int i = 0; i < 2; i++) {
-        assert_contains(plan->steps.at[i]->source, "exp_float16(");
-        assert_null(strstr(plan->steps.at[i]->source, "exp_float("));
-    }
+    const Tally *powers = start_tally(lab, OP_EXP);
+    assert_int_equal(lab_try(lab, g)->steps.count, 2);
+    assert_int_equal(powers->count, 3); /* a softmax has one for its sum, and one for its results */
+    assert_int_equal(powers->lanes, 3 * 16);
 }
 
 int main(void)

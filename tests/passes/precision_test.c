@@ -62,9 +62,11 @@ LAB_TEST(a_device_with_halves_multiplies_in_them)
         lab->target.half_precision = choice & 1;
         lab->target.has_float16 = choice & 2;
         const Plan *plan = lab_compile(lab);
-        const char *source = plan->steps.at[plan->steps.count - 1]->source;
-        assert_int_equal(strstr(source, "cl_khr_fp16") != NULL, choice == 3);
-        assert_contains(source, "float4 sum");
+        const Step *step = plan->steps.at[plan->steps.count - 1];
+        assert_int_equal(strstr(step->source, "cl_khr_fp16") != NULL, choice == 3);
+        assert_int_equal(step->counts.half_multiply_adds > 0, choice == 3);
+        assert_int_equal(step->counts.multiply_adds > 0, choice != 3);
+        assert_contains(step->source, "float4 sum");
     }
 }
 

@@ -20,7 +20,7 @@ SUITES = {
     "gpu": [BUILD / "tests/schedule_gpu_test"],
     "schedules": [BUILD / "tests/schedule_schedule_test"],
     "arithmetic": [BUILD / "tests/codegen_arithmetic_test"],
-    "winograd": [BUILD / "tests/passes_winograd_test"],
+    "random_schedules": [BUILD / "tests/schedule_random_test"],
     "values": [*PYTEST, "tests/lower/values_test.py", "-k", "True"],
 }
 

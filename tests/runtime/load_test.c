@@ -99,11 +99,12 @@ TEST(a_quotient_that_is_rounded_is_exact_where_the_device_can)
         for (int can = 0; can < 2; can++) {
             TestGraph *g = g_new(21);
             const char *x = g_input(g, "float32[4]");
-            g_output(g, g_op(g, rounds ? "QuantizeLinear" : "Div", "", x, g_scalar(g, 0.3f)));
+            x = g_op(g, rounds ? "QuantizeLinear" : "Div", "", x, g_scalar(g, 0.3f));
+            g_output(g, rounds ? x : g_op(g, "Exp", "", x));
             TestSession *s = s_new(g, NULL);
             real = *s->device->cl;
             ((Driver *)s->device->cl)->BuildProgram = build;
-            bool has_it = s->device->hardware.has_exact_division &= can;
+            bool has_it = s->device->hardware.target.has_exact_division &= can;
             s_check(s);
             assert_int_equal(asked_for_exact_division, rounds && has_it);
             s_free(s);

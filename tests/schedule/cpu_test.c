@@ -9,10 +9,11 @@ LAB_TEST(tiles_follow_the_vector_width_and_fit_the_registers)
     lab_lower(lab, g, false);
     const Prim *product = lab->ir->outputs.at[0];
     for (int width = 4; width <= 16; width *= 2) {
-        schedule_contractions(
-            lab->ir, &(Target){.family = FAMILY_CPU, .vector_width = width, .compute_units = 2}, NULL);
-        assert_int_equal(product->tile->lanes, width);
-        assert_in_range(product->tile->rows * product->tile->vectors, 8, width == 16 ? 30 : 14);
+        Target target = {.family = FAMILY_CPU, .vector_width = width, .compute_units = 2};
+        const Schedule *tile = &choose_tiles(lab->ir, &target, NULL)[product->id];
+        Vectors vectors = schedule_vectors(tile);
+        assert_int_equal(vectors.lanes, width);
+        assert_in_range(schedule_amount(tile, CHOICE_UNROLL, 0) * vectors.count, 8, width == 16 ? 30 : 14);
     }
 }
 
@@ -24,8 +25,8 @@ LAB_TEST(weights_too_large_for_the_cache_are_cut_into_blocks)
     g_output(g, g_op(g, "MatMul", "", x, w));
     lab_lower(lab, g, false);
     lab->target.family = FAMILY_CPU;
-    schedule_contractions(lab->ir, &lab->target, NULL);
-    assert_true(lab->ir->outputs.at[0]->tile->lane_block > 0);
+    const Schedule *tile = &choose_tiles(lab->ir, &lab->target, NULL)[lab->ir->outputs.at[0]->id];
+    assert_non_null(schedule_find(tile, CHOICE_SPLIT, 1));
 
     const float *a = lab->inputs.at[0], *b = lab->inputs.at[1], *y = lab_run(lab, lab_compile(lab))[0];
     for (int n = 0; n < N; n++) {

@@ -13,12 +13,9 @@ static TestGraph *graph_for(Lab *lab, Family family, int compute_units)
     return lab_graph(lab);
 }
 
-static bool mentions(const Plan *plan, const char *text)
+static Counts last_counts(const Plan *plan)
 {
-    bool found = false;
-    for (int i = 0; i < plan->steps.count; i++)
-        found |= !plan->steps.at[i]->at_load && strstr(plan->steps.at[i]->source, text);
-    return found;
+    return plan->steps.at[plan->steps.count - 1]->counts;
 }
 
 static TestGraph *two_convolutions(Lab *lab, Family family)
@@ -31,10 +28,16 @@ static TestGraph *two_convolutions(Lab *lab, Family family)
 
 LAB_TEST(each_family_reads_its_operands_in_its_own_way)
 {
+    enum { NEEDED = 44 * 15 * 17 * 16 * 3 };
     for (Family family = FAMILY_MALI; family < FAMILY_COUNT; family++) {
-        const Plan *plan = lab_try(lab, two_convolutions(lab, family));
-        assert_int_equal(mentions(plan, "read_imagef"), family == FAMILY_ADRENO && lab->target.max_texels);
-        assert_int_equal(mentions(plan, "barrier"), family == FAMILY_INTEL || family == FAMILY_AMD);
+        Counts counts = last_counts(lab_try(lab, two_convolutions(lab, family)));
+        double loads = counts.global_loads + counts.image_loads + counts.local_loads;
+        assert_in_range(counts.multiply_adds, NEEDED, 1.5 * NEEDED);
+        assert_true(loads < 0.7 * counts.multiply_adds); /* a tile uses each value several times */
+        assert_true(counts.image_loads == (family == FAMILY_ADRENO && lab->target.max_texels ? loads : 0));
+        /* A work-group loads each weight once, and its work-items find it in local memory. */
+        bool stages = family == FAMILY_INTEL || family == FAMILY_AMD;
+        assert_true(stages ? counts.local_loads > counts.global_loads : !counts.local_loads);
     }
 }
 
@@ -44,8 +47,8 @@ LAB_TEST(a_weak_device_gets_plain_kernels)
     lab->target.max_group_size = 1;
     for (Family family = FAMILY_MALI; family < FAMILY_COUNT; family++) {
         lab_lower(lab, two_convolutions(lab, family), false);
-        const Plan *plan = lab_compile(lab);
-        assert_false(mentions(plan, "read_imagef") || mentions(plan, "barrier"));
+        Counts counts = last_counts(lab_compile(lab));
+        assert_true(counts.global_loads && !counts.image_loads && !counts.local_bytes && !counts.barriers);
     }
 }
 
@@ -57,9 +60,8 @@ LAB_TEST(tiles_shrink_until_the_device_is_full)
             TestGraph *g = graph_for(lab, family, large ? 256 : 1);
             g_output(g, OP("MatMul", g_input(g, "float32[256,12]"), g_weight(g, "float32[12,128]")));
             lab_lower(lab, g, false);
-            schedule_contractions(lab->ir, &lab->target, NULL);
-            const Tile *tile = lab->ir->outputs.at[0]->tile;
-            sums[large] = tile->rows * tile->vectors;
+            const Schedule *tile = &choose_tiles(lab->ir, &lab->target, NULL)[lab->ir->outputs.at[0]->id];
+            sums[large] = (int)schedule_amount(tile, CHOICE_SPREAD, 0) * schedule_vectors(tile).count;
         }
         assert_true(sums[0] >= 6 && sums[1] == 1);
     }
@@ -71,14 +73,21 @@ LAB_TEST(teams_share_long_rows)
     g_output(g, OP("Softmax", g_input(g, "float32[n=3,301]")));
     g_output(g, OP("ArgMax", g_input(g, "int32[70,5]")));
     const Plan *plan = lab_try(lab, g);
-    assert_true(plan->steps.at[0]->cooperative && plan->steps.at[1]->cooperative);
+    for (int i = 0; i < 2; i++) {
+        assert_contains(plan->steps.at[i]->schedule, "share(r, ");
+        assert_true(plan->steps.at[i]->counts.local_loads > 0);
+    }
 }
 
 LAB_TEST(teams_share_a_product_with_one_row)
 {
     TestGraph *g = graph_for(lab, FAMILY_AMD, 4);
     g_output(g, OP("Relu", OP("MatMul", g_input(g, "float32[1,132]"), g_weight(g, "float32[132,10]"))));
-    assert_true(mentions(lab_try(lab, g), "barrier"));
+    const Plan *plan = lab_try(lab, g);
+    const Step *step = plan->steps.at[plan->steps.count - 1];
+    assert_contains(step->schedule, "share(k0, 8)");
+    assert_true(step->counts.barriers == (double)step->items);
+    assert_true(step->counts.multiply_adds == (double)step->items * 4 * 132 / 8);
 }
 
 LAB_TEST(blocks_of_four_channels_are_outermost)

@@ -1,7 +1,7 @@
 #include "support/lab.h"
 
 #include "base/host.h"
-#include "engine/compile.h"
+#include "engine/inspect.h"
 #include "ir/evaluate.h"
 #include "lower/lower.h"
 #include "runtime/executable.h"
@@ -82,13 +82,27 @@ static uint32_t choose_at_random(void *user, uint64_t key, const uint32_t *codes
     return codes[lab_random(user, count)];
 }
 
+static void verify_pass(void *user, Compilation *c)
+{
+    Lab *lab = user;
+    if (lab->after_pass)
+        lab->after_pass(lab, c);
+    const char *broken = compilation_verify(c);
+    if (!broken)
+        return;
+    Text text = {.arena = &lab->arena};
+    compilation_print(&text, c);
+    fail_msg("%s%safter %s: %s", text_string(&text), lab->label, c->pass->name, broken);
+}
+
 const Plan *lab_compile(Lab *lab)
 {
     const char *broken = ir_verify(lab->ir);
     if (broken)
         fail_msg("%s%s", lab->label, broken);
     return compile_graph(lab->ir, &lab->target,
-                         lab->any_tile ? &(Tuner){.choose = choose_at_random, .user = lab} : NULL);
+                         lab->any_candidate ? &(Tuner){.choose = choose_at_random, .user = lab} : NULL,
+                         &(Observer){verify_pass, lab});
 }
 
 static void destroy_tensor(void *resource)
@@ -147,7 +161,7 @@ static void show_plan(Lab *lab, const Plan *plan)
     Text text = {.arena = &lab->arena};
     ir_print(&text, lab->ir);
     for (int i = 0; i < plan->steps.count; i++)
-        text_printf(&text, "\n%s", plan->steps.at[i]->source);
+        text_printf(&text, "\n%s\n%s", plan->steps.at[i]->schedule, plan->steps.at[i]->source);
     fprintf(stderr, "%s", text_string(&text));
 }
 

@@ -3,8 +3,7 @@
 #ifndef FUSECL_TESTS_SUPPORT_LAB_H
 #define FUSECL_TESTS_SUPPORT_LAB_H
 
-#include "ir/plan.h"
-#include "ir/target.h"
+#include "engine/compile.h"
 #include "support/build.h"
 #include "support/test.h"
 
@@ -17,7 +16,10 @@ typedef struct Lab {
     Target target; /* the device's, until a test changes it */
     VEC(const void *) inputs;
     uint64_t seed;
-    bool any_tile;     /* contractions take random candidates, as tuning might have them do */
+    bool any_candidate; /* schedules are drawn from those proposed, as tuning might have them be */
+    /* May be NULL. It is shown each pass's result, and each kernel, before they are verified. */
+    void (*after_pass)(struct Lab *lab, Compilation *c);
+    void *state;       /* the test's own */
     const char *label; /* starts each message */
 } Lab;
 

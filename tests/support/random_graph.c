@@ -237,8 +237,9 @@ static void choose_target(Maker *m, Target *target)
     target->family = below(m, 2) ? FAMILY_CPU : (Family)below(m, FAMILY_COUNT);
     target->vector_width = PICK(m, int, 1, 4, 8, 16, 16);
     target->compute_units = PICK(m, int, 1, 2, 8);
-    target->max_arguments = PICK(m, int, 12, 32, 128);
-    target->local_bytes = PICK(m, int, 0, 1 << 10, 1 << 15, 1 << 15);
+    int arguments = PICK(m, int, 12, 32, 128), local_bytes = PICK(m, int, 0, 1 << 10, 1 << 15, 1 << 15);
+    target->max_arguments = (int)min64(arguments, target->max_arguments);
+    target->local_bytes = min64(local_bytes, target->local_bytes);
 }
 
 void random_graph(Lab *lab, uint64_t seed, bool unfused)
@@ -252,7 +253,7 @@ void random_graph(Lab *lab, uint64_t seed, bool unfused)
     lab->ir->unfused = unfused;
     Maker maker = {.lab = lab, .ir = lab->ir, .x = lab->x}, *m = &maker;
     choose_target(m, &lab->target);
-    lab->any_tile = below(m, 2);
+    lab->any_candidate = below(m, 2);
     Prim *value = new_value(m);
     int steps = 2 + below(m, 12);
     do {
@@ -271,4 +272,13 @@ void random_graph(Lab *lab, uint64_t seed, bool unfused)
     lab_output(lab, value);
     while (!below(m, 2))
         lab_output(lab, m->values.at[below(m, m->values.count)]);
+}
+
+Seeds seeds_to_try(unsigned long sampled, unsigned long full)
+{
+    char *given = getenv("FUSECL_SEEDS");
+    if (!given)
+        return (Seeds){1, test_is_full() ? full : sampled};
+    unsigned long first = strtoul(given, &given, 10);
+    return (Seeds){first, *given ? strtoul(given + 1, NULL, 10) : first};
 }

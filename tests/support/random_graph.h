@@ -8,4 +8,11 @@
 /* Gives the lab the graph that follows from this seed, and a schedule and limits to compile it for. */
 void random_graph(Lab *lab, uint64_t seed, bool unfused);
 
+typedef struct Seeds {
+    unsigned long first, last;
+} Seeds;
+
+/* Those of FUSECL_SEEDS=FIRST-LAST, or else so many from 1. */
+Seeds seeds_to_try(unsigned long sampled, unsigned long full);
+
 #endif

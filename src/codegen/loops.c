@@ -1,0 +1,144 @@
+/* The loops over a group's results, and how work-items divide them. */
+#include "codegen/emitter.h"
+
+static Expr turns_of(Exprs *x, const Loop *loops, int count)
+{
+    Expr total = expr_int(x, 1);
+    for (int i = 0; i < count; i++)
+        total = expr_mul(x, total, loops[i].turns);
+    return total;
+}
+
+/* Gives the loops the turns that one position among them all stands for. */
+static void set_turns(Exprs *x, Loop *loops, int count, Expr position)
+{
+    Expr extents[AXIS_COUNT] = {0}, turns[AXIS_COUNT];
+    for (int i = 0; i < count; i++)
+        extents[i] = loops[i].turns;
+    expr_unflatten(x, count, extents, position, turns);
+    for (int i = 0; i < count; i++)
+        loops[i].turn = turns[i];
+}
+
+/* Turns become variables of their own, so that the indices built on them stay short. */
+static void name_turns(Emitter *e, Loop *loops, int count)
+{
+    for (int i = 0; i < count; i++)
+        loops[i].turn = bind_var(e, emit_index(e, loops[i].turn), loops[i].turns);
+}
+
+Expr open_counter(Emitter *e, Expr extent, int team)
+{
+    Expr first = expr_int(e->x, 0);
+    if (team > 1)
+        first = expr_mod(e->x, e->member, expr_int(e->x, team));
+    else if (expr_is(extent, 1))
+        return first;
+    Inst *begin = emit_index(e, first);
+    return bind_var(
+        e, open_loop(e->k, begin, emit_index(e, extent), team, (double)expr_typical(extent) / team), extent);
+}
+
+/* ---- Work-items that are independent ---- */
+
+/* Takes the next `count` work-items, and returns the position among them. */
+static Expr open_range(Emitter *e, Expr count)
+{
+    Kernel *k = e->k;
+    Inst *item = emit_id(k, e->index_type, ID_GLOBAL);
+    Expr start = e->items;
+    e->items = expr_add(e->x, start, count);
+    if (e->group_size > 1 || (e->launch->groups.count > 1 && !e->launch->blocks)) {
+        Inst *first = emit_index(e, start), *inside = emit_map(k, OP_LT, ARGS(item, emit_index(e, e->items)));
+        if (!expr_is(start, 0)) {
+            inside = emit_map(k, OP_AND, ARGS(emit_map(k, OP_LE, ARGS(first, item)), inside));
+            item = emit_map(k, OP_SUB, ARGS(item, first));
+        }
+        open_branch(k, inside);
+        item = emit_value(k, (Inst){.opcode = INST_PIN, .type = item->type, .stem = "item"}, ARGS(item));
+    }
+    e->top = k->block;
+    k->block->times = (double)expr_typical(count);
+    return bind_var(e, item, count);
+}
+
+void open_blocks(Emitter *e)
+{
+    open_range(e, e->launch->blocks); /* the first variable to be bound, and so BLOCK_VAR */
+}
+
+/* Returns how many of the nest's loops it has opened. */
+static int open_items(Emitter *e, Nest *nest)
+{
+    Exprs *x = e->x;
+    if (!nest->bound) {
+        open_range(e, expr_int(x, 1));
+        return 0;
+    }
+    Loop *last = &nest->loops[nest->bound - 1];
+    Expr turns = last->turns;
+    last->turns = expr_ceil_div(x, turns, nest->chunk);
+    set_turns(x, nest->loops, nest->bound, open_range(e, turns_of(x, nest->loops, nest->bound)));
+    last->turns = turns;
+    name_turns(e, nest->loops, nest->bound - (nest->chunk > 1));
+    if (nest->chunk > 1) {
+        Expr first = expr_scale(x, last->turn, nest->chunk);
+        Inst *begin = emit_index(e, first),
+             *end = emit_index(e, expr_min(x, expr_offset(x, first, nest->chunk), turns));
+        last->turn = bind_var(e, open_loop(e->k, begin, end, 1, (double)nest->chunk), turns);
+    }
+    return nest->bound;
+}
+
+/* ---- Work-items that cooperate ---- */
+
+/* The outer loops, on which a whole work-group must agree if it is to share the second operand. */
+static int count_common(const Nest *nest)
+{
+    int common = schedule_find(nest->schedule, CHOICE_STAGE, ANY_AXIS) ? nest_count(nest, LOOP_PARALLEL) : 0;
+    while (common &&
+           !(nest_axis_bits(nest, &nest->loops[common - 1]) & nest->group->contraction->inputs[1]->varies))
+        common--;
+    return common;
+}
+
+/* Each turn goes to a team. Every work-item must reach every barrier, so none is turned away: those past the
+ * end of the work repeat the last piece of it. */
+static int open_teams(Emitter *e, Nest *nest)
+{
+    Exprs *x = e->x;
+    int count = nest_count(nest, LOOP_PARALLEL), common = count_common(nest);
+    int teams = e->group_size / nest_team(nest);
+    Expr inner = turns_of(x, nest->loops + common, count - common), runs = expr_ceil_div(x, inner, teams);
+    Expr groups = expr_mul(x, turns_of(x, nest->loops, common), runs);
+    Expr group = bind_var(e, emit_id(e->k, e->index_type, ID_GROUP), groups);
+    e->member = bind_var(e, emit_id(e->k, e->index_type, ID_LOCAL), expr_int(x, e->group_size));
+    e->items = expr_scale(x, groups, e->group_size);
+    e->top = e->k->block;
+    e->top->times = (double)expr_typical(e->items);
+
+    Expr turn = expr_add(x, expr_scale(x, expr_mod(x, group, runs), teams),
+                         expr_div(x, e->member, expr_int(x, nest_team(nest))));
+    set_turns(x, nest->loops, common, expr_div(x, group, runs));
+    set_turns(x, nest->loops + common, count - common,
+              bind_var(e, emit_index(e, expr_min(x, turn, expr_offset(x, inner, -1))), inner));
+    name_turns(e, nest->loops, count);
+    return count;
+}
+
+void open_results(Emitter *e)
+{
+    Nest *nest = e->nest;
+    int next = e->launch->blocks ? 0 : nest_cooperates(nest) ? open_teams(e, nest) : open_items(e, nest);
+    for (; next < nest_count(nest, LOOP_PARALLEL); next++)
+        nest->loops[next].turn = open_counter(e, nest->loops[next].turns, 1);
+    e->estimate.turns = e->k->block->times;
+
+    /* A team shares out the loops within its row. If there are none, its first member stores. */
+    int count = nest_count(nest, LOOP_IN_ROW) - next;
+    Loop *loops = nest->loops + next;
+    if (nest->rows.team > 1)
+        set_turns(e->x, loops, count, open_counter(e, turns_of(e->x, loops, count), nest->rows.team));
+    for (int i = 0; nest->rows.team == 1 && i < count; i++)
+        loops[i].turn = open_counter(e, loops[i].turns, 1);
+}
