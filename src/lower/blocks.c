@@ -125,11 +125,11 @@ static Value level_product(Lowering *l, const Node *node)
 
 /* ---- GatherBlockQuantized ---- */
 
-/* As floats. Bytes hold several codes each, along the last axis. */
+/* As floats. With `bits`, the input is bytes that hold several codes each, along the last axis. */
 static Value table_codes(Lowering *l, const Node *node, int k, int64_t bits)
 {
     Value x = ranked_input(l, node, k, 1, MAX_RANK);
-    return input_type(l, node, k) == FUSECL_UINT8 ? codes_in_a_row(l, x, bits) : cast(l, x, FUSECL_FLOAT32);
+    return bits ? codes_in_a_row(l, x, bits) : cast(l, x, FUSECL_FLOAT32);
 }
 
 static Value dequantised_table(Lowering *l, const Node *node)

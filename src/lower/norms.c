@@ -83,7 +83,7 @@ static Value activated_group_norm(Lowering *l, const Node *node)
         x = add(l, x, broadcast_like(l, skip, x));
     }
     x = has_input(node, 4) ? add(l, x, along_axis(l, parameter(l, node, 4), x, 1)) : x;
-    set_output_as(l, node, 1, move_axis(l, x, 1, channels), input_type(l, node, 0));
+    set_output(l, node, 1, move_axis(l, x, 1, channels));
     Value y = reshape(l, standardised_groups(l, node, x, "groups"), &x->shape);
     y = per_channel(l, y, parameter(l, node, 1), parameter(l, node, 2));
     y = attr_int(l, node, "activation", 0) ? activate(l, activation_named(l, "Silu"), y) : y;
@@ -145,7 +145,7 @@ static Value residual_norm(Lowering *l, const Node *node)
     Value x = input(l, node, INPUT), bias = optional_input(l, node, has_beta ? BIAS : BETA);
     x = add(l, x, broadcast_like(l, input(l, node, SKIP), x));
     x = bias ? add(l, x, broadcast_like(l, cast(l, bias, x->type), x)) : x;
-    set_output_as(l, node, 3, x, input_type(l, node, INPUT));
+    set_output(l, node, 3, x);
     Value y = standardised_rows(l, node, x), gamma = input(l, node, GAMMA);
     return rescaled(l, y, gamma, has_beta ? optional_input(l, node, BETA) : NULL);
 }
@@ -205,12 +205,10 @@ static Value embedding_norm(Lowering *l, const Node *node)
         x = add(l, x, broadcast_like(l, embedded(l, node, SEGMENTS, input(l, node, SEGMENT_IDS)), x));
     Value gamma = embedding_numbers(l, node, EMBEDDING_GAMMA, input(l, node, EMBEDDING_GAMMA));
     Value beta = embedding_numbers(l, node, EMBEDDING_BETA, input(l, node, EMBEDDING_BETA));
-    Type type = l->row->variant & QUANTISED ? FUSECL_FLOAT32 : input_type(l, node, WORDS);
-    set_output_as(l, node, 0, rescaled(l, standardised(l, node, x, 1u << 2), gamma, beta), type);
     if (wants_output(l, node, 1))
         set_output(l, node, 1, mask_lengths(l, node, ids));
-    set_output_as(l, node, 2, x, type);
-    return NULL;
+    set_output(l, node, 2, x);
+    return rescaled(l, standardised(l, node, x, 1u << 2), gamma, beta);
 }
 
 /* ---- Others ---- */
