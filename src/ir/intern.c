@@ -18,22 +18,6 @@ Ir *ir_create(Arena *arena, Exprs *exprs)
     return ir;
 }
 
-int64_t prim_bytes(const Prim *node)
-{
-    return type_bytes(node->type, shape_count(&node->shape));
-}
-
-bool prim_is_literal(const Prim *node, Scalar *value)
-{
-    if (prim_is_view(node) && !node->view->guard_count)
-        node = node->inputs[0];
-    if (node->kind != PRIM_CONSTANT || shape_count(&node->shape) != 1)
-        return false;
-    if (value)
-        *value = scalar_load(node->type, node->data, 0);
-    return true;
-}
-
 static bool is_small(const Prim *node)
 {
     return shape_count(&node->shape) <= SMALL;
@@ -196,13 +180,15 @@ Prim *ir_intern(Ir *ir, Prim node)
     return made;
 }
 
-bool *ir_live_nodes(const Ir *ir)
+Prim *ir_constant(Ir *ir, Type type, const Shape *shape, const void *data)
 {
-    bool *live = NEW_ARRAY(ir->arena, bool, ir->nodes.count);
-    for (int k = 0; k < ir->outputs.count; k++)
-        live[ir->outputs.at[k]->id] = true;
-    for (int id = ir->nodes.count - 1; id >= 0; id--)
-        for (int i = 0; live[id] && i < ir->nodes.at[id]->input_count; i++)
-            live[ir->nodes.at[id]->inputs[i]->id] = true;
-    return live;
+    return ir_intern(ir,
+                     (Prim){.kind = PRIM_CONSTANT, .type = type, .shape = *shape, .data = data ? data : ""});
+}
+
+Prim *ir_scalar(Ir *ir, Type type, Scalar value)
+{
+    Scalar *data = NEW(ir->arena, Scalar);
+    scalar_store(type, data, 0, value);
+    return ir_constant(ir, type, &(Shape){0}, data);
 }

@@ -10,4 +10,7 @@
 /* The graph's one node with this meaning: a constant if it is empty, or small and made of constants. */
 Prim *ir_intern(Ir *ir, Prim node);
 
+/* For a tensor that elements are to be taken from. */
+void ir_check_not_empty(Ir *ir, const Prim *a);
+
 #endif

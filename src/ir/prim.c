@@ -1,22 +1,9 @@
-/* The constructors of every primitive but views. */
+/* The constructors of every primitive but constants and plain views. */
 #include "ir/intern.h"
 
 Prim *ir_input(Ir *ir, int number, Type type, const Shape *shape)
 {
     return ir_intern(ir, (Prim){.kind = PRIM_INPUT, .type = type, .shape = *shape, .number = number});
-}
-
-Prim *ir_constant(Ir *ir, Type type, const Shape *shape, const void *data)
-{
-    return ir_intern(ir,
-                     (Prim){.kind = PRIM_CONSTANT, .type = type, .shape = *shape, .data = data ? data : ""});
-}
-
-Prim *ir_scalar(Ir *ir, Type type, Scalar value)
-{
-    Scalar *data = NEW(ir->arena, Scalar);
-    scalar_store(type, data, 0, value);
-    return ir_constant(ir, type, &(Shape){0}, data);
 }
 
 Prim *ir_iota(Ir *ir, const Shape *shape, Expr value)
@@ -83,6 +70,32 @@ Prim *ir_cast(Ir *ir, Prim *a, Type type)
 Prim *ir_bitcast(Ir *ir, Prim *a, Type type)
 {
     return map(ir, OP_BITCAST, type, &a, 1);
+}
+
+Expr ir_gathered(Ir *ir, int k, Expr extent)
+{
+    return expr_var(ir->exprs, GATHERED_VAR + k, extent);
+}
+
+Prim *ir_gather(Ir *ir, Prim *a, const Shape *shape, const Index *index, Prim *const *indices, int count)
+{
+    Prim *inputs[1 + MAX_RANK] = {a};
+    if (!shape_count(shape))
+        return ir_constant(ir, a->type, shape, NULL);
+    ir_check_not_empty(ir, a);
+    for (int k = 0; k < count; k++) {
+        if (!op_accepts(OP_SHL, indices[k]->type))
+            INVALID(ir, "the indices are %s, not integers", DESCRIBE(ir, indices[k]));
+        inputs[1 + k] = ir_broadcast(ir, ir_cast(ir, indices[k], FUSECL_INT64), shape);
+    }
+    if (!(index_vars(index) >> GATHERED_VAR))
+        return ir_view(ir, a, shape, &(View){.index = *index});
+    return ir_intern(ir, (Prim){.kind = PRIM_VIEW,
+                                .type = a->type,
+                                .shape = *shape,
+                                .inputs = inputs,
+                                .input_count = 1 + count,
+                                .view = COPY_ARRAY(ir->arena, View, &(View){.index = *index}, 1)});
 }
 
 Prim *ir_concat(Ir *ir, Prim *const *pieces, int count, int axis)

@@ -1,4 +1,4 @@
-/* Views: how they are built, composed and followed. */
+/* Views: how they are built and composed. */
 #include "ir/intern.h"
 
 #include <string.h>
@@ -56,7 +56,7 @@ static View *settle(Ir *ir, const View *view)
     return copy;
 }
 
-static void check_not_empty(Ir *ir, const Prim *a)
+void ir_check_not_empty(Ir *ir, const Prim *a)
 {
     if (!shape_count(&a->shape))
         INVALID(ir, "elements are taken from %s, which is empty", DESCRIBE(ir, a));
@@ -76,7 +76,7 @@ Prim *ir_view(Ir *ir, Prim *a, const Shape *shape, const View *view)
     const View *settled = settle(ir, view);
     if (!settled || (view->guard_count && !shape_count(&a->shape)))
         return ir_fill(ir, a->type, shape, view->fill);
-    check_not_empty(ir, a);
+    ir_check_not_empty(ir, a);
     if (is_identity(ir, a, shape, settled))
         return a;
     return ir_intern(ir, (Prim){.kind = PRIM_VIEW,
@@ -86,32 +86,6 @@ Prim *ir_view(Ir *ir, Prim *a, const Shape *shape, const View *view)
                                 .input_count = 1,
                                 .view = settled,
                                 .absorbed = absorbed});
-}
-
-Expr ir_gathered(Ir *ir, int k, Expr extent)
-{
-    return expr_var(ir->exprs, GATHERED_VAR + k, extent);
-}
-
-Prim *ir_gather(Ir *ir, Prim *a, const Shape *shape, const Index *index, Prim *const *indices, int count)
-{
-    Prim *inputs[1 + MAX_RANK] = {a};
-    if (!shape_count(shape))
-        return ir_constant(ir, a->type, shape, NULL);
-    check_not_empty(ir, a);
-    for (int k = 0; k < count; k++) {
-        if (!op_accepts(OP_SHL, indices[k]->type))
-            INVALID(ir, "the indices are %s, not integers", DESCRIBE(ir, indices[k]));
-        inputs[1 + k] = ir_broadcast(ir, ir_cast(ir, indices[k], FUSECL_INT64), shape);
-    }
-    if (!(index_vars(index) >> GATHERED_VAR))
-        return ir_view(ir, a, shape, &(View){.index = *index});
-    return ir_intern(ir, (Prim){.kind = PRIM_VIEW,
-                                .type = a->type,
-                                .shape = *shape,
-                                .inputs = inputs,
-                                .input_count = 1 + count,
-                                .view = settle(ir, &(View){.index = *index})});
 }
 
 Prim *ir_fill(Ir *ir, Type type, const Shape *shape, Scalar value)
@@ -235,55 +209,4 @@ Prim *ir_narrow(Ir *ir, Prim *a, unsigned axes)
     if (shape_identical(&shape, &a->shape))
         return a;
     return ir_view(ir, a, &shape, &(View){.index = ir_coordinates(ir->exprs, &shape)});
-}
-
-/* Where a view has guards, or a concat several candidates, the index is clamped: kernels evaluate it in any
- * case, and then select, so they need no branches and never leave a buffer. */
-Index view_source(Exprs *x, const Prim *view, const Index *position, const Expr *gathered)
-{
-    Expr values[VIEW_VARS] = {0};
-    memcpy(values, position->at, sizeof position->at);
-    for (int k = 0; k < view->input_count - 1; k++)
-        values[GATHERED_VAR + k] = gathered[k];
-    const Shape *source = &view->inputs[0]->shape;
-    Index index = {0};
-    for (int axis = 0; axis < source->rank; axis++) {
-        Expr own = view->view->index.at[axis];
-        index.at[axis] = expr_substitute(x, own, values, VIEW_VARS);
-        if (view->view->guard_count && expr_clamp(x, own, source->dims[axis]) != own)
-            index.at[axis] = expr_clamp(x, index.at[axis], source->dims[axis]);
-    }
-    return index;
-}
-
-bool concat_source(Exprs *x, const Prim *concat, int piece, Expr start, const Index *position, Index *index)
-{
-    int axis = concat->number;
-    Expr extent = concat->inputs[piece]->shape.dims[axis], at = expr_sub(x, position->at[axis], start);
-    if (expr_always_negative(x, at) || expr_never_negative(x, expr_sub(x, at, extent)))
-        return false;
-    *index = *position;
-    index->at[axis] = expr_clamp(x, at, extent);
-    return true;
-}
-
-static Expr find_var(Expr e, int id)
-{
-    if (!e || !(e->vars & var_bit(id)))
-        return NULL;
-    Expr found = e->kind == EXPR_VAR ? e : find_var(e->a, id);
-    found = found ? found : find_var(e->b, id);
-    for (int i = 0; !found && i < e->term_count; i++)
-        found = find_var(e->terms[i].atom, id);
-    return found;
-}
-
-Expr gathered_extent(const Prim *gather, int k)
-{
-    for (int axis = 0; axis < MAX_RANK; axis++) {
-        Expr var = find_var(gather->view->index.at[axis], GATHERED_VAR + k);
-        if (var)
-            return var->a;
-    }
-    return gather->inputs[0]->shape.dims[0]; /* the index is unused, so any extent will do */
 }
