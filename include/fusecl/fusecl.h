@@ -251,6 +251,9 @@ typedef struct fusecl_session_options {
     /* For random operators that have no seed of their own. Sessions with the same seed draw the same, run for
      * run. By default each session draws afresh. */
     const uint64_t *seed;
+    /* The name of one of the compiler's passes, or "all". What it makes goes to the log, a line at a time, at
+     * FUSECL_LOG_DEBUG. The names and the text are for people, and may change in any release. */
+    const char *dump;
 } fusecl_session_options;
 
 FUSECL_API fusecl_status fusecl_session_create(fusecl_device *device, fusecl_model *model,
@@ -302,6 +305,7 @@ typedef struct fusecl_step {
     uint64_t flops;           /* a kernel's operations on elements, with a multiply-add as two */
     double start_ms, time_ms; /* on the device, in the latest fusecl_session_profile */
     const char *options;      /* that a kernel is built with, such as "-cl-std=CL1.2" */
+    const char *schedule;     /* how a kernel's loops run, for people to read */
 } fusecl_step;
 
 typedef struct fusecl_plan {

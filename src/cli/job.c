@@ -4,13 +4,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void print_warning(void *user, fusecl_log_level level, const char *message)
+static void print_log(void *user, fusecl_log_level level, const char *message)
 {
     (void)user;
-    if (level != FUSECL_LOG_WARNING)
+    if (level == FUSECL_LOG_ERROR)
         return;
     progress_clear();
-    fputs("fusecl: warning: ", stderr);
+    fputs(level == FUSECL_LOG_WARNING ? "fusecl: warning: " : "", stderr);
     text_print(stderr, message);
     fputc('\n', stderr);
 }
@@ -47,7 +47,7 @@ static char *choose_cache(const Options *options)
     return folder;
 }
 
-static const fusecl_host HOST = {.struct_size = sizeof HOST, .log = print_warning};
+static const fusecl_host HOST = {.struct_size = sizeof HOST, .log = print_log};
 
 static Job load_model(const Options *options)
 {

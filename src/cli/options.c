@@ -46,6 +46,7 @@ enum {
     PROFILE,
     TRACE,
     SOURCE,
+    DUMP,
     DOT,
     JSON,
     DEVICE,
@@ -80,6 +81,7 @@ static const Flag FLAGS[] = {
     {PROFILE, BENCH, "profile", NULL, "time each step, against the device's ceilings"},
     {TRACE, BENCH, "trace", "FILE", "write a run's steps there, for ui.perfetto.dev"},
     {SOURCE, PLAN, "source", NULL, "print the kernels too"},
+    {DUMP, PLAN, "dump", "PASS", "print what that pass of the compiler makes, or all, on standard error"},
     {DOT, PLAN, "dot", NULL, "draw the fused groups, for Graphviz"},
     {JSON, INFO | MODEL_COMMANDS, "json", NULL, "print one JSON object"},
     {DEVICE, MODEL_COMMANDS, "device", "N|NAME", "a number from `fusecl devices`, or part of a name"},
@@ -208,6 +210,7 @@ static void apply(const Command *command, Options *options, int key, const char 
     case DOT: options->dot = true; break;
     case JSON: options->json = true; break;
     case DEVICE: options->device = argument; break;
+    case DUMP: options->session.dump = argument; break;
     case TARGET: options->target = argument; break;
     case SCHEDULE: options->session.schedule = argument; break;
     case MATMUL: options->matmul = parse_matmul(command, argument); break;

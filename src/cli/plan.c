@@ -148,6 +148,7 @@ static void print_table(const Job *job, const fusecl_plan *plan)
         print_nodes(step);
         print_reads(step, writers);
         print_writes(step, i, writers);
+        print_line("loops", step->schedule && *step->schedule ? step->schedule : NULL);
         print_line("note", step->note);
         if (job->options->source && step->source)
             printf("\n%s\n", step->source);

@@ -37,6 +37,7 @@ cJSON *step_json(const fusecl_step *step)
 
     cJSON_AddNumberToObject(json, "bytes_moved", (double)step->bytes_moved);
     cJSON_AddNumberToObject(json, "flops", (double)step->flops);
+    add_text(json, "schedule", step->schedule);
     add_text(json, "options", step->options);
     add_text(json, "source", step->source);
     return json;

@@ -16,6 +16,12 @@ static Generator generator_of(const Compilation *c)
     return (Generator){c->ir->arena, c->ir->exprs, c->target, &c->traits, c->exact};
 }
 
+/* Lowering has run already. It is in the list so that its result can be seen like any other. */
+static void lower(Compilation *c)
+{
+    (void)c;
+}
+
 static void fold(Compilation *c)
 {
     c->ir = fold_graph(c->ir);
@@ -93,6 +99,7 @@ static void memory(Compilation *c)
 /* Tiles are chosen before fusion, since weights are packed and activations laid out to suit them. */
 // clang-format off
 const Pass PASSES[] = {
+    {"lower",    FORM_GRAPH,     FORM_GRAPH,     lower},
     {"fold",     FORM_GRAPH,     FORM_GRAPH,     fold},
     {"halve",    FORM_GRAPH,     FORM_GRAPH,     halve},
     {"tile",     FORM_GRAPH,     FORM_TILES,     tile},

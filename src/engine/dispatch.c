@@ -6,8 +6,6 @@
 #include "engine/dispatch.h"
 
 #include "base/file.h"
-#include "engine/compile.h"
-
 #include <string.h>
 
 /* ---- Plans ---- */
@@ -15,7 +13,7 @@
 static Part *part_compile(const Recipe *recipe, Variant *variant, Ir *ir, uint64_t key)
 {
     Part *part = NEW(&variant->arena, Part);
-    *part = (Part){.key = key, .plan = compile_graph(ir, &recipe->target, &recipe->tuner, NULL)};
+    *part = (Part){.key = key, .plan = recipe_compile(recipe, ir)};
     part->loaded = arena_child(&variant->arena);
     PUSH(&variant->arena, variant->parts, part);
     return part;

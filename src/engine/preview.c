@@ -2,7 +2,6 @@
  * evaluator computes it here. */
 #include "engine/preview.h"
 
-#include "engine/compile.h"
 #include "engine/draws.h"
 #include "engine/recipe.h"
 #include "engine/report.h"
@@ -24,7 +23,7 @@ static Part *part_for(Planner *p, Ir *ir, uint64_t key)
     Part *part = table_find(&p->parts, key, NULL, NULL);
     if (!part) {
         part = NEW(p->arena, Part);
-        *part = (Part){.key = key, .plan = compile_graph(ir, &p->recipe.target, &p->recipe.tuner, NULL)};
+        *part = (Part){.key = key, .plan = recipe_compile(&p->recipe, ir)};
         table_add(p->arena, &p->parts, key, part);
     }
     return part;

@@ -1,5 +1,8 @@
 #include "engine/recipe.h"
 
+#include "base/host.h"
+#include "engine/inspect.h"
+
 #include <string.h>
 
 static Family choose_family(Arena *arena, Family own, const char *schedule)
@@ -24,6 +27,19 @@ static bool is_half(Trap *trap, const char *precision)
     return precision && !strcmp(precision, "fp16");
 }
 
+static const char *choose_dump(Arena *arena, const char *name)
+{
+    if (!name || !strcmp(name, "all"))
+        return name ? "all" : NULL;
+    Text names = {.arena = arena};
+    for (const Pass *pass = PASSES; pass->name; pass++) {
+        if (!strcmp(name, pass->name))
+            return pass->name;
+        text_printf(&names, ", %s", pass->name);
+    }
+    fail(arena->trap, FUSECL_INVALID_ARGUMENT, "there is no pass '%.200s'; the passes are all%s", name, text_string(&names));
+}
+
 static uint32_t choose_as_tuned(void *user, uint64_t key, const uint32_t *codes, int count)
 {
     return answers_find(user, key, codes, count);
@@ -35,6 +51,7 @@ void recipe_init(Recipe *recipe, Arena *arena, Target target, const fusecl_sessi
     target.half_precision = is_half(arena->trap, options->precision);
     *recipe = (Recipe){.target = target,
                        .no_fuse = options->no_fuse,
+                       .dump = choose_dump(arena, options->dump),
                        .tuner = {.choose = choose_as_tuned,
                                  .user = &recipe->answers,
                                  .widths = &recipe->tile_widths,
@@ -58,6 +75,27 @@ void recipe_add_backends(Recipe *recipe, Arena *arena, const fusecl_session_opti
         backend->decider = &recipe->tuner;
         PUSH(arena, recipe->backends, backend);
     }
+}
+
+static void dump_pass(void *name, Compilation *c)
+{
+    if (strcmp(name, "all") != 0 && strcmp(name, c->pass->name) != 0)
+        return;
+    Text text = {.arena = arena_child(c->ir->arena)};
+    compilation_print(&text, c);
+    if (text.length)
+        host_log(&text.arena->host, FUSECL_LOG_DEBUG, arena_printf(text.arena, "-- %s", c->pass->name));
+    for (char *line = text.chars, *end; line && (end = strchr(line, '\n')); line = end + 1) {
+        *end = '\0';
+        host_log(&text.arena->host, FUSECL_LOG_DEBUG, line);
+    }
+    arena_free(text.arena);
+}
+
+Plan *recipe_compile(const Recipe *recipe, Ir *ir)
+{
+    Observer dumper = {dump_pass, (void *)recipe->dump};
+    return compile_graph(ir, &recipe->target, &recipe->tuner, recipe->dump ? &dumper : NULL);
 }
 
 const char *recipe_retreat(Recipe *recipe, int allowed_group)

@@ -79,6 +79,7 @@ static const fusecl_step *report_step(Reporter *r, const Step *step)
         .node_count = (size_t)step->origins.count,
         .values = values,
         .flops = (uint64_t)step->flops,
+        .schedule = step->schedule,
     };
     /* A call's last argument is its scratch, which holds no value. */
     for (int i = 0; i < step->arguments.count - (step->call != NULL); i++) {

@@ -97,9 +97,6 @@ static void verify_pass(void *user, Compilation *c)
 
 const Plan *lab_compile(Lab *lab)
 {
-    const char *broken = ir_verify(lab->ir);
-    if (broken)
-        fail_msg("%s%s", lab->label, broken);
     return compile_graph(lab->ir, &lab->target,
                          lab->any_candidate ? &(Tuner){.choose = choose_at_random, .user = lab} : NULL,
                          &(Observer){verify_pass, lab});

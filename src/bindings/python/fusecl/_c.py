@@ -123,6 +123,7 @@ Step = struct(
     start_ms=c_double,
     time_ms=c_double,
     options=c_char_p,
+    schedule=c_char_p,
 )
 Plan = struct(
     "fusecl_plan",

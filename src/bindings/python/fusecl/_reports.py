@@ -20,6 +20,7 @@ class Step:
     note: str | None
     source: str | None = dataclasses.field(repr=False)
     options: str | None = None
+    schedule: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,7 +56,7 @@ class Tuning:
 def read_step(step: Any) -> Step:
     nodes = [node[0] for node in step.nodes[: step.node_count]]
     names, ops = [_c.text(node.name) for node in nodes], [_c.text(node.op) for node in nodes]
-    fields = step.name, step.backend, step.note, step.source, step.options
+    fields = step.name, step.backend, step.note, step.source, step.options, step.schedule
     texts = [chars and _c.text(chars) or None for chars in fields]
     return Step(_c.text(step.kind), names, ops, step.bytes_moved, step.flops, *texts)
 
