@@ -127,6 +127,27 @@ def test_the_table_shows_steps_shapes_and_reasons():
     assert "void" in fusecl("plan sub.onnx --source")
 
 
+def test_each_kernel_shows_its_schedule():
+    line = "plan sub.onnx --shape b=5x3 --target mali:g610"
+    schedule = "merge(x0 x1) vectorise(x0, 4) order(x0) group(32) bind(x0, 1)"
+    assert f"loops   {schedule}\n" in fusecl(line)
+    assert json.loads(fusecl(f"{line} --json"))["steps"][0]["schedule"] == schedule
+
+
+def test_any_pass_can_be_dumped():
+    def dump(name):
+        line = [os.environ["FUSECL"], "plan", "sub.onnx", "--shape", "b=5x3", "--json", "--dump", name]
+        done = subprocess.run(line, capture_output=True, text=True)
+        assert done.returncode or json.loads(done.stdout)["steps"]
+        return done.stderr
+
+    names = re.search("the passes are all, (.*)", dump("nothing"))[1].split(", ")
+    assert dump("all") == "".join(map(dump, names))
+    assert re.findall("^-- (.*)", dump("all"), re.MULTILINE) == names
+    assert "= map sub %" in dump("lower")
+    assert "= store global" in dump("generate")
+
+
 def test_the_drawing_boxes_each_step():
     fused, unfused = fusecl("plan sub.onnx --dot"), fusecl("plan sub.onnx --dot --no-fuse")
     assert (fused.count("subgraph cluster"), unfused.count("subgraph cluster")) == (1, 2)
