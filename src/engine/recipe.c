@@ -37,7 +37,8 @@ static const char *choose_dump(Arena *arena, const char *name)
             return pass->name;
         text_printf(&names, ", %s", pass->name);
     }
-    fail(arena->trap, FUSECL_INVALID_ARGUMENT, "there is no pass '%.200s'; the passes are all%s", name, text_string(&names));
+    fail(arena->trap, FUSECL_INVALID_ARGUMENT, "there is no pass '%.200s'; the passes are all%s", name,
+         text_string(&names));
 }
 
 static uint32_t choose_as_tuned(void *user, uint64_t key, const uint32_t *codes, int count)

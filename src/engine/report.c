@@ -72,7 +72,7 @@ static const fusecl_step *report_step(Reporter *r, const Step *step)
         .kind = step->call ? "library" : "kernel",
         .name = step->name,
         .source = step->source,
-        .options = step->call ? NULL : program_options(r->target, step->rounds_quotient),
+        .options = step->call ? NULL : program_options(arena, r->target, step->needs),
         .backend = step->call ? step->call->backend : NULL,
         .note = find_note(step, r->partition),
         .nodes = step->origins.at,

@@ -78,6 +78,9 @@ typedef struct Counts {
     int64_t local_bytes;
 } Counts;
 
+/* What a kernel needs of the options that it is built with. */
+enum { NEEDS_EXACT_DIVISION = 1, NEEDS_SUB_GROUPS = 2 };
+
 typedef struct Step {
     VEC(Argument) arguments;
     VEC(Result) results; /* all that it stores, for verification */
@@ -86,12 +89,12 @@ typedef struct Step {
     int64_t flops;
     const Call *call; /* NULL for a kernel, which the rest describes */
     const char *name, *source;
-    VEC(int64_t) sizes;   /* the arguments after the buffers: free dimensions */
-    bool wide;            /* those are long, not int */
-    int64_t items;        /* work-items; the kernel ignores any beyond them */
-    int group_size;       /* the work-group size wanted */
-    bool cooperative;     /* and then required, since its work-items share local memory */
-    bool rounds_quotient; /* so a division that is off by its last bit could be off by 1 */
+    VEC(int64_t) sizes; /* the arguments after the buffers: free dimensions */
+    bool wide;          /* those are long, not int */
+    int64_t items;      /* work-items; the kernel ignores any beyond them */
+    int group_size;     /* the work-group size wanted */
+    bool cooperative;   /* and then required, since its work-items share local memory */
+    unsigned needs;
     const char *schedule; /* as text */
     VEC(uint64_t) keys;   /* of its schedules: see Tuner */
     Counts counts;

@@ -19,6 +19,7 @@ typedef struct Target {
     bool has_fma;            /* a multiply-add that rounds once is an instruction */
     bool has_exact_division; /* the compiler can be asked to round quotients and roots correctly */
     bool has_vector_library; /* its functions of vectors are other code than those of scalars, as on a CPU */
+    int sub_group_language;  /* the major version of OpenCL C in which it has sub-groups, or 0 */
     bool half_precision;     /* the user's choice: see passes/precision.c */
 } Target;
 

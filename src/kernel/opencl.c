@@ -630,5 +630,6 @@ void kernel_write(const Kernel *k, const Dialect *dialect, const char *title, Ar
     uint64_t hash = hash_mix(hash_string(head), hash_string(text_string(&w->body)));
     step->name = arena_printf(arena, "%s_%012" PRIx64, title, hash >> 16);
     step->source = arena_printf(arena, "%skernel void %s%s", head, step->name, text_string(&w->body));
-    step->rounds_quotient = w->rounds_exactly;
+    step->needs =
+        (w->rounds_exactly ? NEEDS_EXACT_DIVISION : 0) | (w->uses_sub_groups ? NEEDS_SUB_GROUPS : 0);
 }

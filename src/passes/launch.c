@@ -163,6 +163,7 @@ static void describe_call(Fusion *f, const Prim *node, Step *step)
         step->items = call->sizes[0];
         step->group_size = 64;
         step->schedule = "group(64)";
+        step->needs = NEEDS_EXACT_DIVISION; /* boxes are suppressed by comparing a quotient */
         for (int i = 0; i < call->size_count; i++)
             PUSH(f->arena, step->sizes, call->sizes[i]);
         return;

@@ -122,6 +122,17 @@ static Target as_compiled_for(Target target, const char *name)
     return target;
 }
 
+/* Khronos's sub-groups came with OpenCL C 2.0. A device of OpenCL 3.0 need not have that version. */
+static int sub_group_language(const Probe *probe, const char *extensions)
+{
+    const char *version = query_string(probe, CL_DEVICE_VERSION);
+    if (!mentions(extensions, "cl_khr_subgroups"))
+        return 0;
+    return mentions(version, "OpenCL 3.")                                             ? 3
+           : mentions(query_string(probe, CL_DEVICE_OPENCL_C_VERSION), "OpenCL C 2.") ? 2
+                                                                                      : 0;
+}
+
 static Target target_of(const Probe *probe, const fusecl_device_info *info)
 {
     const char *extensions = query_string(probe, CL_DEVICE_EXTENSIONS);
@@ -149,6 +160,7 @@ static Target target_of(const Probe *probe, const fusecl_device_info *info)
         .has_fma = floats & CL_FP_FMA,
         .has_exact_division = floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT,
         .has_vector_library = !info->is_gpu,
+        .sub_group_language = sub_group_language(probe, extensions),
     };
 }
 

@@ -5,11 +5,14 @@
 
 enum { MAX_KERNELS = 24 };
 
-const char *program_options(const Target *target, bool rounds_quotient)
+const char *program_options(Arena *arena, const Target *target, unsigned needs)
 {
-    return rounds_quotient && target->has_exact_division
-               ? "-cl-std=CL1.2 -w -cl-fp32-correctly-rounded-divide-sqrt"
-               : "-cl-std=CL1.2 -w";
+    bool is_exact = needs & NEEDS_EXACT_DIVISION && target->has_exact_division;
+    return arena_printf(arena, "-cl-std=CL%s -w%s",
+                        !(needs & NEEDS_SUB_GROUPS)       ? "1.2"
+                        : target->sub_group_language == 2 ? "2.0"
+                                                          : "3.0",
+                        is_exact ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
 }
 
 static const char *build_log(const Device *device, Arena *scratch, cl_program program)
@@ -80,18 +83,18 @@ int program_build(Stream *stream, Arena *scratch, const Step *const *steps, int 
     Text source = {.arena = scratch};
     Table added = {0};
     int taken = 0;
-    bool rounds_quotient = false;
+    unsigned needs = 0;
     for (; taken < count && added.count < MAX_KERNELS; taken++) {
         uint64_t key = hash_string(steps[taken]->name);
         if (!table_find(&device->programs, key, NULL, NULL) && !table_find(&added, key, NULL, NULL)) {
             table_add(scratch, &added, key, (void *)steps[taken]);
-            rounds_quotient |= steps[taken]->rounds_quotient;
+            needs |= steps[taken]->needs;
             text_printf(&source, "%s\n", steps[taken]->source);
         }
     }
 
     cl_program fresh = added.count ? build(stream, scratch, text_string(&source),
-                                           program_options(&device->hardware.target, rounds_quotient))
+                                           program_options(scratch, &device->hardware.target, needs))
                                    : NULL;
     for (int i = 0; i < taken; i++) {
         uint64_t key = hash_string(steps[i]->name);

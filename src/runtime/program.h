@@ -4,8 +4,8 @@
 
 #include "runtime/stream.h"
 
-/* What the driver is given to build a kernel that has this need: see Step. */
-const char *program_options(const Target *target, bool rounds_quotient);
+/* What the driver is given to build kernels that have these needs: see Step. */
+const char *program_options(Arena *arena, const Target *target, unsigned needs);
 
 /* Gives programs[i] the program that has the kernel of steps[i]; it lasts as long as the device, which must
  * be locked. Kernels that are new are built together, since a compiler takes long to start, but only so many

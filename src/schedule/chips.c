@@ -28,7 +28,7 @@ static const struct Chip {
       .local_bytes = 32 * KIB,
       .max_texels = 65536,
       .has_float16 = true,
-      .has_fma = true,
+      .has_fma = true, /* assumed */
       .has_int64 = true}},
     /* The MC2 of cheap phones. No clinfo of it was found, so its limits are taken from the Mali-G610's. */
     {"mali:g57",
@@ -42,7 +42,7 @@ static const struct Chip {
       .local_bytes = 32 * KIB,
       .max_texels = 65536,
       .has_float16 = true,
-      .has_fma = true,
+      .has_fma = true, /* assumed */
       .has_int64 = true}},
     /* In the Snapdragon 8 Gen 2. The limits are those that other Adrenos report (clinfo, whisper.cpp). */
     {"adreno:740",
@@ -69,7 +69,8 @@ static const struct Chip {
       .local_bytes = 64 * KIB, /* assumed */
       .max_texels = 268434944,
       .has_float16 = true,
-      .has_fma = true,
+      .has_fma = true,         /* assumed */
+      .sub_group_language = 3, /* assumed */
       .has_int64 = true}},
     /* Arc A770 (Intel's compute-runtime), with the A750's work-groups and types (OpenVINO). */
     {"intel:dg2-g10",
@@ -83,7 +84,8 @@ static const struct Chip {
       .local_bytes = 64 * KIB, /* assumed */
       .max_texels = 268434944,
       .has_float16 = true,
-      .has_fma = true,
+      .has_fma = true,         /* assumed */
+      .sub_group_language = 3, /* assumed */
       .has_int64 = true}},
     /* Radeon RX 6800 (hashcat). The arguments and the local memory are those of an earlier Radeon (ROCm),
      * which can allocate 85% of its memory at once. */
@@ -98,7 +100,8 @@ static const struct Chip {
       .local_bytes = 64 * KIB,
       .max_texels = 134217728, /* assumed */
       .has_float16 = true,
-      .has_fma = true,
+      .has_fma = true,         /* assumed */
+      .sub_group_language = 2, /* assumed */
       .has_float64 = true,
       .has_int64 = true,
       .has_exact_division = true /* assumed */}},

@@ -92,7 +92,7 @@ static bool divides_exactly(Lab *lab, Op later, bool unfused)
     quotient = unfused ? ir_stored(lab->ir, quotient) : quotient;
     lab_output(lab, later == OP_CAST ? ir_cast(lab->ir, quotient, FUSECL_INT32)
                                      : ir_map(lab->ir, later, quotient, NULL, NULL));
-    return lab_compile(lab)->steps.at[0]->rounds_quotient;
+    return lab_compile(lab)->steps.at[0]->needs & NEEDS_EXACT_DIVISION;
 }
 
 LAB_TEST(a_quotient_that_is_rounded_later_is_exact)

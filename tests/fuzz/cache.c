@@ -41,7 +41,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
     Arena arena = {0};
     host_read(&arena.host, NULL, NULL);
-    char *folder = arena_printf(&arena, "%s/fusecl-fuzz-XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");
+    char *folder =
+        arena_printf(&arena, "%s/fusecl-fuzz-XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");
     Cache store = {.limit = 1 << 20, .get = get, .put = expect, .user = &(Entry){bytes, size}};
     Cache disk = {.limit = store.limit, .folder = mkdtemp(folder)};
     const char *path = arena_printf(&arena, "%s/fusecl-%032d", folder, 0);

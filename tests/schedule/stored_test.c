@@ -10,7 +10,9 @@ static const struct {
 } STORED[] = {
     {"cpu", {0x7d0672e1b385020b, 0x203}, "vectorise(x2, 8) unroll(x2, 2) unroll(x4, 3) "},
     {"mali", {0xceec60e052a4077e, 0x204}, "vectorise(x2, 4) unroll(x2, 2) spread(x3, 4) "},
-    {"adreno", {0x6405112164cc59b7, 0x10102}, "spread(x3, 2) order(x2 x3) vectorise(k2, 4) roll(k0 k1) share(k2, 2) "},
+    {"adreno",
+     {0x6405112164cc59b7, 0x10102},
+     "spread(x3, 2) order(x2 x3) vectorise(k2, 4) roll(k0 k1) share(k2, 2) "},
     {"intel", {0x4f9e71a8028eb5bd, 0x20000402}, "unroll(x2, 4) spread(x3, 2) "},
     {"amd", {0xbddbcabe4c201677, 0x20000303}, "stage(k2, 32) group(64) "},
 };
@@ -40,7 +42,8 @@ static bool is_scheduled(fusecl_device *device, int row)
     TestGraph *g = g_new(18);
     g_output(g, g_op(g, "Conv", "pads=[1,1,1,1] strides=[2,2]", g_input(g, "float32[1,32,9,9]"),
                      g_weight(g, "float32[24,32,3,3]")));
-    TestSession *s = s_new_on(device, g, FUSECL_OPTIONS(fusecl_session_options, .schedule = STORED[row].family));
+    TestSession *s =
+        s_new_on(device, g, FUSECL_OPTIONS(fusecl_session_options, .schedule = STORED[row].family));
     bool found = strstr(s_plan(s)->steps[0]->schedule, STORED[row].schedule);
     s_free(s);
     return found;
@@ -51,7 +54,8 @@ TEST(choices_of_version_1_choose_the_same_tiles)
     Entry entry = {0};
     fusecl_device *device;
     assert_ok(fusecl_device_open(
-        FUSECL_OPTIONS(fusecl_device_options, .cache_get = get, .cache_put = put, .cache_user = &entry), &device, &error));
+        FUSECL_OPTIONS(fusecl_device_options, .cache_get = get, .cache_put = put, .cache_user = &entry),
+        &device, &error));
     Target *target = &device->hardware.target;
     target->vector_width = 8;
     target->compute_units = 2;
@@ -63,7 +67,8 @@ TEST(choices_of_version_1_choose_the_same_tiles)
         words[2 * i + 1] = STORED[i].answer.code;
     }
     Arena scratch = arena_like(&device->arena);
-    cache_write(&device->cache, &scratch, device_cache_key(device, "choices, version 1"), words, sizeof words);
+    cache_write(&device->cache, &scratch, device_cache_key(device, "choices, version 1"), words,
+                sizeof words);
     arena_free(&scratch);
     for (int i = 0; i < COUNT_OF(STORED); i++)
         assert_true(is_scheduled(device, i));
