@@ -218,6 +218,9 @@ static const char *bind(Nest *nest)
             return "work-items that cooperate take one turn each";
     if (nest->chunk > 1 || schedule_amount(nest->schedule, CHOICE_GROUP, ANY_AXIS) % nest_team(nest))
         return "a work-group has whole teams, which take one turn each";
+    if (schedule_find(nest->schedule, CHOICE_SUB_GROUPS, ANY_AXIS) &&
+        schedule_amount(nest->schedule, CHOICE_GROUP, ANY_AXIS) != nest_team(nest))
+        return "sub-groups may have any size, so only a whole work-group is sure to hold them";
     return NULL;
 }
 

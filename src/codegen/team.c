@@ -7,6 +7,16 @@ static Expr slot_of(Emitter *e, Expr member, int value, int lanes)
     return expr_add(e->x, expr_scale(e->x, slot, lanes), lane_var(e->x, lanes));
 }
 
+/* The sum of each lane over the work-item's sub-group. */
+static Inst *sub_group_sum(Kernel *k, Inst *value)
+{
+    Lane lanes[MAX_LANES] = {0};
+    for (int i = 0; i < value->lanes; i++)
+        lanes[i].value = emit_value(k, (Inst){.opcode = INST_SUB_GROUP_SUM, .type = value->type},
+                                    ARGS(emit_lanes(k, value, i, 1)));
+    return emit_shuffle(k, lanes, value->lanes);
+}
+
 /* Every member adds up the same parts in the same order, and so all have the same result. */
 void combine_team(Emitter *e, Op op, Type type, Inst **values, int count)
 {
@@ -15,14 +25,24 @@ void combine_team(Emitter *e, Op op, Type type, Inst **values, int count)
     int lanes = values[0]->lanes;
     Memory *parts = local_array(e, "parts", values[0]->type, (int64_t)count * e->group_size * lanes);
     Memory **totals = NEW_ARRAY(k->arena, Memory *, count);
+    Expr team = expr_int(x, nest_team(e->nest)), own = e->member;
+    Expr first = expr_mul(x, expr_div(x, e->member, team), team);
+    if (schedule_find(e->nest->schedule, CHOICE_SUB_GROUPS, ANY_AXIS) && op == OP_ADD &&
+        type == FUSECL_FLOAT32) {
+        for (int i = 0; i < count; i++)
+            values[i] = sub_group_sum(k, values[i]);
+        own = bind_var(e, emit_id(k, e->index_type, ID_SUB_GROUP), team);
+    }
     for (int i = 0; i < count; i++) {
-        emit_write(e, (Write){parts, slot_of(e, e->member, i, lanes), values[i]});
+        emit_write(e, (Write){parts, slot_of(e, own, i, lanes), values[i]});
         totals[i] = emit_total(k, "all", op, type, lanes);
     }
     emit_barrier(k);
     const Block *outside = k->block;
-    Expr team = expr_int(x, nest_team(e->nest)), first = expr_mul(x, expr_div(x, e->member, team), team);
-    Expr other = expr_add(x, first, open_counter(e, team, 1));
+    Inst *end = own == e->member ? emit_index(e, team) : emit_id(k, e->index_type, ID_SUB_GROUP_COUNT);
+    Expr other =
+        expr_add(x, first,
+                 bind_var(e, open_loop(k, emit_index(e, expr_int(x, 0)), end, 1, (double)team->value), team));
     for (int i = 0; i < count; i++)
         emit_combine(k, totals[i], op, type, load_at(e, parts, type, slot_of(e, other, i, lanes)));
     close_blocks(k, outside);

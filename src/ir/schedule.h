@@ -36,10 +36,12 @@ typedef enum ChoiceKind {
     CHOICE_ROLL,   /* the driver's compiler must not unroll these loops */
 
     /* Work-items */
-    CHOICE_BIND,  /* a work-item takes `amount` turns of this loop, and one of each loop outside it */
-    CHOICE_GROUP, /* a work-group has `amount` work-items */
-    CHOICE_SHARE, /* a team of `amount` work-items shares this sum */
-    CHOICE_BLOCK, /* a work-item of a chain takes `amount` positions on this axis of its last group */
+    CHOICE_BIND,       /* a work-item takes `amount` turns of this loop, and one of each loop outside it */
+    CHOICE_GROUP,      /* a work-group has `amount` work-items */
+    CHOICE_SHARE,      /* a team of `amount` work-items shares this sum */
+    CHOICE_SUB_GROUPS, /* that team is the whole work-group, and each of its sub-groups adds up its own parts
+                        */
+    CHOICE_BLOCK,      /* a work-item of a chain takes `amount` positions on this axis of its last group */
 
     /* A contraction's operands */
     CHOICE_PACK,  /* the second has been rearranged into the order in which these vectors read it */

@@ -44,7 +44,7 @@ typedef enum Opcode {
     OPCODE_COUNT
 } Opcode;
 
-typedef enum Id { ID_GLOBAL, ID_GROUP, ID_LOCAL, ID_SUB_GROUP, ID_SUB_GROUP_COUNT, ID_SUB_GROUP_LANE } Id;
+typedef enum Id { ID_GLOBAL, ID_GROUP, ID_LOCAL, ID_SUB_GROUP, ID_SUB_GROUP_COUNT } Id;
 
 typedef enum Space {
     SPACE_GLOBAL,

@@ -422,8 +422,7 @@ static Code value(Writer *w, const Inst *inst)
                                       [ID_GROUP] = "get_group_id(0)",
                                       [ID_LOCAL] = "get_local_id(0)",
                                       [ID_SUB_GROUP] = "get_sub_group_id()",
-                                      [ID_SUB_GROUP_COUNT] = "get_num_sub_groups()",
-                                      [ID_SUB_GROUP_LANE] = "get_sub_group_local_id()"};
+                                      [ID_SUB_GROUP_COUNT] = "get_num_sub_groups()"};
     w->uses_float16 |= inst->type == FUSECL_FLOAT16;
     w->uses_float64 |= inst->type == FUSECL_FLOAT64;
     w->uses_sub_groups |= inst->opcode == INST_SUB_GROUP_SUM || inst->id >= ID_SUB_GROUP;

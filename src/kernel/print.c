@@ -24,8 +24,7 @@ static const char *const OPCODES[OPCODE_COUNT] = {
     [INST_LOOP] = "loop",
     [INST_BRANCH] = "if",
 };
-static const char *const IDS[] = {"global",    "group",           "local",
-                                  "sub_group", "sub_group_count", "sub_group_lane"};
+static const char *const IDS[] = {"global", "group", "local", "sub_group", "sub_group_count"};
 static const char *const SPACES[] = {"global", "image", "local", "private"};
 
 static void print_operand(Text *text, const Inst *operand)

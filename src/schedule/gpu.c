@@ -255,15 +255,19 @@ static int usual_team(const Proposals *p, const Estimate *estimate)
 static void propose_items(Proposals *p, const Launch *launch, const Nest *nest, const Loops *loops)
 {
     int parallel = nest_count(nest, LOOP_PARALLEL), usual = usual_team(p, &loops->estimate);
-    const int teams[] = {usual, 4 * usual, usual / 4};
+    enum { WHOLE_GROUP = 3 };
+    int teams[] = {usual, 4 * usual, usual / 4, [WHOLE_GROUP] = 0};
     bool sizes_group = nest->group == launch->groups.at[0] && !nest->group->contraction;
     for (int g = 0; g < (sizes_group ? GROUP_VARIANTS : 1); g++)
         for (int t = 0, group = group_size(p->target, g); group && t < COUNT_OF(teams); t++) {
+            teams[WHOLE_GROUP] = p->target->sub_group_language ? group : 0;
             if (!teams[t] || !may_share(p, &loops->estimate, teams[t], group))
                 continue;
             Schedule *schedule = propose_variant(p, &loops->candidate, (unsigned)(g | t << 4));
             if (teams[t] > 1)
                 schedule_add(p->arena, schedule, CHOICE_SHARE, AXIS_ROW, teams[t]);
+            if (t == WHOLE_GROUP)
+                schedule_add(p->arena, schedule, CHOICE_SUB_GROUPS, ANY_AXIS, 0);
             if (sizes_group)
                 schedule_add(p->arena, schedule, CHOICE_GROUP, ANY_AXIS, group);
             if (parallel)

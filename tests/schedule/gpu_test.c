@@ -79,6 +79,31 @@ LAB_TEST(teams_share_long_rows)
     }
 }
 
+static uint32_t choose_sub_groups(void *user, uint64_t key, const uint32_t *codes, int count)
+{
+    (void)user, (void)key;
+    for (int i = 0; i < count; i++)
+        if (codes[i] >> 20 == 3)
+            return codes[i];
+    return codes[0];
+}
+
+/* PoCL and Oclgrind have none, so there the kernel is only verified. */
+LAB_TEST(sub_groups_add_up_their_own_parts)
+{
+    bool can_run = lab->target.sub_group_language;
+    TestGraph *g = graph_for(lab, FAMILY_INTEL, 4);
+    g_output(g, OP("Softmax", g_input(g, "float32[3,1001]")));
+    lab_lower(lab, g, false);
+    lab->target.sub_group_language = can_run ? lab->target.sub_group_language : 2;
+    lab->tuner = &(Tuner){.choose = choose_sub_groups};
+    const Plan *plan = lab_compile(lab);
+    assert_contains(plan->steps.at[0]->schedule, "share(r, 32) sub_groups group(32)");
+    assert_true(plan->steps.at[0]->needs & NEEDS_SUB_GROUPS);
+    if (can_run)
+        lab_check(lab, plan, 1e-5);
+}
+
 LAB_TEST(teams_share_a_product_with_one_row)
 {
     TestGraph *g = graph_for(lab, FAMILY_AMD, 4);
@@ -105,6 +130,7 @@ int main(void)
         cmocka_unit_test(a_weak_device_gets_plain_kernels),
         cmocka_unit_test(tiles_shrink_until_the_device_is_full),
         cmocka_unit_test(teams_share_long_rows),
+        cmocka_unit_test(sub_groups_add_up_their_own_parts),
         cmocka_unit_test(teams_share_a_product_with_one_row),
         cmocka_unit_test(blocks_of_four_channels_are_outermost),
     };

@@ -6,6 +6,9 @@
 
 enum { DRAWS = 24, MAX_COPIES = 6 };
 
+/* Choices that are never drawn, or only on some devices. */
+enum { SELDOM = 1 << CHOICE_BLOCK | 1 << CHOICE_HALVES | 1 << CHOICE_SAMPLE | 1 << CHOICE_SUB_GROUPS };
+
 static int uses[CHOICE_KIND_COUNT];
 
 #define PICK(lab, ...) ((int[]){__VA_ARGS__}[lab_random(lab, COUNT_OF(((int[]){__VA_ARGS__})))])
@@ -48,10 +51,8 @@ static bool suits_packing(const Drawing *d)
 static void try_choice(Drawing *d, Choice choice)
 {
     PUSH(&d->lab->arena, d->schedule.choices, choice);
-    if (nest_apply(&d->nest, d->lab->x, d->group, &d->schedule) || nest_copies(&d->nest) > MAX_COPIES * 4 ||
-        (choice.kind != CHOICE_PACK &&
-         nest_copies(&d->nest) > MAX_COPIES * schedule_vectors(&d->group->schedule).count) ||
-        !suits_packing(d))
+    if (nest_apply(&d->nest, d->lab->x, d->group, &d->schedule) ||
+        nest_copies(&d->nest) > MAX_COPIES * schedule_vectors(&d->group->schedule).count || !suits_packing(d))
         d->schedule.choices.count--;
     else
         uses[choice.kind]++;
@@ -76,6 +77,8 @@ static void draw_work_items(Drawing *d, bool alone)
         try_on(d, CHOICE_STAGE, d->nest.loops[d->nest.count - 1].name, PICK(lab, 1, 2, 4));
     if (cooperates)
         try_on(d, CHOICE_SHARE, any_loop(lab, &d->nest), PICK(lab, 2, size));
+    if (nest_team(&d->nest) > 1 && lab->target.sub_group_language)
+        try_on(d, CHOICE_SUB_GROUPS, ANY_AXIS, 0);
 }
 
 static Schedule draw_schedule(Lab *lab, const Launch *launch, const Group *group)
@@ -123,7 +126,7 @@ TEST(random_schedules_give_the_evaluators_results)
     for (unsigned long seed = seeds.first; seed <= seeds.last; seed++)
         check_graph(seed);
     for (ChoiceKind kind = 0; seeds.last - seeds.first >= 399 && kind < CHOICE_KIND_COUNT; kind++)
-        if (!uses[kind] && kind != CHOICE_BLOCK && kind != CHOICE_HALVES && kind != CHOICE_SAMPLE)
+        if (!uses[kind] && !(SELDOM >> kind & 1))
             fail_msg("no schedule had a choice of kind %d", kind);
 }
 

@@ -98,7 +98,7 @@ static void verify_pass(void *user, Compilation *c)
 const Plan *lab_compile(Lab *lab)
 {
     return compile_graph(lab->ir, &lab->target,
-                         lab->any_candidate ? &(Tuner){.choose = choose_at_random, .user = lab} : NULL,
+                         lab->any_candidate ? &(Tuner){.choose = choose_at_random, .user = lab} : lab->tuner,
                          &(Observer){verify_pass, lab});
 }
 

@@ -16,6 +16,7 @@ typedef struct Lab {
     Target target; /* the device's, until a test changes it */
     VEC(const void *) inputs;
     uint64_t seed;
+    const Tuner *tuner; /* may be NULL */
     bool any_candidate; /* schedules are drawn from those proposed, as tuning might have them be */
     /* May be NULL. It is shown each pass's result, and each kernel, before they are verified. */
     void (*after_pass)(struct Lab *lab, Compilation *c);
