@@ -45,7 +45,13 @@ FUSECL_API fusecl_status fusecl_tensor_get_memory(fusecl_tensor *tensor, cl_mem 
 /* As fusecl_session_run, but returns once the work has been handed to the driver. `done`, unless it is NULL,
  * receives an event for the caller to release. The library's own later uses of these tensors wait for it.
  *
- * It still waits in the first run with each set of input shapes, and wherever the model computes a shape. */
+ * It still waits in the first run with each set of input shapes, and wherever the model computes a shape.
+ *
+ * So an index that is out of range is found only later. fusecl_tensor_read then fails for each of that run's
+ * outputs, with FUSECL_INVALID_ARGUMENT. If none has been read, the session's next call fails in their place,
+ * once, and does none of its own work. This function does not wait to learn that: it fails only for runs that
+ * have ended, and leaves the others to a later call. An error that is left when the session is released is
+ * logged. */
 FUSECL_API fusecl_status fusecl_session_enqueue(fusecl_session *session, fusecl_tensor *const *inputs,
                                                 size_t input_count, fusecl_tensor **outputs,
                                                 size_t output_count, cl_event *done, fusecl_error *error);

@@ -93,6 +93,10 @@ static fusecl_status try_map(Tensor *tensor, Access access, fusecl_error *error)
         return FUSECL_OK;
     }
     tensor_wait(tensor, &trap);
+    if (access == ACCESS_READ)
+        outcome_check(tensor->outcome, &trap);
+    else if (access == ACCESS_WRITE)
+        tensor_set_outcome(tensor, NULL);
     if (access)
         tensor_map(tensor, &trap, tensor->device->queue, access, true);
     else

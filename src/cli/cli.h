@@ -67,6 +67,7 @@ typedef struct Job {
     fusecl_model *model;
     fusecl_session *session;
     fusecl_tensor **inputs, **outputs;
+    bool *may_zero; /* for each input: it holds drawn integers, which are 0 or 1 */
     size_t input_count, output_count;
     double load_ms; /* loading the model and creating the session */
     bool has_cache, has_run;
@@ -107,6 +108,9 @@ void inputs_read(Job *job);
 /* These deal with the missing inputs: one refuses to go on, the other fills them with random values. */
 void inputs_require(const Job *job);
 void inputs_draw(Job *job);
+/* Whether a call that gave this status is worth making again, now that the drawn integers are all 0: an index
+ * into an axis of one element can be nothing else. */
+bool inputs_retreat(Job *job, fusecl_status status);
 
 /* ---- tensor_file.c, npy.c and npz.c ---- */
 

@@ -183,12 +183,29 @@ static void draw(Job *job, size_t index, const Shape *shape)
 
     size_t size = ((size_t)fusecl_type_bits(input->type) + 7) / 8,
            bytes = fusecl_tensor_get_info(*tensor)->bytes;
+    job->may_zero[index] = input->type == FUSECL_INT32 || input->type == FUSECL_INT64;
     uint64_t state = index;
     for (size_t at = 0; at < bytes; at += size) {
         state = state * 6364136223846793005U + 1442695040888963407U;
         uint64_t bits = draw_element(input->type, state >> 32);
         memcpy((char *)data + at, &bits, size);
     }
+}
+
+bool inputs_retreat(Job *job, fusecl_status status)
+{
+    bool changed = false;
+    for (size_t i = 0; status == FUSECL_INVALID_ARGUMENT && i < job->input_count; i++) {
+        if (!job->may_zero[i])
+            continue;
+        fusecl_error error;
+        void *data;
+        check(fusecl_tensor_write(job->inputs[i], &data, &error), NULL, &error);
+        memset(data, 0, fusecl_tensor_get_info(job->inputs[i])->bytes);
+        job->may_zero[i] = false;
+        changed = true;
+    }
+    return changed;
 }
 
 /* A free dimension takes the size that its name has in another input, or else 1. */

@@ -61,6 +61,7 @@ static Job load_model(const Options *options)
     job.input_count = fusecl_model_input_count(job.model);
     job.output_count = fusecl_model_output_count(job.model);
     job.inputs = allocate(job.input_count, sizeof *job.inputs);
+    job.may_zero = allocate(job.input_count, sizeof *job.may_zero);
     job.outputs = allocate(job.output_count, sizeof *job.outputs);
     return job;
 }
@@ -110,9 +111,12 @@ Job job_open(const Options *options)
 static void run(Job *job)
 {
     fusecl_error error;
-    check(fusecl_session_run(job->session, job->inputs, job->input_count, job->outputs, job->output_count,
-                             &error),
-          job->options->model, &error);
+    fusecl_status status;
+    do
+        status = fusecl_session_run(job->session, job->inputs, job->input_count, job->outputs,
+                                    job->output_count, &error);
+    while (inputs_retreat(job, status));
+    check(status, job->options->model, &error);
 }
 
 void job_run(Job *job)
@@ -128,8 +132,11 @@ const fusecl_plan *job_plan(Job *job)
 {
     const fusecl_plan *plan;
     fusecl_error error;
-    check(fusecl_session_plan(job->session, job->inputs, job->input_count, &plan, &error),
-          job->options->model, &error);
+    fusecl_status status;
+    do
+        status = fusecl_session_plan(job->session, job->inputs, job->input_count, &plan, &error);
+    while (inputs_retreat(job, status));
+    check(status, job->options->model, &error);
     return plan;
 }
 
@@ -141,6 +148,7 @@ void job_close(Job *job)
     for (size_t i = 0; i < job->output_count; i++)
         fusecl_tensor_release(job->outputs[i]);
     free(job->inputs);
+    free(job->may_zero);
     free(job->outputs);
     fusecl_session_release(job->session);
     fusecl_model_release(job->model);

@@ -11,9 +11,12 @@ static const fusecl_plan *profile_run(Job *job)
 {
     const fusecl_plan *plan;
     fusecl_error error;
-    check(fusecl_session_profile(job->session, job->inputs, job->input_count, job->outputs, job->output_count,
-                                 &plan, &error),
-          job->options->model, &error);
+    fusecl_status status;
+    do
+        status = fusecl_session_profile(job->session, job->inputs, job->input_count, job->outputs,
+                                        job->output_count, &plan, &error);
+    while (inputs_retreat(job, status));
+    check(status, job->options->model, &error);
     return plan;
 }
 

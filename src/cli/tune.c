@@ -10,8 +10,11 @@ void command_tune(const Options *options)
     const fusecl_tuning *tuning;
     fusecl_error error;
     int output = output_divert();
-    fusecl_status status =
-        fusecl_session_tune(job.session, job.inputs, job.input_count, options->seconds, &tuning, &error);
+    fusecl_status status;
+    do
+        status =
+            fusecl_session_tune(job.session, job.inputs, job.input_count, options->seconds, &tuning, &error);
+    while (inputs_retreat(&job, status));
     output_restore(output);
     progress_clear();
     check(status, options->model, &error);

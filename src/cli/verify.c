@@ -64,7 +64,10 @@ void command_verify(const Options *options)
     const fusecl_verdict *verdict;
     fusecl_error error;
     int output = output_divert();
-    fusecl_status status = fusecl_session_verify(job.session, job.inputs, job.input_count, &verdict, &error);
+    fusecl_status status;
+    do
+        status = fusecl_session_verify(job.session, job.inputs, job.input_count, &verdict, &error);
+    while (inputs_retreat(&job, status));
     output_restore(output);
     progress_clear();
     check(status, options->model, &error);

@@ -40,6 +40,7 @@ static Emitter begin_kernel(const Generator *generator, Exprs *x, Arena *scratch
                      .traits = generator->traits,
                      .exact = generator->exact,
                      .index_type = FUSECL_INT32,
+                     .earlier_checks = generator->plan->checks.count,
                      .launch = launch,
                      .group_size = 1,
                      .items = expr_int(x, 0)};
@@ -55,6 +56,7 @@ static Emitter emit_launch(Emitter e, Type index_type, bool generic)
         open_blocks(&e);
     for (int i = 0; i < e.launch->groups.count; i++)
         emit_group(&e, e.launch->groups.at[i], &e.launch->groups.at[i]->schedule);
+    close_checks(&e);
     e.k->group_size = e.member || e.group_size == 1 ? e.group_size : 0;
     return e;
 }
@@ -91,7 +93,7 @@ static const char *word_for(const Prim *node)
                : node->op == OP_MUL ? "prod"
                : node->op == OP_MIN ? "least"
                                     : "greatest";
-    case PRIM_MAP: return op_info(node->op)->name;
+    case PRIM_MAP: return op_checks(node->op) ? NULL : op_info(node->op)->name;
     default: return node->kind == PRIM_VIEW && node->input_count > 1 ? "gather" : NULL;
     }
 }
@@ -123,7 +125,7 @@ static void list_arguments(Arena *arena, Step *step, const Kernel *k)
 {
     for (int i = 0; i < k->memories.count; i++) {
         const Memory *memory = k->memories.at[i];
-        if (memory_is_argument(memory))
+        if (memory_is_argument(memory) && memory->buffer)
             PUSH(arena, step->arguments,
                  (Argument){memory->buffer, memory->last_store != NULL,
                             .image = memory->space == SPACE_IMAGE});
@@ -176,6 +178,8 @@ const Kernel *generate_kernel(const Generator *generator, Arena *scratch, const 
     list_arguments(arena, step, e.k);
     for (int g = 0; g < launch->groups.count; g++)
         list_traffic(arena, step, launch->groups.at[g]);
+    list_checks(&e, arena, generator->plan);
+    step->checks = e.alarm;
     step->counts = kernel_count(e.k);
     step->wide = e.index_type == FUSECL_INT64;
     step->items = e.items->value;

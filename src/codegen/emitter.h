@@ -31,6 +31,12 @@ typedef struct Emitter {
     Expr items;  /* those that the groups so far have taken */
     Expr member; /* the work-item's position in its work-group, if they cooperate; else NULL */
 
+    /* Checks */
+    int earlier_checks; /* those of the plan's other kernels so far */
+    VEC(const Prim *) checks;
+    Memory *alarm; /* NULL until there is one */
+    Inst *first_code;
+
     /* The present group */
     const Group *group;
     Nest *nest;
@@ -81,6 +87,14 @@ void emit_write(Emitter *e, Write write);
 
 /* Replaces each value by `op` over those of the whole team. */
 void combine_team(Emitter *e, Op op, Type type, Inst **values, int count);
+
+/* ---- check.c ---- */
+
+/* The value of an OP_BOUND or an OP_WRAP. */
+Inst *emit_check(Emitter *e, const Prim *node, Inst *index, Inst *extent);
+/* Makes the alarm the last of the kernel's memories. */
+void close_checks(Emitter *e);
+void list_checks(const Emitter *e, Arena *arena, Plan *plan);
 
 /* ---- value.c ---- */
 

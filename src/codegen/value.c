@@ -86,6 +86,8 @@ static Inst *map_value(Emitter *e, const Prim *node, const Index *index)
     Inst *operands[4] = {0};
     for (int i = 0; i < node->input_count; i++)
         operands[i] = value_at(e, node->inputs[i], index);
+    if (op_checks(node->op))
+        return emit_check(e, node, operands[0], operands[1]);
     if (node->op == OP_BITCAST)
         return emit_bitcast(e->k, node->type, operands[0]);
     if (node->op == OP_CAST)

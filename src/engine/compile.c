@@ -13,7 +13,7 @@ static Fusing fusing_of(const Compilation *c)
 
 static Generator generator_of(const Compilation *c)
 {
-    return (Generator){c->ir->arena, c->ir->exprs, c->target, &c->traits, c->exact};
+    return (Generator){c->ir->arena, c->ir->exprs, c->target, &c->traits, c->exact, c->plan};
 }
 
 /* Lowering has run already. It is in the list so that its result can be seen like any other. */

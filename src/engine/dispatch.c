@@ -58,10 +58,13 @@ static void stage_run(Session *session, const Stage *stage)
     for (int k = 0; k < segment->outputs.count; k++)
         outputs[k] = request_slot(request, segment->outputs.at[k]);
     write_run_words(session);
+    Alarm *alarm = stage->part ? part_load(session, stage->part)->alarm : NULL;
     if (stage->part)
-        executable_run(part_load(session, stage->part), &session->trap, inputs, outputs);
+        executable_run(stage->part->executable, &session->trap, inputs, outputs);
+    alarm_fetch(alarm, &session->trap);
     Tensor *tensor = request_slot(request, segment->slot);
     tensor_map(tensor, &session->trap, session->queue.stream.queue, ACCESS_READ, true);
+    alarm_check(alarm, &session->trap);
     text_append(&request->values, tensor->mapped, segment->bytes);
 }
 

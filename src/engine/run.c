@@ -6,8 +6,11 @@
 Variant *session_run(Session *session, Tensor *const *outputs)
 {
     Stream *stream = &session->queue.stream;
+    outcomes_check(&session->outcomes, &session->trap, true);
     Variant *variant = dispatch_begin(session);
     dispatch_finish(session, variant, outputs);
+    Alarm *alarm = variant->last->executable->alarm;
+    alarm_fetch(alarm, &session->trap);
     /* What the host read last time it will probably read again. Mapping that now saves it a second wait. */
     for (int k = 0; k < session->model->graph.outputs.count; k++) {
         if (outputs[k]->host_reads)
@@ -15,20 +18,26 @@ Variant *session_run(Session *session, Tensor *const *outputs)
         outputs[k]->host_reads = false;
     }
     stream_finish(stream, &session->trap);
+    alarm_check(alarm, &session->trap);
     return variant;
 }
 
 void session_enqueue(Session *session, Tensor *const *outputs, cl_event *done)
 {
     const Graph *graph = &session->model->graph;
-    dispatch_finish(session, dispatch_begin(session), outputs);
+    outcomes_check(&session->outcomes, &session->trap, false);
+    Variant *variant = dispatch_begin(session);
+    dispatch_finish(session, variant, outputs);
+    Outcome *outcome = outcomes_fetch(&session->outcomes, &session->arena, variant->last->executable->alarm);
     Owned signal = {.cl = session->device->cl,
                     .event = stream_signal(&session->queue.stream, &session->trap)};
     for (int i = 0; i < graph->inputs.count; i++)
         if (session->request.slots.at[i])
             tensor_set_pending(session->request.slots.at[i], signal.event);
-    for (int k = 0; k < graph->outputs.count; k++)
+    for (int k = 0; k < graph->outputs.count; k++) {
         tensor_set_pending(outputs[k], signal.event);
+        tensor_set_outcome(outputs[k], outcome);
+    }
     if (done)
         *done = signal.event;
     else
@@ -42,6 +51,7 @@ static const fusecl_plan *report(const Session *session, Variant *variant)
 
 const fusecl_plan *session_plan(Session *session)
 {
+    outcomes_check(&session->outcomes, &session->trap, true);
     const fusecl_plan *plan = report(session, dispatch_begin(session));
     stream_finish(&session->queue.stream, &session->trap);
     arena_free(&session->scratch);

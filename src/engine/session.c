@@ -59,6 +59,7 @@ void session_destroy(Session *session)
     Device *device = session->device;
     Model *model = session->model;
     session_forget_plans(session);
+    outcomes_release(&session->outcomes, &session->arena.host);
     request_release(&session->request);
     arena_free(&session->scratch);
     arena_free(&session->findings);

@@ -20,6 +20,7 @@ typedef struct fusecl_session {
     Request request;   /* the present call */
     Queue queue;       /* where its work goes */
     Draws draws;
+    Outcomes outcomes; /* of the runs that it has enqueued */
 } Session;
 
 /* `*result` is NULL after a failure. */

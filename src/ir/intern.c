@@ -107,7 +107,7 @@ static void classify(Prim *node)
     const View *view = node->view;
     int64_t sources = 0;
     node->varies = varying_axes(node);
-    node->known = node->kind != PRIM_INPUT && node->kind != PRIM_CALL;
+    node->known = node->kind != PRIM_INPUT && node->kind != PRIM_CALL && !op_checks(node->op);
     node->fixed =
         node->known && !any_symbolic(node->shape.dims, node->shape.rank) &&
         !(view && (any_symbolic(view->index.at, MAX_RANK) || any_symbolic(view->guards, view->guard_count)));

@@ -81,6 +81,13 @@ typedef struct Counts {
 /* What a kernel needs of the options that it is built with. */
 enum { NEEDS_EXACT_DIVISION = 1, NEEDS_SUB_GROUPS = 2 };
 
+/* A range that a kernel holds indices to. A plan that has any also has an alarm: one int32, which is 0 unless
+ * a check fails and raises it to its own position in the plan's list, plus 1. */
+typedef struct Check {
+    const Origin *origin; /* may be NULL */
+    int64_t lowest, highest;
+} Check;
+
 typedef struct Step {
     VEC(Argument) arguments;
     VEC(Result) results; /* all that it stores, for verification */
@@ -89,7 +96,8 @@ typedef struct Step {
     int64_t flops;
     const Call *call; /* NULL for a kernel, which the rest describes */
     const char *name, *source;
-    VEC(int64_t) sizes; /* the arguments after the buffers: free dimensions */
+    bool checks;        /* the alarm is an argument, after the buffers */
+    VEC(int64_t) sizes; /* the last arguments: free dimensions */
     bool wide;          /* those are long, not int */
     int64_t items;      /* work-items; the kernel ignores any beyond them */
     int group_size;     /* the work-group size wanted */
@@ -105,6 +113,7 @@ typedef struct Plan {
     VEC(Step *) steps;  /* those at load, then those of each run */
     VEC(int64_t) pools; /* the bytes of each allocation that activations share */
     VEC(Buffer *) outputs;
+    VEC(Check) checks;
 } Plan;
 
 #endif

@@ -83,12 +83,14 @@ Prim *ir_gather(Ir *ir, Prim *a, const Shape *shape, const Index *index, Prim *c
     if (!shape_count(shape))
         return ir_constant(ir, a->type, shape, NULL);
     ir_check_not_empty(ir, a);
+    bool known = true; /* else they may be checked, so they stay even where an axis has one element */
     for (int k = 0; k < count; k++) {
+        known &= indices[k]->known;
         if (!op_accepts(OP_SHL, indices[k]->type))
             INVALID(ir, "the indices are %s, not integers", DESCRIBE(ir, indices[k]));
         inputs[1 + k] = ir_broadcast(ir, ir_cast(ir, indices[k], FUSECL_INT64), shape);
     }
-    if (!(index_vars(index) >> GATHERED_VAR))
+    if (known && !(index_vars(index) >> GATHERED_VAR))
         return ir_view(ir, a, shape, &(View){.index = *index});
     return ir_intern(ir, (Prim){.kind = PRIM_VIEW,
                                 .type = a->type,

@@ -56,6 +56,8 @@ static const struct {
     [OP_LT] = {{"lt", 2, ON_NUMBERS, 1}, NULL},
     [OP_LE] = {{"le", 2, ON_NUMBERS, 1}, NULL},
     [OP_SELECT] = {{"select", 3, ON_ANY, 1}, NULL},
+    [OP_BOUND] = {{"bound", 2, ON_INTEGERS, 2}, NULL},
+    [OP_WRAP] = {{"wrap", 2, ON_INTEGERS, 3}, NULL},
 };
 
 const OpInfo *op_info(Op op)
@@ -215,6 +217,8 @@ static uint64_t apply_integer(Op op, Type type, int64_t a, int64_t b)
     case OP_XOR: return u ^ v;
     case OP_SHL: return v < width ? u << v : 0;
     case OP_SHR: return v >= width ? 0 : is_signed ? (uint64_t)(a >> v) : u >> v;
+    case OP_BOUND: return u < v ? u : 0;
+    case OP_WRAP: return apply_integer(OP_BOUND, type, (int64_t)(a < 0 ? u + v : u), b);
     case OP_EQ: return a == b;
     case OP_LT: return less;
     default: return less || a == b;

@@ -63,6 +63,10 @@ typedef enum Op {
     OP_LE,
     /* condition ? second : third */
     OP_SELECT,
+    /* Of an int64 index and an extent: the index if it is from 0 to extent - 1. Any other gives 0, and in a
+     * kernel it also makes the run fail: see Check. */
+    OP_BOUND,
+    OP_WRAP, /* likewise, but a negative index counts from the end */
     OP_COUNT
 } Op;
 
@@ -76,6 +80,11 @@ typedef struct OpInfo {
 static inline bool op_compares(Op op)
 {
     return op == OP_EQ || op == OP_LT || op == OP_LE;
+}
+
+static inline bool op_checks(Op op)
+{
+    return op == OP_BOUND || op == OP_WRAP;
 }
 
 const OpInfo *op_info(Op op);

@@ -173,13 +173,7 @@ static Value rotation(Lowering *l, const Node *node, int k, Expr pairs)
     bool looked_up = has_input(node, 3);
     Value cache = ranked_input(l, node, k, looked_up ? 2 : 3, looked_up ? 2 : 3);
     check_size(l, cache, rank_of(cache) - 1, pairs->value, "the cache");
-    if (looked_up) {
-        Value ids = ranked_input(l, node, 3, 2, 2);
-        Shape shape = *SHAPE(dim_of(ids, 0), dim_of(ids, 1), pairs);
-        Index index = {{ir_gathered(l->ir, 0, dim_of(cache, 0)), expr_var(l->x, 2, pairs)}};
-        cache = ir_gather(l->ir, cache, &shape, &index, (Value[]){insert_axes(l, ids, 1u << 2)}, 1);
-    }
-    return insert_axes(l, cache, 1u << 1);
+    return insert_axes(l, looked_up ? looked_up_rows(l, node, k, 3) : cache, 1u << 1);
 }
 
 static Value rotary_embedding(Lowering *l, const Node *node)

@@ -107,6 +107,7 @@ static bool rehearse_pass(Lowering *l, const Passes *p)
     const Origin *origin = l->ir->origin;
     options->read = NULL;
     l->options = options;
+    l->rehearses = true;
     l->arena->trap = trap;
     trap_arm(trap, NULL);
     if (!setjmp(trap->jump))

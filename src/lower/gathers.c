@@ -1,4 +1,4 @@
-/* Reading at positions that are data. An index that is out of range at run time is clamped. */
+/* Reading at positions that are data. */
 #include "lower/operator.h"
 
 static Value one_known_position(Lowering *l, Value x, int axis, Value indices)
@@ -25,7 +25,7 @@ static Value gather(Lowering *l, const Node *node)
     for (int i = 0; i < rank_of(x); i++)
         index.at[i] =
             i == axis ? ir_gathered(l->ir, 0, dim_of(x, axis)) : own.at[i < axis ? i : after + i - axis - 1];
-    indices = from_front(l, indices, dim_of(x, axis));
+    indices = checked_index(l, indices, dim_of(x, axis));
     indices = insert_axes(l, indices, axis_range(rank_of(indices), shape.rank - axis));
     return ir_gather(l->ir, x, &shape, &index, &indices, 1);
 }
@@ -34,14 +34,10 @@ static Value gather_elements(Lowering *l, const Node *node)
 {
     Value x = input(l, node, 0), indices = index_input(l, node, 1);
     int axis = attr_axis(l, node, 0, rank_of(x));
-    bool fits = rank_of(indices) == rank_of(x);
-    for (int i = 0; fits && i < rank_of(x); i++)
-        fits = i == axis || size_of(indices, i) <= size_of(x, i);
-    if (!fits)
-        invalid(l, "the indices %s do not fit %s", describe(l, indices), describe(l, x));
+    check_element_indices(l, x, axis, indices);
     Index index = ir_coordinates(l->x, &indices->shape);
     index.at[axis] = ir_gathered(l->ir, 0, dim_of(x, axis));
-    indices = from_front(l, indices, dim_of(x, axis));
+    indices = checked_index(l, indices, dim_of(x, axis));
     return ir_gather(l->ir, x, &indices->shape, &index, &indices, 1);
 }
 
@@ -65,7 +61,7 @@ static Value gather_nd(Lowering *l, const Node *node)
     for (int k = 0; k < count; k++) {
         Expr extent = dim_of(x, (int)batch + k);
         indices[k] =
-            insert_axes(l, from_front(l, pick(l, tuples, last, k), extent), axis_range(last, shape.rank));
+            insert_axes(l, checked_index(l, pick(l, tuples, last, k), extent), axis_range(last, shape.rank));
         index.at[batch + k] = ir_gathered(l->ir, k, extent);
     }
     for (int axis = rest; axis < rank_of(x); axis++)
@@ -79,7 +75,8 @@ static Value reverse_sequence(Lowering *l, const Node *node)
     int time = checked_axis(l, attr_int(l, node, "time_axis", 0), 2);
     if (attr_int(l, node, "batch_axis", 1) != 1 - time)
         invalid(l, "'time_axis' and 'batch_axis' must be 0 and 1, in either order");
-    Value lengths = along_axis(l, index_input(l, node, 1), x, 1 - time), step = positions(l, &x->shape, time);
+    Value lengths = along_axis(l, checked_count(l, index_input(l, node, 1), dim_of(x, time)), x, 1 - time);
+    Value step = positions(l, &x->shape, time);
     return take(l, x, time, where(l, less(l, step, lengths), sub(l, plus(l, lengths, -1), step), step));
 }
 

@@ -7,15 +7,20 @@ static Value loss_of(Lowering *l, const Node *node, Value log_likelihoods)
     append_dims(l, &each, log_likelihoods, 2, shape.rank);
     shape.dims[1] = number(l, 1);
     Value labels = reshape(l, shaped(l, index_input(l, node, 1), &each, "the target"), &shape);
+    Value ignored = NULL;
+    if (node_attribute(node, "ignore_index")) {
+        ignored = equal(l, labels,
+                        ir_scalar(l->ir, FUSECL_INT64, (Scalar){.i = attr_int(l, node, "ignore_index", 0)}));
+        labels = where(l, ignored, scalar_like(l, labels, 0), labels);
+    }
+    labels = checked_position(l, labels, dim_of(log_likelihoods, 1));
     Value weights = scalar_like(l, log_likelihoods, 1), zero = scalar_like(l, weights, 0);
     if (has_input(node, 2))
         weights =
             take(l, broadcast_like(l, along_axis(l, input(l, node, 2), log_likelihoods, 1), log_likelihoods),
                  1, labels);
     Value loss = negate(l, mul(l, take(l, log_likelihoods, 1, labels), weights));
-    if (node_attribute(node, "ignore_index")) {
-        Value ignored = equal(
-            l, labels, ir_scalar(l->ir, FUSECL_INT64, (Scalar){.i = attr_int(l, node, "ignore_index", 0)}));
+    if (ignored) {
         loss = where(l, ignored, zero, loss);
         weights = where(l, ignored, zero, weights);
     }

@@ -45,6 +45,7 @@ struct Lowering {
     const bool *needed;  /* by edge id: whether an output of the model depends on it */
     const Operator *row; /* of the node that is being lowered */
     bool widens;         /* whether its float16 inputs arrive as float32 */
+    bool rehearses;      /* a pass that never runs, for the sake of its shapes */
     int dim_count;       /* of free dimensions so far */
     Table draw_counts;   /* by node: its random tensors so far */
     int64_t work;        /* operators and steps lowered so far, which loops multiply */

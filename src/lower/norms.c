@@ -171,16 +171,15 @@ static Value embedding_numbers(Lowering *l, const Node *node, int k, Value value
     return l->row->variant & QUANTISED ? dequantised(l, node, values, scale, scale + 5) : values;
 }
 
-static Value embedded(Lowering *l, const Node *node, int k, Value ids)
+static Value embedded(Lowering *l, const Node *node, int k, int ids)
 {
-    Value rows = twin(l, node, "Gather", (Value[]){ranked_input(l, node, k, 2, 2), ids}, 2);
-    return embedding_numbers(l, node, k, rows);
+    return embedding_numbers(l, node, k, looked_up_rows(l, node, k, ids));
 }
 
 static Value embedded_positions(Lowering *l, const Node *node, Expr length)
 {
     if (!(l->row->variant & QUANTISED) && has_input(node, POSITION_IDS))
-        return embedded(l, node, POSITIONS, input(l, node, POSITION_IDS));
+        return embedded(l, node, POSITIONS, POSITION_IDS);
     Value table = ranked_input(l, node, POSITIONS, 2, 2);
     if (length->value > size_of(table, 0))
         invalid(l, "it has %" PRId64 " tokens, but embeddings for only %" PRId64 " positions", length->value,
@@ -199,10 +198,10 @@ static Value mask_lengths(Lowering *l, const Node *node, Value ids)
 
 static Value embedding_norm(Lowering *l, const Node *node)
 {
-    Value ids = ranked_input(l, node, WORD_IDS, 2, 2), x = embedded(l, node, WORDS, ids);
+    Value ids = ranked_input(l, node, WORD_IDS, 2, 2), x = embedded(l, node, WORDS, WORD_IDS);
     x = add(l, x, broadcast_like(l, embedded_positions(l, node, dim_of(ids, 1)), x));
     if (has_input(node, SEGMENT_IDS))
-        x = add(l, x, broadcast_like(l, embedded(l, node, SEGMENTS, input(l, node, SEGMENT_IDS)), x));
+        x = add(l, x, broadcast_like(l, embedded(l, node, SEGMENTS, SEGMENT_IDS), x));
     Value gamma = embedding_numbers(l, node, EMBEDDING_GAMMA, input(l, node, EMBEDDING_GAMMA));
     Value beta = embedding_numbers(l, node, EMBEDDING_BETA, input(l, node, EMBEDDING_BETA));
     if (wants_output(l, node, 1))

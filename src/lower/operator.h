@@ -36,6 +36,16 @@ Value ranked_input(Lowering *l, const Node *node, int k, int min_rank, int max_r
 Value scalar_input(Lowering *l, const Node *node, int k);
 /* An input of integers, as int64. */
 Value index_input(Lowering *l, const Node *node, int k);
+/* Each of these (bounds.c) takes int64s, and makes it an error for one to be out of range. An index is from
+ * -extent to extent - 1, and comes back counted from the front. A position is below the extent, and a count
+ * may reach the limit. Neither is ever negative. */
+Value checked_index(Lowering *l, Value indices, Expr extent);
+Value checked_position(Lowering *l, Value positions, Expr extent);
+Value checked_count(Lowering *l, Value counts, Expr most);
+/* The rows of one input, a matrix, at the checked positions in another. */
+Value looked_up_rows(Lowering *l, const Node *node, int table_input, int ids_input);
+/* Fails unless `indices` has the rank of `x`, and is no longer than it on any axis but one. */
+void check_element_indices(Lowering *l, Value x, int axis, Value indices);
 
 bool wants_output(const Lowering *l, const Node *node, int k);
 /* The output is narrow, or a half, if the first input that arrives with the value's type is. */

@@ -76,7 +76,7 @@ static Value chosen_products(Lowering *l, const Node *node)
         l, matmul(l, x, attr_int(l, node, "transB", 0) ? swap_axes(l, weights, 1, 2) : weights), 0, 1);
     if (has_input(node, 3))
         y = add(l, y, shaped(l, input(l, node, 3), SHAPE(dim_of(y, 1), dim_of(y, 2)), "the bias"));
-    return take(l, y, 1, insert_axes(l, index_input(l, node, 2), 1u << 2));
+    return take(l, y, 1, insert_axes(l, checked_position(l, index_input(l, node, 2), dim_of(y, 1)), 1u << 2));
 }
 
 /* Gaussian elimination with partial pivoting: a step for each column, over [matrix, row, column]. */

@@ -95,8 +95,8 @@ static Value run_step(Lowering *l, Cell *c, Value inputs, Expr time)
         (l->row->variant == GRU ? gru_step : lstm_step)(l, c, given);
     Value active = NULL;
     if (has_input(c->node, LENGTHS)) {
-        active = less(l, extent_value(l, time, FUSECL_INT64),
-                      along_axis(l, index_input(l, c->node, LENGTHS), given, 0));
+        Value lengths = checked_count(l, index_input(l, c->node, LENGTHS), dim_of(inputs, 0));
+        active = less(l, extent_value(l, time, FUSECL_INT64), along_axis(l, lengths, given, 0));
         c->hidden = where(l, active, c->hidden, before.hidden);
         c->cell = l->row->variant == LSTM ? where(l, active, c->cell, before.cell) : c->cell;
     }

@@ -182,13 +182,13 @@ static Value roi_align(Lowering *l, const Node *node)
     boxes = plus(l, times(l, boxes, attr_float(l, node, "spatial_scale", 1)), centred ? -0.5 : 0);
     Shape space = *SHAPE(dim_of(boxes, 0), dim_of(x, 1), number(l, attr_count(l, node, "output_height", 1)),
                          number(l, attr_count(l, node, "output_width", 1)), number(l, 1), number(l, 1));
-    Sampler s = {
-        x,
-        &space,
-        .channel = expr_var(l->x, 1, space.dims[1]),
-        .border = EDGE,
-        .chosen = per_region(l, shaped(l, index_input(l, node, 2), SHAPE(space.dims[0]), "'batch_indices'")),
-        .combine = attr_choice(l, node, "mode", "avg max") ? OP_MAX : OP_ADD};
+    Sampler s = {x,
+                 &space,
+                 .channel = expr_var(l->x, 1, space.dims[1]),
+                 .border = EDGE,
+                 .chosen = per_region(l, shaped(l, checked_position(l, index_input(l, node, 2), dim_of(x, 0)),
+                                                SHAPE(space.dims[0]), "'batch_indices'")),
+                 .combine = attr_choice(l, node, "mode", "avg max") ? OP_MAX : OP_ADD};
     int64_t ratio = attr_int(l, node, "sampling_ratio", 0);
     Value taken = scalar(l, FUSECL_BOOL, 1), inside = taken, total = scalar_like(l, x, 1);
     for (int axis = 0; axis < 2; axis++) {
@@ -232,7 +232,8 @@ static Value max_roi_pool(Lowering *l, const Node *node)
     Shape space =
         *SHAPE(dim_of(boxes, 0), dim_of(x, 1), bins.dims[0], bins.dims[1], number(l, 1), number(l, 1));
     Sampler s = {x, &space, .channel = expr_var(l->x, 1, space.dims[1]),
-                 .chosen = per_region(l, cast(l, pick(l, regions, 1, 0), FUSECL_INT64))};
+                 .chosen = per_region(
+                     l, checked_position(l, cast(l, pick(l, regions, 1, 0), FUSECL_INT64), dim_of(x, 0)))};
     Value taken = scalar(l, FUSECL_BOOL, 1);
     for (int axis = 0; axis < 2; axis++) {
         Value start = per_region(l, pick(l, boxes, 1, 2 - axis)),

@@ -1,15 +1,11 @@
-/* Writing at positions that are data. Updates of one place apply in order, and one that is out of range at
- * run time is dropped. */
+/* Writing at positions that are data. Updates of one place apply in order. */
 #include "ir/opaque.h"
 #include "lower/window.h"
 
-/* A flat position, built up an axis at a time. It stays negative once any axis is out of range. */
+/* A flat position, built up an axis at a time. */
 static Value with_axis(Lowering *l, Value flat, Value indices, Expr extent)
 {
-    Value size = extent_value(l, extent, FUSECL_INT64);
-    indices = from_front(l, indices, extent);
-    Value inside = both(l, less(l, indices, size), invert(l, is_negative(l, indices)));
-    return where(l, inside, add(l, mul(l, flat, size), indices), scalar_like(l, flat, -1));
+    return add(l, mul(l, flat, extent_value(l, extent, FUSECL_INT64)), indices);
 }
 
 /* Of each element and its updates. Integers are summed as int64, and rounded down. */
@@ -46,8 +42,8 @@ static Value scatter_elements(Lowering *l, const Node *node)
 {
     Value x = input(l, node, 0), indices = index_input(l, node, 1), flat = scalar(l, FUSECL_INT64, 0);
     int axis = attr_axis(l, node, 0, rank_of(x));
-    if (rank_of(indices) != rank_of(x))
-        invalid(l, "the indices %s do not fit %s", describe(l, indices), describe(l, x));
+    check_element_indices(l, x, axis, indices);
+    indices = checked_index(l, indices, dim_of(x, axis));
     for (int i = 0; i < rank_of(x); i++)
         flat = with_axis(l, flat, i == axis ? indices : positions(l, &indices->shape, i), dim_of(x, i));
     return scatter_rows(l, node, x, rank_of(x), flat,
@@ -65,7 +61,8 @@ static Value scatter_nd(Lowering *l, const Node *node)
     append_dims(l, &shape, tuples, 0, last);
     Value flat = ir_fill(l->ir, FUSECL_INT64, &shape, (Scalar){0});
     for (int axis = 0; axis < depth; axis++)
-        flat = with_axis(l, flat, pick(l, tuples, last, axis), dim_of(x, axis));
+        flat = with_axis(l, flat, checked_index(l, pick(l, tuples, last, axis), dim_of(x, axis)),
+                         dim_of(x, axis));
     append_dims(l, &shape, x, depth, rank_of(x));
     return scatter_rows(l, node, x, depth, flat, shaped(l, input(l, node, 2), &shape, "'updates'"));
 }
@@ -83,9 +80,13 @@ static Value tensor_scatter(Lowering *l, const Node *node)
     if (!shape_count(&shape))
         return cache;
     Value at = positions(l, &cache->shape, axis), length = dim_value(l, cache, axis);
-    if (has_input(node, 2))
-        at = sub(l, at, along_axis(l, index_input(l, node, 2), cache, 0));
-    if (attr_choice(l, node, "mode", "linear circular"))
+    bool circular = attr_choice(l, node, "mode", "linear circular");
+    if (has_input(node, 2)) {
+        Value starts = along_axis(l, index_input(l, node, 2), cache, 0);
+        Expr room = expr_sub(l->x, dim_of(cache, axis), dim_of(update, axis));
+        at = sub(l, at, circular ? starts : checked_count(l, starts, room));
+    }
+    if (circular)
         at = from_front(l, ir_map(l->ir, OP_REM, at, length, NULL), dim_of(cache, axis));
     Value inside = both(l, invert(l, is_negative(l, at)), less(l, at, dim_value(l, update, axis)));
     return where(l, inside, take(l, update, axis, at), cache);
@@ -104,6 +105,7 @@ static Value max_unpool(Lowering *l, const Node *node)
     }
     if (has_input(node, 2))
         shape = shape_from(l, required_extents(l, node, "output_shape", 2));
+    indices = checked_position(l, indices, shape_volume(l->x, &shape));
     return scatter_rows(l, node, ir_broadcast(l->ir, scalar_like(l, x, 0), &shape), shape.rank, indices, x);
 }
 

@@ -429,10 +429,19 @@ static int count_free_dimensions(const Ir *ir)
     return count;
 }
 
+/* The alarm, and the kernel's first code. */
+static int count_check_arguments(const Ir *ir)
+{
+    for (int id = 0; id < ir->nodes.count; id++)
+        if (op_checks(ir->nodes.at[id]->op))
+            return 2;
+    return 0;
+}
+
 Fusing fusing_for(const Ir *ir, const Schedule *tiles, const Layout *layouts, const Target *target,
                   const Traits *traits)
 {
-    int reserved = count_free_dimensions(ir) + (traits->images ? MAX_IMAGES : 0),
+    int reserved = count_free_dimensions(ir) + count_check_arguments(ir) + (traits->images ? MAX_IMAGES : 0),
         most = target->max_arguments;
     return (Fusing){ir, tiles, layouts, most - (reserved < most / 2 ? reserved : most / 2)};
 }

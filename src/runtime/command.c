@@ -11,13 +11,14 @@ static void set_argument(const Command *command, Trap *trap, int argument, size_
 static void bind_sizes(const Command *command, Trap *trap)
 {
     const Step *step = command->step;
+    int first = step->arguments.count + step->checks;
     for (int i = 0; i < step->sizes.count; i++) {
         cl_long wide = step->sizes.at[i];
         cl_int narrow = (cl_int)wide;
         if (step->wide)
-            set_argument(command, trap, step->arguments.count + i, sizeof wide, &wide);
+            set_argument(command, trap, first + i, sizeof wide, &wide);
         else
-            set_argument(command, trap, step->arguments.count + i, sizeof narrow, &narrow);
+            set_argument(command, trap, first + i, sizeof narrow, &narrow);
     }
 }
 
@@ -58,6 +59,11 @@ void command_bind(Command *command, Trap *trap, int argument, cl_mem memory)
     else if (!command->step->arguments.at[argument].buffer->bytes)
         memory = NULL;
     command->buffers[argument] = memory;
+}
+
+void command_bind_alarm(const Command *command, Trap *trap, cl_mem alarm)
+{
+    set_argument(command, trap, command->step->arguments.count, sizeof alarm, &alarm);
 }
 
 void command_enqueue(const Command *command, Trap *trap, cl_command_queue queue, cl_event *event)

@@ -17,6 +17,7 @@ typedef struct Command {
 /* `program` has the step's kernel, and is NULL for a call. The buffers are still to be bound. */
 Command *command_create(Arena *arena, const Device *device, const Step *step, cl_program program);
 void command_bind(Command *command, Trap *trap, int argument, cl_mem memory);
+void command_bind_alarm(const Command *command, Trap *trap, cl_mem alarm);
 /* `event` may be NULL, and is set only by a kernel that has work-items. */
 void command_enqueue(const Command *command, Trap *trap, cl_command_queue queue, cl_event *event);
 

@@ -44,6 +44,7 @@
     X(EnqueueMarkerWithWaitList)  \
     X(EnqueueBarrierWithWaitList) \
     X(WaitForEvents)              \
+    X(GetEventInfo)               \
     X(GetEventProfilingInfo)      \
     X(RetainEvent)                \
     X(ReleaseEvent)               \

@@ -2,7 +2,7 @@
 #ifndef FUSECL_RUNTIME_EXECUTABLE_H
 #define FUSECL_RUNTIME_EXECUTABLE_H
 
-#include "runtime/stream.h"
+#include "runtime/alarm.h"
 #include "runtime/tensor.h"
 
 /* An argument that is one of the caller's tensors. */
@@ -19,6 +19,7 @@ typedef struct Executable {
     VEC(Command *) commands;
     VEC(Port) ports;
     Table weights; /* the cl_mem of each weight that runs read, by its key */
+    Alarm *alarm;  /* NULL without checks; the caller of a run fetches it */
     bool has_run;
     int work, work_done;     /* towards the first result: kernels to build, and steps to run */
     struct Executable *next; /* on the device */

@@ -239,6 +239,8 @@ static Command *prepare(Loader *loader, Arena *arena, const Step *step, cl_progr
             PUSH(arena, loader->executable->ports,
                  (Port){.command = command, .argument = i, .buffer = buffer});
     }
+    if (step->checks)
+        command_bind_alarm(command, arena->trap, loader->executable->alarm->memory);
     return command;
 }
 
@@ -302,6 +304,7 @@ Executable *executable_load(Arena *arena, Arena *scratch, const Plan *plan, Stre
                      .piece_bytes = choose_piece_bytes(plan)};
     Arena *locked = arena_child(scratch);
     device_lock(stream->device, locked);
+    executable->alarm = alarm_create(arena, plan, stream);
     create_slots(&loader, plan);
     choose_tasks(&loader, plan);
     const cl_program *next_program = build_kernels(&loader);

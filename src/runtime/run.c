@@ -6,6 +6,7 @@ static void prepare_output(const Executable *executable, Trap *trap, Tensor *ten
     for (int axis = 0; axis < buffer->shape.rank; axis++)
         dims[axis] = buffer->shape.dims[axis]->value;
     tensor_unmap(tensor, trap, executable->stream->queue);
+    tensor_set_outcome(tensor, NULL);
     tensor_reshape(tensor, trap, buffer->type, buffer->shape.rank, dims, NULL);
 }
 
@@ -47,6 +48,7 @@ void executable_run(Executable *executable, Trap *trap, Tensor *const *inputs, T
                 (port->buffer->kind == BUFFER_INPUT ? inputs : outputs)[port->buffer->number]);
     }
 
+    alarm_arm(executable->alarm, trap);
     if (!executable->has_run) {
         run_first(executable, trap);
         return;

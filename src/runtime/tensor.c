@@ -23,6 +23,7 @@ void tensor_destroy(Tensor *tensor)
         device->cl->Finish(device->queue);
     }
     driver_release(&(Owned){.cl = device->cl, .memory = tensor->memory, .event = tensor->pending});
+    outcome_release(tensor->outcome);
     device->arena.host.deallocate(device->arena.host.user, tensor);
     device_release(device);
 }
@@ -97,6 +98,12 @@ void tensor_set_pending(Tensor *tensor, cl_event event)
         tensor->device->cl->RetainEvent(event);
     driver_release(&(Owned){.cl = tensor->device->cl, .event = tensor->pending});
     tensor->pending = event;
+}
+
+void tensor_set_outcome(Tensor *tensor, Outcome *outcome)
+{
+    outcome_release(tensor->outcome);
+    tensor->outcome = outcome_retain(outcome);
 }
 
 void tensor_await(Tensor *tensor, Trap *trap, cl_command_queue queue)

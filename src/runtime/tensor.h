@@ -5,7 +5,7 @@
 #define FUSECL_RUNTIME_TENSOR_H
 
 #include "base/type.h"
-#include "runtime/device.h"
+#include "runtime/alarm.h"
 
 typedef enum Access { ACCESS_NONE, ACCESS_READ, ACCESS_WRITE } Access;
 
@@ -20,6 +20,7 @@ typedef struct fusecl_tensor {
     size_t offset;                 /* and from where */
     const char *host;              /* if that uses the application's own memory, where */
     cl_event pending;
+    Outcome *outcome;    /* NULL, or that of the enqueued run whose output it holds */
     uint64_t allocation; /* tells memories apart, as a cl_mem cannot: its address is used again */
     Access access;       /* what the host has it mapped for */
     void *mapped;
@@ -46,6 +47,7 @@ void tensor_await(Tensor *tensor, Trap *trap, cl_command_queue queue);
 void tensor_wait(Tensor *tensor, Trap *trap);
 /* `event` may be NULL. */
 void tensor_set_pending(Tensor *tensor, cl_event event);
+void tensor_set_outcome(Tensor *tensor, Outcome *outcome);
 
 /* Unless `wait` is set, `mapped` may be used only once the queue has finished. */
 void tensor_map(Tensor *tensor, Trap *trap, cl_command_queue queue, Access access, bool wait);

@@ -132,6 +132,51 @@ TEST(enqueued_runs_do_not_wait_but_follow_each_other_across_sessions)
     app_close(app);
 }
 
+static fusecl_status enqueue_index(TestSession *s, const char *index, fusecl_tensor **output,
+                                   fusecl_error *error)
+{
+    fusecl_tensor *input = tensor_from(s->device, g_tensor(s->graph, index));
+    fusecl_status status = fusecl_session_enqueue(s->session, &input, 1, output, 1, NULL, error);
+    fusecl_tensor_release(input);
+    return status;
+}
+
+TEST(a_wrong_index_in_an_enqueued_run_is_reported_for_that_run)
+{
+    const fusecl_status wrong = FUSECL_INVALID_ARGUMENT;
+    TestGraph *g = g_new(21);
+    g_output(g, g_op(g, "Gather", "", g_weight(g, "float32[3] = 10 20 30"), g_input(g, "int64[1] = 0")));
+    TestSession *s = s_new(g, NULL);
+    const fusecl_opencl *opencl = fusecl_session_get_opencl(s->session);
+    fusecl_tensor *bad = NULL, *good = NULL;
+    const void *data;
+    s_check(s);
+
+    cl_event gate = REAL(clCreateUserEvent)(opencl->context, NULL);
+    REAL(clEnqueueBarrierWithWaitList)(opencl->queue, 1, &gate, NULL);
+    assert_ok(enqueue_index(s, "int64[1] = 3", &bad, &error));
+    assert_ok(enqueue_index(s, "int64[1] = 1", &good, &error));
+    REAL(clSetUserEventStatus)(gate, CL_COMPLETE);
+    REAL(clReleaseEvent)(gate);
+    assert_tensor(good, g_tensor(g, "float32[1] = 20"));
+    assert_fails(fusecl_tensor_read(bad, &data, &error), wrong, "node 'Gather_0'");
+    s_check(s);
+
+    assert_ok(enqueue_index(s, "int64[1] = -4", &bad, &error));
+    assert_fails(s_try_run(s, &error), wrong, "enqueued earlier");
+    assert_ok(enqueue_index(s, "int64[1] = -4", &bad, &error));
+    REAL(clFinish)(opencl->queue);
+    assert_fails(enqueue_index(s, "int64[1] = 2", &bad, &error), wrong, "enqueued earlier");
+    assert_ok(enqueue_index(s, "int64[1] = 2", &bad, &error));
+    assert_tensor(bad, g_tensor(g, "float32[1] = 30"));
+
+    assert_ok(enqueue_index(s, "int64[1] = 3", &bad, &error));
+    s_free(s);
+    assert_fails(fusecl_tensor_read(bad, &data, &error), wrong, "from -3 to 2");
+    fusecl_tensor_release(bad);
+    fusecl_tensor_release(good);
+}
+
 TEST(unfit_buffers_are_refused)
 {
     const fusecl_status wrong = FUSECL_INVALID_ARGUMENT;
@@ -176,6 +221,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_run_goes_between_the_applications_commands_in_its_buffers),
         cmocka_unit_test(enqueued_runs_do_not_wait_but_follow_each_other_across_sessions),
+        cmocka_unit_test(a_wrong_index_in_an_enqueued_run_is_reported_for_that_run),
         cmocka_unit_test(unfit_buffers_are_refused),
         cmocka_unit_test(unfit_queues_are_refused),
     };

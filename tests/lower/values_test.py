@@ -148,17 +148,6 @@ def negative_indices_count_from_the_end(g):
 
 
 @case
-def indices_out_of_range_stay_inside_their_buffers(g):
-    """A gather takes the nearest element, and a scatter drops the update."""
-    a = noise(4)
-    x, at = g.input(a), g.input([4, 2**40, -5, -(2**63)])
-    column = g.Unsqueeze(at, [1])
-    gathers = g.Gather(x, at), g.GatherElements(x, at), g.GatherND(x, column)
-    scatters = g.ScatterElements(x, at, a + 1), g.ScatterND(x, column, a + 1, reduction="add")
-    return [(y, a[[3, 3, 0, 0]]) for y in gathers] + [(y, a) for y in scatters]
-
-
-@case
 def statistics_far_from_zero(g):
     x, ones = g.input(f32([[[80000, 80001, 80002, 80003]]])), np.ones(4, f32)
     wanted = f32([[[-1.5, -0.5, 0.5, 1.5]]]) / np.sqrt(f32(1.25001))
