@@ -15,8 +15,9 @@ typedef struct Halves {
     Value rounded, exact; /* `exact` is void once the edge has another value, as when a backend claims it */
 } Halves;
 
-static const char PRODUCTS[] = "Attention Conv ConvTranspose Einsum FusedConv FusedGemm FusedMatMul Gemm "
-                               "GroupedMatMul MatMul MatMulBnb4 MatMulNBits MultiHeadAttention";
+static const char PRODUCTS[] =
+    "Attention Conv ConvTranspose Einsum FusedConv FusedGemm FusedMatMul Gemm "
+    "GemmFastGelu GroupedMatMul MatMul MatMulBnb4 MatMulNBits MultiHeadAttention NhwcConv TransposeMatMul";
 /* These only choose among their inputs' elements, so it is all the same on which side of them to round. */
 static const char MOVES[] =
     "Concat DepthToSpace Dropout Expand Flatten Gather Identity MaxPool Pad Relu Reshape "
