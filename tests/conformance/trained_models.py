@@ -1,7 +1,7 @@
 """Runs trained models from Hugging Face in fusecl and in ONNX Runtime, and compares them. Not part of CI.
 
 pip install . torch transformers timm onnx onnxscript onnxruntime scikit-image
-python tests/conformance/trained_models.py [minilm] [vit] [detr] [whisper] [gpt2]
+python tests/conformance/trained_models.py [minilm] [vit] [detr] [whisper] [gpt2] [kokoro]
 """
 
 import argparse
@@ -14,6 +14,7 @@ from typing import Any
 import fusecl
 import huggingface_hub
 import numpy as np
+import onnx
 import onnxruntime
 import skimage.data
 import torch
@@ -143,8 +144,41 @@ def gpt2() -> Verdicts:
     yield f"gpt2: {tokeniser.decode(texts[0])!r}", texts[0] == texts[1]
 
 
+def kokoro() -> Verdicts:
+    download = functools.partial(huggingface_hub.hf_hub_download, "onnx-community/Kokoro-82M-v1.0-ONNX")
+    given = {
+        "input_ids": np.array(
+            [[0, 50, 83, 54, 156, 57, 135, 16, 65, 156, 87, 158, 54, 46, 4, 0]]
+        ),  # Hello world.
+        "style": np.random.default_rng(0).normal(0, 0.1, (1, 256)).astype(np.float32),
+        "speed": np.ones(1, np.float32),
+    }
+
+    # The model takes the phases of a spectrum, and where a part is zero, a rounding error's sign decides
+    # between pi and -pi. So ONNX Runtime is given the phases that fusecl found.
+    model, path = onnx.load(download("onnx/model.onnx")), FOLDER / "kokoro.onnx"
+    name = "/decoder/decoder/generator/Where_1_output_0"
+    model.graph.output.append(onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None))
+    onnx.save(model, path)
+    ours, phases = fusecl.Session(path, device=DEVICE).run(None, given)
+    model.graph.node.remove(next(node for node in model.graph.node if name in node.output))
+    model.graph.input.append(model.graph.output.pop())
+    theirs = onnxruntime.InferenceSession(model.SerializeToString()).run(None, given | {name: phases})[0]
+    error = np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)
+    yield f"kokoro: {ours.size} samples, relative error {error:.1e}", bool(error < 1e-2)
+
+    # One code that rounds the other way changes the durations. ONNX Runtime's own audio grows or shrinks by
+    # up to two frames of 600 samples when a norm's weights move by their last bit.
+    pair = sessions(pathlib.Path(download("onnx/model_quantized.onnx")))
+    lengths = [session.run(None, given)[0].size for session in pair]
+    yield (
+        f"kokoro, quantised: {lengths[0]} samples against {lengths[1]}",
+        abs(lengths[0] - lengths[1]) <= 1200,
+    )
+
+
 def main() -> int:
-    models = {model.__name__: model for model in (minilm, vit, detr, whisper, gpt2)}
+    models = {model.__name__: model for model in (minilm, vit, detr, whisper, gpt2, kokoro)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("names", nargs="*", default=list(models))
     FOLDER.mkdir(parents=True, exist_ok=True)
