@@ -385,3 +385,11 @@ def test_refusals(build, words):
     model = g.model(build(g, g.input(noise(1, 2, 3))))
     with pytest.raises(runner.Refused, match=words):
         runner.run(model, list(g.feeds.values()), on_device=False)
+
+
+def test_a_token_beyond_the_embeddings():
+    g = Graph()
+    tables = noise(4, 3), noise(2, 3), None, noise(3), noise(3)
+    model = g.model(g.EmbedLayerNormalization(g.input(i32([[1, 4]])), None, *tables, **MS))
+    with pytest.raises(runner.Refused, match="EmbedLayerNormalization"):
+        runner.run(model, list(g.feeds.values()), on_device=True)
