@@ -4,14 +4,14 @@ import io
 import pathlib
 import struct
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import onnx
 from lower.random_nodes import FAMILIES, Dice
 from support.graph import Graph
 
-from lower import values_test
+from lower import attention_test, contrib_test, newest_test, values_test
 
 MAX_BYTES = 6000
 
@@ -30,6 +30,23 @@ def with_integers_as_constants(case: pathlib.Path) -> onnx.ModelProto:
     return model
 
 
+def singly(g: Graph, outputs: Iterable[str], **options: int) -> Iterator[onnx.ModelProto]:
+    """A model for each output, with only what that needs, so that it is small enough to be a seed."""
+    for output in outputs:
+        model = g.model(output, **options)
+        needed = {output}
+        for k, node in reversed(list(enumerate(model.graph.node))):
+            if needed.isdisjoint(node.output):
+                del model.graph.node[k]
+            else:
+                needed.update(node.input)
+        for values in model.graph.initializer, model.graph.input:
+            for k in reversed(range(len(values))):
+                if values[k].name not in needed:
+                    del values[k]
+        yield model
+
+
 def models() -> Iterator[onnx.ModelProto]:
     for make in FAMILIES:
         for seed in range(4):
@@ -38,6 +55,17 @@ def models() -> Iterator[onnx.ModelProto]:
     for build in values_test.CASES:
         g = Graph()
         yield g.model(*(value for value, _ in build(g)))
+    for build in newest_test.CASES:
+        g = Graph()
+        yield from singly(g, [value for value, _ in build(g)], opset=29)
+    for build in (
+        *contrib_test.FORMS,
+        attention_test.projected,
+        attention_test.quantised,
+        attention_test.multi_head,
+    ):
+        g = Graph()
+        yield from singly(g, build(g))
     for case in sorted((pathlib.Path(onnx.__file__).parent / "backend/test/data/node").iterdir()):
         yield with_integers_as_constants(case)
     yield onnx.parser.parse_model("""

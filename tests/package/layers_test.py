@@ -27,7 +27,22 @@ BUILDS_ON = {
     "bindings": [],
     "cli": [],
 }
-WITHOUT_CYCLES = ["ir", "passes", "kernel", "codegen", "schedule", "base", "model", "partition", "runtime", "engine", "tune", "api", "backends", "cli"]
+WITHOUT_CYCLES = [
+    "ir",
+    "passes",
+    "kernel",
+    "codegen",
+    "schedule",
+    "base",
+    "model",
+    "partition",
+    "runtime",
+    "engine",
+    "tune",
+    "api",
+    "backends",
+    "cli",
+]
 SOURCES = sorted(pathlib.Path("src").rglob("*.[ch]"))
 
 
