@@ -64,7 +64,7 @@ static Messages *messages_create(Arena *arena, const Plan *plan)
         text_append(&text, "", 1);
     }
     *owned = shared_create(arena, sizeof(Messages) + text.length);
-    memcpy((*owned)->text, text.chars, text.length);
+    memcpy((*owned)->text, text_string(&text), text.length);
     arena_free(scratch);
     return *owned;
 }
