@@ -1,21 +1,6 @@
 /* Attention and rotary embeddings, on tensors of [batch, head, position, feature]. */
 #include "lower/attention.h"
 
-Value split_heads(Lowering *l, Value x, int64_t heads)
-{
-    if (size_of(x, 2) % heads)
-        invalid(l, "the features of %s do not make %" PRId64 " heads", describe(l, x), heads);
-    Expr count = number(l, heads);
-    x = reshape(l, x, SHAPE(dim_of(x, 0), dim_of(x, 1), count, expr_div(l->x, dim_of(x, 2), count)));
-    return swap_axes(l, x, 1, 2);
-}
-
-Value merge_heads(Lowering *l, Value x)
-{
-    return reshape(l, swap_axes(l, x, 1, 2),
-                   SHAPE(dim_of(x, 0), dim_of(x, 2), volume(l, x, 1u << 1 | 1u << 3)));
-}
-
 /* An input of rank 3 has its heads side by side in its features. */
 static Value heads_input(Lowering *l, const Node *node, int k, const char *count_name)
 {
@@ -36,17 +21,6 @@ static Value with_past(Lowering *l, const Node *node, int k)
         x = ir_concat(l->ir, (Value[]){ranked_input(l, node, 3 + k, 4, 4), x}, 2, 2);
     set_output_as(l, node, k, x, input_type(l, node, k));
     return x;
-}
-
-Value grouped_product(Lowering *l, Value x, Value shared)
-{
-    Expr groups = dim_of(shared, 1);
-    if (!groups->value || size_of(x, 1) % groups->value || size_of(x, 0) != size_of(shared, 0))
-        invalid(l, "the heads of %s cannot share those of %s", describe(l, x), describe(l, shared));
-    Expr members = expr_div(l->x, dim_of(x, 1), groups);
-    Value grouped = reshape(l, x, SHAPE(dim_of(x, 0), groups, members, dim_of(x, 2), dim_of(x, 3)));
-    return reshape(l, matmul(l, grouped, insert_axes(l, shared, 1u << 2)),
-                   SHAPE(dim_of(x, 0), dim_of(x, 1), dim_of(x, 2), dim_of(shared, 3)));
 }
 
 static Value scaled_scores(Lowering *l, const Node *node, Value q, Value k)
@@ -154,7 +128,7 @@ static Value modified(Lowering *l, const Node *node, const char *name, Value x)
     const Graph *graph = attr_graph(l, node, name, 1, 1);
     Type type = attr_type(l, node, "softmax_precision", x->type);
     edge_assign(l, graph->inputs.at[0], encode(l, x, type, (Rounding){0}), type);
-    lower_graph(l, graph);
+    l->lower_graph(l, graph);
     Value y = decode(l, lower_edge(l, graph->outputs.at[0]), edge_type(l, graph->outputs.at[0]));
     return shaped(l, cast(l, y, x->type), &x->shape, name);
 }

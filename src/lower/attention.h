@@ -5,7 +5,7 @@
 
 #include "lower/operator.h"
 
-/* From [batch, position, the features of all heads], and back. */
+/* In heads.c. From [batch, position, the features of all heads], and back. */
 Value split_heads(Lowering *l, Value x, int64_t heads);
 Value merge_heads(Lowering *l, Value x);
 /* A matrix product in which each head of `shared` serves a group of consecutive heads of `x`. */

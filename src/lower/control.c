@@ -37,7 +37,7 @@ static Value branch(Lowering *l, const Node *node)
 {
     const char *name = holds(l, input(l, node, 0)) ? "then_branch" : "else_branch";
     const Graph *graph = attr_graph(l, node, name, 0, node->outputs.count);
-    lower_graph(l, graph);
+    l->lower_graph(l, graph);
     for (int k = 0; k < node->outputs.count; k++) {
         Carried result = carried(l, graph->outputs.at[k]);
         set_output_codes(l, node, k, result.codes, result.type);
@@ -78,7 +78,7 @@ static void lower_body(Lowering *l, const Passes *p)
     lower_count_work(l, 1);
     for (int i = 0; i < p->state_count; i++)
         edge_assign(l, p->body->inputs.at[p->first_input + i], p->state[i].codes, p->state[i].type);
-    lower_graph(l, p->body);
+    l->lower_graph(l, p->body);
 }
 
 static void run_pass(Lowering *l, Passes *p)

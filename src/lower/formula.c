@@ -33,13 +33,6 @@ Expr volume(Lowering *l, Value x, unsigned axes)
 
 /* ---- Constants ---- */
 
-Value constant(Lowering *l, const HostTensor *tensor)
-{
-    Shape shape = shape_of(l->x, tensor->rank, tensor->dims), stored = shape;
-    Type type = stored_type(l, tensor->type, &stored);
-    return unpack(l, ir_constant(l->ir, type, &stored, tensor->data), tensor->type, &shape);
-}
-
 Value scalar(Lowering *l, Type type, double value)
 {
     return ir_scalar(l->ir, type, scalar_of(type, value));

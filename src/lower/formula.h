@@ -57,7 +57,7 @@ Expr volume(Lowering *l, Value x, unsigned axes);
 
 /* ---- Constants ---- */
 
-/* Of a narrow type, the codes. */
+/* Of a narrow type, the codes. It is in edges.c, since it builds on narrow.h. */
 Value constant(Lowering *l, const HostTensor *tensor);
 Value scalar(Lowering *l, Type type, double value);
 Value scalar_like(Lowering *l, Value x, double value);

@@ -40,6 +40,10 @@ struct Lowering {
     Exprs *x;
     const Model *model;
     const LowerOptions *options;
+    /* The walk and the table are built on the operators. These serve an operator that has a subgraph, and one
+     * that is written in terms of another. */
+    void (*lower_graph)(Lowering *l, const Graph *graph);
+    const Operator *(*find_row)(const Node *node);
     Value *values;       /* by edge id; NULL until it is lowered, and for a constant until it is read */
     Type *narrow;        /* by edge id: zero, or the narrow type whose codes the value holds (narrow.h) */
     const bool *needed;  /* by edge id: whether an output of the model depends on it */
@@ -76,14 +80,18 @@ void halves_keep_exact(Lowering *l, const Edge *edge, Value exact);
 /* That value, or NULL. */
 Value halves_exact(const Lowering *l, const Edge *edge);
 
-/* ---- regions.c ---- */
+/* ---- stretch.c ---- */
 
 /* Gives values to the outputs of an operator that a backend defines. */
 void lower_custom(Lowering *l, const Node *node);
+/* Offers backends the nodes so far. If they claim any, this does not return: the present node starts again.
+ */
+void lower_before_cut(Lowering *l);
+
+/* ---- regions.c ---- */
+
 /* Lowers the main graph, with a call for each region that backends claim. */
 void lower_with_backends(Lowering *l);
-/* Offers them the nodes so far. If they claim any, this does not return: the present node starts again. */
-void lower_before_cut(Lowering *l);
 
 /* ---- segments.c ---- */
 
@@ -92,19 +100,27 @@ Value lower_read(Lowering *l, Value x);
 /* What is left to compute of the graph's outputs. */
 Ir *lower_last_segment(Lowering *l);
 
-/* ---- lower.c ---- */
+/* ---- needed.c ---- */
 
 /* For each edge, whether an output of the model depends on it. */
 const bool *lower_needed_edges(Arena *arena, const Model *model);
 bool lower_is_needed(const bool *needed, const Node *node);
 
+/* ---- edges.c ---- */
+
 /* The value of a constant, of an input, or of an output of a node that has been lowered. */
 Value lower_edge(Lowering *l, const Edge *edge);
 Type edge_type(Lowering *l, const Edge *edge);
 void edge_assign(Lowering *l, const Edge *edge, Value codes, Type type);
+
+/* ---- lowering.c ---- */
+
 /* Counts operators, or steps of one, against the limit. */
 void lower_count_work(Lowering *l, int64_t nodes);
 Origin *lower_origin(Lowering *l, const Node *node);
+
+/* ---- walk.c ---- */
+
 /* Gives each needed output of the node its value. */
 void lower_node(Lowering *l, const Node *node);
 /* Likewise for each needed node. */

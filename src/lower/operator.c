@@ -1,11 +1,6 @@
 /* Reading a node: its inputs, its attributes, and the lists that may be either. */
 #include "lower/operator.h"
 
-const char *describe(Lowering *l, Value x)
-{
-    return shape_describe(l->arena, x->type, &x->shape);
-}
-
 /* ---- Inputs and outputs ---- */
 
 bool has_input(const Node *node, int k)
@@ -71,6 +66,18 @@ static bool arrives_as(Lowering *l, const Node *node, int k, Type type)
 {
     Type given = has_input(node, k) ? number_type(input_type(l, node, k)) : FUSECL_UNDEFINED;
     return given == type || (l->widens && given == FUSECL_FLOAT16 && type == FUSECL_FLOAT32);
+}
+
+void set_output_codes(Lowering *l, const Node *node, int k, Value codes, Type type)
+{
+    if (!wants_output(l, node, k))
+        return;
+    int64_t dims[MAX_RANK] = {0};
+    for (int axis = 0; axis < rank_of(codes); axis++)
+        dims[axis] = size_of(codes, axis);
+    dims_count(l->arena->trap, FUSECL_UNSUPPORTED, rank_of(codes), dims);
+    edge_assign(l, node->outputs.at[k],
+                l->options->no_fuse && !codes->known ? ir_stored(l->ir, codes) : codes, type);
 }
 
 void set_output(Lowering *l, const Node *node, int k, Value value)
@@ -264,13 +271,6 @@ const int *axis_list(Lowering *l, Extents axes, int count, int rank)
     for (int i = 0; i < count; i++)
         list[i] = checked_axis(l, axes.given ? axes.at[i]->value : i, rank);
     return list;
-}
-
-void check_size(Lowering *l, Value x, int axis, int64_t size, const char *name)
-{
-    if (axis >= rank_of(x) || size_of(x, axis) != size)
-        invalid(l, "%s is %s, but must have %" PRId64 " elements along axis %d", name, describe(l, x), size,
-                axis);
 }
 
 Value shaped(Lowering *l, Value x, const Shape *shape, const char *name)

@@ -75,17 +75,6 @@ static const char *refusal(Arena *arena, const Node *node)
     return arena_printf(arena, "the operator is not supported after opset %d", found.newest);
 }
 
-int word_position(const char *words, const char *word)
-{
-    for (int position = 0; *words; position++) {
-        size_t length = strcspn(words, " ");
-        if (length == strlen(word) && !strncmp(words, word, length))
-            return position;
-        words += length + (words[length] == ' ');
-    }
-    return -1;
-}
-
 static const char *unknown_attribute(const Operator *row, const Node *node)
 {
     for (int k = 0; k < node->attributes.count; k++) {

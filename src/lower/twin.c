@@ -13,7 +13,7 @@ Value twin(Lowering *l, const Node *node, const char *op, const Value *operands,
     Lowering outer = *l;
     l->values = COPY_ARRAY(l->arena, Value, operands, count);
     l->narrow = NEW_ARRAY(l->arena, Type, count);
-    l->row = operator_find(&standard);
+    l->row = l->find_row(&standard);
     Value result = l->row->lower(l, &standard);
     l->values = outer.values;
     l->narrow = outer.narrow;

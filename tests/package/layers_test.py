@@ -27,22 +27,6 @@ BUILDS_ON = {
     "bindings": [],
     "cli": [],
 }
-WITHOUT_CYCLES = [
-    "ir",
-    "passes",
-    "kernel",
-    "codegen",
-    "schedule",
-    "base",
-    "model",
-    "partition",
-    "runtime",
-    "engine",
-    "tune",
-    "api",
-    "backends",
-    "cli",
-]
 SOURCES = sorted(pathlib.Path("src").rglob("*.[ch]"))
 
 
@@ -84,7 +68,7 @@ def symbols(path):
     return {name for name in kinds if kinds[name] in "TDRB"}, {name for name in kinds if kinds[name] == "U"}
 
 
-@pytest.mark.parametrize("folder", WITHOUT_CYCLES)
+@pytest.mark.parametrize("folder", sorted(set(BUILDS_ON) - {"bindings"}))
 def test_no_files_depend_on_each_other(folder):
     paths = [path for path in SOURCES if path.parts[1] == folder]
     tables = {path: symbols(path) for path in paths if path.suffix == ".c"}

@@ -1,0 +1,28 @@
+/* Splitting features into heads, and sharing heads among groups. */
+#include "lower/attention.h"
+
+Value split_heads(Lowering *l, Value x, int64_t heads)
+{
+    if (size_of(x, 2) % heads)
+        invalid(l, "the features of %s do not make %" PRId64 " heads", describe(l, x), heads);
+    Expr count = number(l, heads);
+    x = reshape(l, x, SHAPE(dim_of(x, 0), dim_of(x, 1), count, expr_div(l->x, dim_of(x, 2), count)));
+    return swap_axes(l, x, 1, 2);
+}
+
+Value merge_heads(Lowering *l, Value x)
+{
+    return reshape(l, swap_axes(l, x, 1, 2),
+                   SHAPE(dim_of(x, 0), dim_of(x, 2), volume(l, x, 1u << 1 | 1u << 3)));
+}
+
+Value grouped_product(Lowering *l, Value x, Value shared)
+{
+    Expr groups = dim_of(shared, 1);
+    if (!groups->value || size_of(x, 1) % groups->value || size_of(x, 0) != size_of(shared, 0))
+        invalid(l, "the heads of %s cannot share those of %s", describe(l, x), describe(l, shared));
+    Expr members = expr_div(l->x, dim_of(x, 1), groups);
+    Value grouped = reshape(l, x, SHAPE(dim_of(x, 0), groups, members, dim_of(x, 2), dim_of(x, 3)));
+    return reshape(l, matmul(l, grouped, insert_axes(l, shared, 1u << 2)),
+                   SHAPE(dim_of(x, 0), dim_of(x, 1), dim_of(x, 2), dim_of(shared, 3)));
+}
