@@ -66,6 +66,7 @@ void list_checks(const Emitter *e, Arena *arena, Plan *plan)
         while (prim_is_view(extent))
             extent = extent->inputs[0];
         int64_t count = scalar_load(FUSECL_INT64, ir_evaluate(e->k->arena, extent, NULL), 0).i;
-        PUSH(arena, plan->checks, (Check){node->origin, node->op == OP_WRAP ? -count : 0, count - 1});
+        PUSH(arena, plan->checks,
+             (Check){node->provenance.origin, node->op == OP_WRAP ? -count : 0, count - 1});
     }
 }

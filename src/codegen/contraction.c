@@ -54,7 +54,7 @@ static Inst *second_operand(Emitter *e, const Tile *t, Index index, Expr vector)
     const Prim *b = t->node->inputs[1];
     if (!has_choice(t, CHOICE_PACK) || is_loaded(e, b)) {
         for (int axis = 0; axis < b->shape.rank; axis++)
-            index.at[axis] = b->varies >> axis & 1 ? index.at[axis] : expr_int(e->x, 0);
+            index.at[axis] = b->facts.varies >> axis & 1 ? index.at[axis] : expr_int(e->x, 0);
         return value_at(e, b, &index);
     }
     index = in_packed(e, t, index, vector, lane_var(e->x, t->vectors.lanes));

@@ -96,8 +96,8 @@ static int open_items(Emitter *e, Nest *nest)
 static int count_common(const Nest *nest)
 {
     int common = schedule_find(nest->schedule, CHOICE_STAGE, ANY_AXIS) ? nest_count(nest, LOOP_PARALLEL) : 0;
-    while (common &&
-           !(nest_axis_bits(nest, &nest->loops[common - 1]) & nest->group->contraction->inputs[1]->varies))
+    while (common && !(nest_axis_bits(nest, &nest->loops[common - 1]) &
+                       nest->group->contraction->inputs[1]->facts.varies))
         common--;
     return common;
 }

@@ -234,11 +234,11 @@ static const char *check_operands(const Nest *nest)
         if (loop->role == LOOP_SUM && (loop->vectorised || loop->staged) && loop != inner)
             return "only the innermost sum has vectors, or is staged";
         if (staged && loop != vectors && loop->copies > 1 &&
-            nest_axis_bits(nest, loop) & node->inputs[1]->varies)
+            nest_axis_bits(nest, loop) & node->inputs[1]->facts.varies)
             return "the copies of the body must share what is staged";
     }
     bool is_deep = nest->count && inner->role == LOOP_SUM && inner->vectorised;
-    if (is_deep && node->inputs[0]->varies & lane_bits)
+    if (is_deep && node->inputs[0]->facts.varies & lane_bits)
         return "the first operand cannot have lanes along two axes";
     if (staged && (nest->window.length || nest_team(nest) > 1 || inner->staged % inner->lanes))
         return "a staged sum has no window and no team, and whole vectors";

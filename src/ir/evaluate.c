@@ -189,10 +189,11 @@ static Scalar dot(Evaluation *e, const Prim *node, int64_t offset, const Scalar 
 static void contract(Evaluation *e, Arena *arena, const Operand *x, void *data)
 {
     const Shape *shape = &x->node->shape;
-    bool first_has_fewer_rows =
-        count_along(shape, x->node->inputs[0]->varies) < count_along(shape, x->node->inputs[1]->varies);
+    bool first_has_fewer_rows = count_along(shape, x->node->inputs[0]->facts.varies) <
+                                count_along(shape, x->node->inputs[1]->facts.varies);
     const Operand *held = x->inputs[!first_has_fewer_rows], *passing = x->inputs[first_has_fewer_rows];
-    unsigned summed = ~0u << shape->rank, held_axes = held->node->varies, outer = passing->node->varies;
+    unsigned summed = ~0u << shape->rank, held_axes = held->node->facts.varies,
+             outer = passing->node->facts.varies;
     int64_t depth = count_along(&held->node->shape, summed), count = count_along(shape, held_axes);
 
     Arena *scratch = arena_child(arena);

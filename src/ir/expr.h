@@ -3,7 +3,7 @@
  * expressions are equal pointers.
  *
  * An extent is an expression without variables. It carries its present `value`, but the simplifier uses only
- * facts that hold at every size, so that a new size gives the same kernel text. */
+ * facts that hold at every size, so that most new sizes give the same kernel text. */
 #ifndef FUSECL_IR_EXPR_H
 #define FUSECL_IR_EXPR_H
 

@@ -57,7 +57,7 @@ uint64_t group_key(const Group *group)
     uint64_t key = hash_shape(group->row_axes, &group->block);
     for (int i = 0; i < group->members.count; i++) {
         const Prim *node = group->members.at[i];
-        const uint64_t facts[] = {node->kind, node->op, node->type, node->varies};
+        const uint64_t facts[] = {node->kind, node->op, node->type, node->facts.varies};
         key = hash_shape(hash_bytes(key, facts, sizeof facts), &node->shape);
     }
     for (int i = 0; i < group->loads.count; i++)

@@ -81,7 +81,7 @@ static unsigned varying_axes(const Prim *node)
 {
     uint64_t axes = node->kind == PRIM_MAP || node->view ? 0 : ~(uint64_t)0;
     for (int i = node->kind == PRIM_VIEW; i < node->input_count; i++)
-        axes |= node->inputs[i]->varies;
+        axes |= node->inputs[i]->facts.varies;
     if (node->view) {
         axes |= index_vars(&node->view->index);
         for (int i = 0; i < node->view->guard_count; i++)
@@ -106,20 +106,20 @@ static void classify(Prim *node)
 {
     const View *view = node->view;
     int64_t sources = 0;
-    node->varies = varying_axes(node);
-    node->known = node->kind != PRIM_INPUT && node->kind != PRIM_CALL && !op_checks(node->op);
-    node->fixed =
-        node->known && !any_symbolic(node->shape.dims, node->shape.rank) &&
+    node->facts.varies = varying_axes(node);
+    node->facts.known = node->kind != PRIM_INPUT && node->kind != PRIM_CALL && !op_checks(node->op);
+    node->facts.fixed =
+        node->facts.known && !any_symbolic(node->shape.dims, node->shape.rank) &&
         !(view && (any_symbolic(view->index.at, MAX_RANK) || any_symbolic(view->guards, view->guard_count)));
     for (int i = 0; i < node->input_count; i++) {
-        node->known &= node->inputs[i]->known;
-        node->fixed &= node->inputs[i]->fixed;
-        sources = saturating_add(sources, node->inputs[i]->held_bytes);
+        node->facts.known &= node->inputs[i]->facts.known;
+        node->facts.fixed &= node->inputs[i]->facts.fixed;
+        sources = saturating_add(sources, node->inputs[i]->facts.held_bytes);
     }
     bool is_free = prim_is_view(node) || node->kind == PRIM_IOTA;
-    node->held_bytes = is_free ? sources : prim_bytes(node);
+    node->facts.held_bytes = is_free ? sources : prim_bytes(node);
     if (node->input_count && node->kind != PRIM_STORED && !is_small(node))
-        node->fixed &= node->held_bytes <= sources;
+        node->facts.fixed &= node->facts.held_bytes <= sources;
 }
 
 static bool is_cheap_constant(const Prim *node)
@@ -132,7 +132,7 @@ static bool is_cheap_constant(const Prim *node)
 /* Views are free, so folding one would only copy data, unless that makes it a literal. */
 static bool should_fold(const Prim *node)
 {
-    if (!node->fixed || node->kind == PRIM_CONSTANT || !is_small(node))
+    if (!node->facts.fixed || node->kind == PRIM_CONSTANT || !is_small(node))
         return false;
     for (int i = 0; i < node->input_count; i++)
         if (!is_cheap_constant(node->inputs[i]) || (node->kind != PRIM_VIEW && !is_small(node->inputs[i])))
@@ -174,7 +174,7 @@ Prim *ir_intern(Ir *ir, Prim node)
         return ir_constant(ir, node.type, &node.shape, ir_fold(ir, &node));
     Prim *made = COPY_ARRAY(ir->arena, Prim, &node, 1);
     made->inputs = COPY_ARRAY(ir->arena, Prim *, node.inputs, node.input_count);
-    made->origin = node.kind == PRIM_CONSTANT || node.kind == PRIM_INPUT ? NULL : ir->origin;
+    made->provenance.origin = node.kind == PRIM_CONSTANT || node.kind == PRIM_INPUT ? NULL : ir->origin;
     PUSH(ir->arena, ir->nodes, made);
     table_add(ir->arena, &ir->table, made->hash, made);
     return made;

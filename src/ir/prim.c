@@ -36,7 +36,7 @@ static Prim *map(Ir *ir, Op op, Type type, Prim **operands, int count)
         return ir_constant(ir, type, &shape, NULL);
     for (int i = 0; i < count; i++) {
         operands[i] = ir_broadcast(ir, operands[i], &shape);
-        varies |= operands[i]->varies;
+        varies |= operands[i]->facts.varies;
     }
     for (int i = 0; i < count; i++)
         operands[i] = ir_narrow(ir, operands[i], varies);
@@ -85,7 +85,7 @@ Prim *ir_gather(Ir *ir, Prim *a, const Shape *shape, const Index *index, Prim *c
     ir_check_not_empty(ir, a);
     bool known = true; /* else they may be checked, so they stay even where an axis has one element */
     for (int k = 0; k < count; k++) {
-        known &= indices[k]->known;
+        known &= indices[k]->facts.known;
         if (!op_accepts(OP_SHL, indices[k]->type))
             INVALID(ir, "the indices are %s, not integers", DESCRIBE(ir, indices[k]));
         inputs[1 + k] = ir_broadcast(ir, ir_cast(ir, indices[k], FUSECL_INT64), shape);
@@ -211,7 +211,7 @@ Prim *ir_rebuild(Ir *ir, const Prim *node, Prim *const *inputs)
 {
     Prim copy = *node;
     copy.inputs = (Prim **)inputs;
-    ir->origin = node->origin;
+    ir->origin = node->provenance.origin;
     if (!prim_is_view(node) || !prim_is_view(inputs[0]))
         return ir_intern(ir, copy);
     return ir_view(ir, inputs[0], &node->shape, node->view);

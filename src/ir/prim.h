@@ -41,7 +41,7 @@ typedef enum PrimKind {
     PRIM_REDUCE,   /* `op` along the input's last axis */
     PRIM_CONTRACT, /* the sum of a * b over their trailing axes; both span the result's axes and those */
     PRIM_STORED,   /* its input, in a dense, row-major buffer: nothing fuses across it */
-    PRIM_CALL,     /* opaque work on dense, row-major inputs; it has no value of its own */
+    PRIM_CALL,     /* `call`: opaque work on dense, row-major inputs; it has no value of its own */
     PRIM_RESULT,   /* result `number` of a call */
 } PrimKind;
 
@@ -53,7 +53,22 @@ typedef struct View {
     const Index *inverse; /* of a one-to-one view: its coordinates, in terms of its input's */
 } View;
 
+/* What follows from a node's meaning. It is worked out once, when the node is made. */
+typedef struct Facts {
+    unsigned varies;    /* bit i is clear if the value is certainly the same all along axis i */
+    bool known;         /* it follows from constants and shapes, so the host can evaluate it */
+    bool fixed;         /* it is worth computing once at load: constant, and no wider than its sources */
+    int64_t held_bytes; /* of a fixed node: the memory behind it */
+} Facts;
+
+/* For messages and plans alone. Equal nodes are one, which has the provenance of the first. */
+typedef struct Provenance {
+    const Origin *origin;        /* may be NULL */
+    const struct Prim *absorbed; /* the view that this one was composed with */
+} Provenance;
+
 typedef struct Prim {
+    /* What it computes. Of the last five, each kind uses those that PrimKind names. */
     PrimKind kind;
     Type type;
     Shape shape;
@@ -65,14 +80,10 @@ typedef struct Prim {
     const void *data;        /* dense and row-major, at any address */
     const struct Call *call; /* see plan.h */
 
-    int id;               /* its position in the graph */
-    uint64_t hash;        /* of what it computes; equal for a model's weights in all its graphs */
-    unsigned varies;      /* bit i is clear if the value is certainly the same all along axis i */
-    bool known;           /* it follows from constants and shapes, so the host can evaluate it */
-    bool fixed;           /* it is worth computing once at load: constant, and no wider than its sources */
-    int64_t held_bytes;   /* of a fixed node: the memory behind it */
-    const Origin *origin; /* may be NULL */
-    const struct Prim *absorbed; /* the view that this one was composed with */
+    int id;        /* its position in the graph, and so in any table beside that */
+    uint64_t hash; /* of what it computes; equal for a model's weights in all its graphs */
+    Facts facts;
+    Provenance provenance;
 } Prim;
 
 typedef struct Ir {

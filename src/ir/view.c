@@ -85,7 +85,7 @@ Prim *ir_view(Ir *ir, Prim *a, const Shape *shape, const View *view)
                                 .inputs = &a,
                                 .input_count = 1,
                                 .view = settled,
-                                .absorbed = absorbed});
+                                .provenance.absorbed = absorbed});
 }
 
 Prim *ir_fill(Ir *ir, Type type, const Shape *shape, Scalar value)

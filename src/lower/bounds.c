@@ -16,12 +16,12 @@ static bool is_affordable(const Prim *node, int64_t *budget)
 /* A constant with the values that `indices` has, or NULL if they are left to the device. */
 static const Prim *known_values(Lowering *l, Value indices)
 {
-    Value core = ir_narrow(l->ir, indices, indices->varies);
+    Value core = ir_narrow(l->ir, indices, indices->facts.varies);
     if (core->kind == PRIM_MAP && core->op == OP_CAST && core->inputs[0]->type == FUSECL_INT32)
         core = core->inputs[0];
     if (core->kind == PRIM_CONSTANT)
         return core;
-    if (!core->known || !is_affordable(core, &(int64_t){1 << 17}))
+    if (!core->facts.known || !is_affordable(core, &(int64_t){1 << 17}))
         return NULL;
     Prim values = {.type = core->type, .shape = core->shape, .data = ir_fold(l->ir, core)};
     return COPY_ARRAY(l->arena, Prim, &values, 1);

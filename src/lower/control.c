@@ -62,7 +62,7 @@ static Carried kept(Lowering *l, const Edge *edge)
 {
     Carried value = carried(l, edge);
     Value x = value.codes;
-    if (!x->known || shape_count(&x->shape) > MAX_LIST)
+    if (!x->facts.known || shape_count(&x->shape) > MAX_LIST)
         return (Carried){ir_stored(l->ir, x), value.type};
     const void *data = ir_fold(l->ir, x);
     bool is_counter = shape_count(&x->shape) == 1 && (x->type == FUSECL_INT32 || x->type == FUSECL_INT64);

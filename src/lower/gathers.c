@@ -18,7 +18,7 @@ static Value gather(Lowering *l, const Node *node)
     append_dims(l, &shape, x, 0, axis);
     append_dims(l, &shape, indices, 0, rank_of(indices));
     append_dims(l, &shape, x, axis + 1, rank_of(x));
-    if (indices->known && shape_count(&indices->shape) == 1)
+    if (indices->facts.known && shape_count(&indices->shape) == 1)
         return reshape(l, one_known_position(l, x, axis, indices), &shape);
 
     Index own = ir_coordinates(l->x, &shape), index = {0};

@@ -71,7 +71,7 @@ void halves_keep_exact(Lowering *l, const Edge *edge, Value exact)
     own->rounded = l->values[edge->id];
     own->exact = NULL;
     if (own->fate & MULTIPLIED ? may_be_large(exact) : own->fate & COMPUTED_WITH)
-        own->exact = l->options->no_fuse && !exact->known ? ir_stored(l->ir, exact) : exact;
+        own->exact = l->options->no_fuse && !exact->facts.known ? ir_stored(l->ir, exact) : exact;
 }
 
 Value halves_exact(const Lowering *l, const Edge *edge)

@@ -77,7 +77,7 @@ void set_output_codes(Lowering *l, const Node *node, int k, Value codes, Type ty
         dims[axis] = size_of(codes, axis);
     dims_count(l->arena->trap, FUSECL_UNSUPPORTED, rank_of(codes), dims);
     edge_assign(l, node->outputs.at[k],
-                l->options->no_fuse && !codes->known ? ir_stored(l->ir, codes) : codes, type);
+                l->options->no_fuse && !codes->facts.known ? ir_stored(l->ir, codes) : codes, type);
 }
 
 void set_output(Lowering *l, const Node *node, int k, Value value)

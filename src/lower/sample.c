@@ -169,7 +169,7 @@ static Expr most_samples(Lowering *l, Value counts)
     int64_t count = max64(ir_extent_at(l->ir, lower_read(l, most), 0)->value, 1);
     if (count > MAX_LIST)
         unsupported(l, "a bin spans more than the limit of %d samples", MAX_LIST);
-    return most->known ? number(l, count) : new_dim(l, count);
+    return most->facts.known ? number(l, count) : new_dim(l, count);
 }
 
 static Value roi_align(Lowering *l, const Node *node)

@@ -132,7 +132,7 @@ static void add_live_nodes(Lowering *l, Arena *scratch, Values *outputs)
             visit(l, scratch, &met, l->values[id]);
     for (int next = 0; next < met.count; next++) {
         Value node = met.at[next];
-        if (node->known || mark_of(l, node)->slot >= 0)
+        if (node->facts.known || mark_of(l, node)->slot >= 0)
             continue;
         if (is_worth_keeping(l, node))
             PUSH(scratch, *outputs, node);
@@ -209,7 +209,8 @@ static uint64_t graph_key(const Ir *ir)
     uint64_t key = 0;
     for (int id = 0; id < ir->nodes.count; id++) {
         const Prim *node = ir->nodes.at[id];
-        key = hash_mix(hash_mix(key, node->hash), node->origin ? node->origin->index : 0);
+        key =
+            hash_mix(hash_mix(key, node->hash), node->provenance.origin ? node->provenance.origin->index : 0);
         key = hash_sizes(key, node->shape.dims, node->shape.rank);
         if (node->view)
             key = hash_sizes(key, node->view->index.at, MAX_RANK);
@@ -228,7 +229,7 @@ static void cut(Lowering *l, Value wanted, Segment *segment)
     l->cuts->walks++;
     visit(l, scratch, &outputs, wanted);
     for (int k = 0; k < l->held.count; k++)
-        if (!l->held.at[k]->known && mark_of(l, l->held.at[k])->slot < 0)
+        if (!l->held.at[k]->facts.known && mark_of(l, l->held.at[k])->slot < 0)
             visit(l, scratch, &outputs, l->held.at[k]);
     Values nodes = ancestors(l, scratch, outputs.at, outputs.count);
     for (int next = 0; next < nodes.count; next++)
@@ -275,7 +276,7 @@ static Value read_from_device(Lowering *l, Value x)
 
 Value lower_read(Lowering *l, Value x)
 {
-    if (x->known)
+    if (x->facts.known)
         return x;
     if (prim_is_view(x) && x->inputs[0]->kind == PRIM_INPUT && shape_count(&x->inputs[0]->shape) <= MAX_LIST)
         return ir_view(l->ir, lower_read(l, x->inputs[0]), &x->shape, x->view);

@@ -20,7 +20,7 @@ static void describe_edges(Lowering *l, Edges edges)
         Value value = edge ? l->values[edge->id] : NULL;
         if (value)
             partition_describe(l->options->partition, edge, tensor_of(l, value, edge_type(l, edge)),
-                               value->known);
+                               value->facts.known);
         else if (edge && edge->constant)
             partition_describe(l->options->partition, edge, *edge->constant, true);
     }

@@ -149,7 +149,7 @@ static bool follow_sibling(const Chainer *c, Link *link)
     const Group *own = link->group, *next = link[-1].group;
     for (int i = 0; i < own->loads.count; i++)
         for (int j = 0; j < next->loads.count; j++)
-            if (own->loads.at[i].node == next->loads.at[j].node && !own->loads.at[i].node->known) {
+            if (own->loads.at[i].node == next->loads.at[j].node && !own->loads.at[i].node->facts.known) {
                 Index read = load_in_frame(c->x, own, &own->loads.at[i]);
                 add_need(c, link, &read, link - 1, &next->loads.at[j], true);
                 return true;

@@ -8,7 +8,7 @@ bool is_decoded_weight(const Prim *node)
 {
     while (prim_is_view(node))
         node = node->inputs[0];
-    bool decoded = node->kind == PRIM_MAP && node->known && !node->fixed;
+    bool decoded = node->kind == PRIM_MAP && node->facts.known && !node->facts.fixed;
     for (int axis = 0; axis < node->shape.rank; axis++)
         decoded &= !node->shape.dims[axis]->symbolic;
     return decoded;
@@ -17,8 +17,8 @@ bool is_decoded_weight(const Prim *node)
 /* What repeats, as a block's scale may, would grow if it were stored in this order. */
 static Prim *stored_unless_wider(Ir *ir, Prim *leaf)
 {
-    Prim *core = ir_narrow(ir, leaf, leaf->varies);
-    if (!core->fixed || !core->varies || prim_bytes(core) >= 2 * core->held_bytes)
+    Prim *core = ir_narrow(ir, leaf, leaf->facts.varies);
+    if (!core->facts.fixed || !core->facts.varies || prim_bytes(core) >= 2 * core->facts.held_bytes)
         return leaf;
     return ir_broadcast(ir, ir_stored(ir, core), &leaf->shape);
 }
@@ -27,13 +27,14 @@ static Prim *through_maps(Ir *ir, Prim *node, int *visits)
 {
     bool viewed = prim_is_view(node);
     const Prim *map = viewed ? node->inputs[0] : node;
-    if (map->kind != PRIM_MAP || map->fixed || (viewed && node->view->guard_count) || ++*visits > MAX_VISITS)
+    if (map->kind != PRIM_MAP || map->facts.fixed || (viewed && node->view->guard_count) ||
+        ++*visits > MAX_VISITS)
         return stored_unless_wider(ir, node);
     Prim *inputs[3] = {0};
     for (int i = 0; i < map->input_count; i++)
         inputs[i] = through_maps(
             ir, viewed ? ir_view(ir, map->inputs[i], &node->shape, node->view) : map->inputs[i], visits);
-    ir->origin = map->origin;
+    ir->origin = map->provenance.origin;
     return map->op == OP_CAST      ? ir_cast(ir, inputs[0], map->type)
            : map->op == OP_BITCAST ? ir_bitcast(ir, inputs[0], map->type)
                                    : ir_map(ir, map->op, inputs[0], inputs[1], inputs[2]);

@@ -23,7 +23,7 @@ static bool is_finite_constant(const Prim *node)
 /* `a` without the axes along which it is broadcast, which may have free extents. */
 static Prim *core_of(Ir *ir, Prim *a)
 {
-    return ir_narrow(ir, a, a->varies);
+    return ir_narrow(ir, a, a->facts.varies);
 }
 
 /* product * factor with the factor inside the weights, or NULL. `product` is a contraction, perhaps reshaped
@@ -37,7 +37,7 @@ static Prim *scale_product(Ir *ir, const Prim *old, Prim *product, Prim *factor,
     if (is_map(product, OP_ADD) && !is_map(product->inputs[0], OP_ADD) &&
         is_finite_constant(product->inputs[1])) {
         Prim *inner = scale_product(ir, old->inputs[0], product->inputs[0], factor, readers);
-        ir->origin = product->origin;
+        ir->origin = product->provenance.origin;
         scaled = inner ? ir_map(ir, OP_ADD, inner, ir_map(ir, OP_MUL, product->inputs[1], factor, NULL), NULL)
                        : NULL;
     } else if (prim_is_view(product) && product->view->inverse && product->inputs[0]->kind == PRIM_CONTRACT) {
@@ -47,7 +47,7 @@ static Prim *scale_product(Ir *ir, const Prim *old, Prim *product, Prim *factor,
         scaled = inner ? ir_rebuild(ir, product, &inner) : NULL;
     } else if (product->kind == PRIM_CONTRACT) {
         Prim *weights = product->inputs[1];
-        if (!core_of(ir, weights)->fixed || factor->varies & ~weights->varies)
+        if (!core_of(ir, weights)->facts.fixed || factor->facts.varies & ~weights->facts.varies)
             return NULL;
         factor =
             ir_view(ir, factor, &weights->shape, &(View){.index = ir_coordinates(ir->exprs, &factor->shape)});
@@ -62,7 +62,7 @@ static Prim *scale_product(Ir *ir, const Prim *old, Prim *product, Prim *factor,
 static Prim *product_as_reduction(Ir *ir, const Prim *node, Prim *const *inputs)
 {
     unsigned kept = (1u << node->shape.rank) - 1;
-    if (inputs[1]->varies & kept || inputs[0]->shape.rank != node->shape.rank + 1 ||
+    if (inputs[1]->facts.varies & kept || inputs[0]->shape.rank != node->shape.rank + 1 ||
         node->type == FUSECL_FLOAT16)
         return NULL;
     return ir_reduce(ir, OP_ADD, ir_map(ir, OP_MUL, inputs[0], inputs[1], NULL), ~kept);
@@ -91,8 +91,9 @@ static Prim *split_long_row(Ir *ir, const Prim *node, Prim *row)
 
 static Prim *fold(Ir *ir, const Prim *node, Prim *const *inputs, const Rewrite *rewrite)
 {
-    if (is_map(node, OP_MUL) && node->type == FUSECL_FLOAT32 && inputs[1]->varies && !node->fixed &&
-        core_of(ir, inputs[1])->held_bytes < prim_bytes(node) && is_finite_constant(inputs[1]))
+    if (is_map(node, OP_MUL) && node->type == FUSECL_FLOAT32 && inputs[1]->facts.varies &&
+        !node->facts.fixed && core_of(ir, inputs[1])->facts.held_bytes < prim_bytes(node) &&
+        is_finite_constant(inputs[1]))
         return scale_product(ir, node->inputs[0], inputs[0], inputs[1], rewrite->readers);
     if (node->kind == PRIM_CONTRACT)
         return product_as_reduction(ir, node, inputs);

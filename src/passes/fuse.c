@@ -205,9 +205,9 @@ static bool choose_place(Fusion *f, const Prim *node, const char *reason)
         if (wide_enough && (layout.axis < 0 || expr_stride(f->x, state->place.address, layout.axis) == 1))
             return false;
     }
-    BufferKind kind = node->kind == PRIM_INPUT                     ? BUFFER_INPUT
-                      : node->fixed || node->kind == PRIM_CONSTANT ? BUFFER_WEIGHT
-                                                                   : BUFFER_ACTIVATION;
+    BufferKind kind = node->kind == PRIM_INPUT                           ? BUFFER_INPUT
+                      : node->facts.fixed || node->kind == PRIM_CONSTANT ? BUFFER_WEIGHT
+                                                                         : BUFFER_ACTIVATION;
     Buffer *buffer = add_buffer(f, kind, &(Prim){.type = type, .shape = node->shape});
     state->place = dense_place(f, buffer, node, layout);
     buffer->number = kind == BUFFER_INPUT ? node->number : 0;
@@ -242,7 +242,8 @@ static Read start_group(Fusion *f, const Prim *node, int turn, const Destination
                  .times = shape_typical(&node->shape)};
     read.inverse = COPY_ARRAY(f->arena, Index, &read.index, 1);
     read.cluster->group.space = node->shape;
-    read.cluster->origin = destinations[0].trail ? destinations[0].trail->node->origin : node->origin;
+    read.cluster->origin =
+        destinations[0].trail ? destinations[0].trail->node->provenance.origin : node->provenance.origin;
     read.cluster->at_load = destinations[0].place.buffer->kind == BUFFER_WEIGHT;
     for (int i = 0; i < count; i++)
         add_store(f, &read, node, destinations[i]);
@@ -275,10 +276,10 @@ static bool can_reach(const Prim *node, const Destination *destination, int othe
 {
     bool at_load = destination->place.buffer->kind == BUFFER_WEIGHT;
     if (is_leaf(node))
-        return node->input_count && !node->fixed && !destination->trail && !others;
+        return node->input_count && !node->facts.fixed && !destination->trail && !others;
     if (prim_is_view(node) || node->kind == PRIM_IOTA)
         return others < MAX_DESTINATIONS;
-    return node->fixed == at_load && others < MAX_DESTINATIONS;
+    return node->facts.fixed == at_load && others < MAX_DESTINATIONS;
 }
 
 /* Steps 1 and 2. Afterwards the node's destinations are those that its readers could load from. */
@@ -293,7 +294,7 @@ static void serve_destinations(Fusion *f, const Prim *node)
         bool fits = kept + node->input_count < f->max_buffers || node->kind == PRIM_CONCAT;
         if (passes)
             hand_on(f, node, node->inputs[0], destination, node->view->inverse);
-        else if (fits && can_reach(node, &destination, kept) && !(prim_is_view(node) && node->fixed))
+        else if (fits && can_reach(node, &destination, kept) && !(prim_is_view(node) && node->facts.fixed))
             state->destinations.at[kept++] = destination;
         else
             start_group(f, node, turn, &destination, 1);

@@ -23,7 +23,7 @@ void find_tails(Fusion *f)
         }
         for (int i = 0; i < node->input_count; i++) {
             const NodeState *input = &f->nodes[node->inputs[i]->id];
-            if (!input->latest || input->latest->fixed != node->fixed)
+            if (!input->latest || input->latest->facts.fixed != node->facts.fixed)
                 continue;
             if (!state->latest || input->latest->id > state->latest->id)
                 *state = (NodeState){.latest = input->latest, .in_tail = true};
@@ -104,7 +104,7 @@ const char *refuse_join(const Fusion *f, const Prim *node, const Cluster *cluste
     const Read *last = NULL;
     int copies = 0;
     for (const Read *read = state->reads.at; read < state->reads.at + state->reads.count; read++) {
-        if (read->cluster->at_load != node->fixed)
+        if (read->cluster->at_load != node->facts.fixed)
             return "it is computed once, at load";
         if (read->cluster == cluster && read->in_product && !is_decoded_weight(node))
             return "a product reads each of its elements many times";
@@ -119,8 +119,8 @@ const char *refuse_join(const Fusion *f, const Prim *node, const Cluster *cluste
             refusal = refuse_epilogue(contraction, read, copies);
         else if (!refusal && tail_of(f, node, PRIM_REDUCE))
             refusal = refuse_row(node, read, index_vars(&last->index));
-        else if (!refusal && node->kind == PRIM_MAP && op_info(node->op)->cost > CHEAP && node->varies &&
-                 read->times >= 2 * shape_typical(&node->shape))
+        else if (!refusal && node->kind == PRIM_MAP && op_info(node->op)->cost > CHEAP &&
+                 node->facts.varies && read->times >= 2 * shape_typical(&node->shape))
             refusal = "it is too costly to repeat under a broadcast or a window";
         if (refusal)
             return refusal;
@@ -158,7 +158,7 @@ const char *refuse_pull(const Fusion *f, const Prim *concat)
     for (const Read *read = state->reads.at; read < state->reads.at + state->reads.count; read++) {
         int candidates = count_candidates(f, concat, read);
         selected += candidates > 1 ? candidates : 0;
-        if (state->destinations.count || read->cluster->at_load != concat->fixed)
+        if (state->destinations.count || read->cluster->at_load != concat->facts.fixed)
             return "it is written in any case";
         if (read->in_product)
             return "a product reads each of its elements many times";

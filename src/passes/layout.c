@@ -38,9 +38,9 @@ static Prim *pack(Ir *ir, const Prim *node, Prim *const *inputs, const Rewrite *
     Vectors vectors = schedule_vectors(rewrite->tile);
     if (vectors.axis < 0 || inputs[1]->shape.rank == MAX_RANK)
         return NULL;
-    Prim *operand = ir_narrow(ir, inputs[1], inputs[1]->varies);
+    Prim *operand = ir_narrow(ir, inputs[1], inputs[1]->facts.varies);
     bool decoded = is_decoded_weight(operand) && !shape_volume(x, &operand->shape)->symbolic;
-    if (!operand->fixed && !decoded && !worth_packing(x, node, operand, vectors.axis))
+    if (!operand->facts.fixed && !decoded && !worth_packing(x, node, operand, vectors.axis))
         return NULL;
 
     int axis = vectors.axis, last = operand->shape.rank, width = vectors.lanes * vectors.count;

@@ -9,10 +9,10 @@
 static Prim *halved(Ir *ir, Prim *node)
 {
     enum { MIN_ELEMENTS = 4097 }; /* the host would fold anything smaller back into floats */
-    if (node->type != FUSECL_FLOAT32 || !node->fixed || shape_count(&node->shape) < MIN_ELEMENTS)
+    if (node->type != FUSECL_FLOAT32 || !node->facts.fixed || shape_count(&node->shape) < MIN_ELEMENTS)
         return NULL;
     Prim *half = ir_cast(ir, node, FUSECL_FLOAT16);
-    return half->fixed ? half : NULL;
+    return half->facts.fixed ? half : NULL;
 }
 
 /* A widening cast is never stored, so its readers decode the halves themselves: see decode.c. */
@@ -21,11 +21,11 @@ static Prim *halve(Ir *ir, const Prim *node, Prim *const *inputs, const Rewrite 
     (void)rewrite;
     Prim *changed[1 + MAX_RANK] = {0};
     bool gathers = node->kind == PRIM_VIEW && node->input_count > 1;
-    if (node->known || !(gathers || node->kind == PRIM_CONTRACT))
+    if (node->facts.known || !(gathers || node->kind == PRIM_CONTRACT))
         return NULL;
     Prim copy = *node;
     for (int i = 0; i < node->input_count; i++) {
-        Prim *half = halved(ir, ir_narrow(ir, inputs[i], inputs[i]->varies));
+        Prim *half = halved(ir, ir_narrow(ir, inputs[i], inputs[i]->facts.varies));
         if (half && gathers)
             copy.type = FUSECL_FLOAT16;
         else if (half)
@@ -81,7 +81,7 @@ void halve_activations(const Ir *ir, Layout *layouts, bool may_round)
             fates[id] |= fates[node->inputs[i]->id] & FROM_PRODUCT;
         bool given = !node->input_count || node->kind == PRIM_RESULT;
         layouts[id].half =
-            node->type == FUSECL_FLOAT32 && !given && !node->known && !(fates[id] & CALLED) &&
+            node->type == FUSECL_FLOAT32 && !given && !node->facts.known && !(fates[id] & CALLED) &&
             (may_round || (is_widened_half(node) && fates[id] & MULTIPLIED)) &&
             (fates[id] & MULTIPLIED || (fates[id] & (FROM_PRODUCT | DELICATE)) == FROM_PRODUCT);
     }

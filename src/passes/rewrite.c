@@ -20,7 +20,7 @@ Ir *rewrite_graph(const Ir *ir, Rule *rule, Schedule **tiles)
         Prim **inputs = NEW_ARRAY(ir->arena, Prim *, node->input_count);
         for (int i = 0; i < node->input_count; i++)
             inputs[i] = images[node->inputs[i]->id];
-        copy->origin = node->origin;
+        copy->origin = node->provenance.origin;
         images[id] = rule(copy, node, inputs, &(Rewrite){readers, tiles ? &(*tiles)[id] : NULL});
         if (!images[id])
             images[id] = ir_rebuild(copy, node, inputs);

@@ -6,11 +6,11 @@
 
 static void add_origins(Arena *arena, Step *step, Table *seen, const Prim *node)
 {
-    for (; node; node = node->absorbed) {
-        uint64_t key = hash_mix(0, (uintptr_t)node->origin);
-        if (node->origin && !table_find(seen, key, NULL, NULL)) {
-            table_add(arena, seen, key, (void *)node->origin);
-            PUSH(arena, step->origins, node->origin);
+    for (; node; node = node->provenance.absorbed) {
+        uint64_t key = hash_mix(0, (uintptr_t)node->provenance.origin);
+        if (node->provenance.origin && !table_find(seen, key, NULL, NULL)) {
+            table_add(arena, seen, key, (void *)node->provenance.origin);
+            PUSH(arena, step->origins, node->provenance.origin);
         }
     }
 }
@@ -21,9 +21,9 @@ static const Prim *past_operand_views(const Group *group, const Prim *member)
 {
     const Prim *product = group->contraction, *node = member;
     bool is_operand = product && prim_is_view(member) &&
-                      (member->known || member == product->inputs[0] || member == product->inputs[1]);
-    while (is_operand && node && node->origin == member->origin)
-        node = node->absorbed;
+                      (member->facts.known || member == product->inputs[0] || member == product->inputs[1]);
+    while (is_operand && node && node->provenance.origin == member->provenance.origin)
+        node = node->provenance.absorbed;
     return node;
 }
 

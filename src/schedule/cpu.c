@@ -42,7 +42,7 @@ static double tile_cost(const Traits *traits, const Product *product, int rows, 
 static double part_read(const Product *product, int operand)
 {
     const Prim *node = product->node;
-    unsigned axes = node->inputs[operand]->varies;
+    unsigned axes = node->inputs[operand]->facts.varies;
     return shape_typical(&source_of(node->inputs[operand])->shape) * typical_extent(product->block, axes) /
            typical_extent(&node->shape, axes);
 }

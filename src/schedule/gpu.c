@@ -134,7 +134,7 @@ static double tile_cost(const Problem *p, const Tile *tile)
                   (tile->team > 1 ? BARRIER + 2 * LOCAL * tile->team * sums : 0);
 
     unsigned lanes = product->lane_axis < 0 ? 0 : 1u << product->lane_axis;
-    double batches = typical_extent(product->block, product->node->inputs[1]->varies & ~lanes);
+    double batches = typical_extent(product->block, product->node->inputs[1]->facts.varies & ~lanes);
     double sharing = count_row_tiles(product, tile->rows) / batches;
     sharing = tile->staged ? ceil(sharing / group) * group : sharing * tile->team;
     return item *
@@ -215,7 +215,7 @@ static void propose_tiles(Proposals *proposals, Product product)
     }
     p.positions = shape_typical(&a->shape) / shape_typical(&node->shape) / p.channels / count_taps(&product);
     /* Two activations, such as queries and keys, could overflow where one and a weight would not. */
-    p.halves = target->half_precision && target->has_float16 && p.depth > 1 && node->inputs[1]->known &&
+    p.halves = target->half_precision && target->has_float16 && p.depth > 1 && node->inputs[1]->facts.known &&
                (node->type == FUSECL_FLOAT32 || node->type == FUSECL_FLOAT16);
 
     /* A depthwise tile's vectors would share nothing. */

@@ -12,8 +12,8 @@ Product product_of(const Prim *node, int widest)
     int best = 0;
     for (int axis = 0; axis < node->shape.rank; axis++) {
         Expr extent = node->shape.dims[axis];
-        int merit = typical_lanes(widest, extent) * (node->inputs[0]->varies >> axis & 1 ? 1 : 3);
-        if (node->inputs[1]->varies >> axis & 1 && merit >= best) {
+        int merit = typical_lanes(widest, extent) * (node->inputs[0]->facts.varies >> axis & 1 ? 1 : 3);
+        if (node->inputs[1]->facts.varies >> axis & 1 && merit >= best) {
             best = merit;
             product.lane_axis = axis;
             product.lanes = fitting_lanes(widest, extent);
@@ -48,7 +48,7 @@ static int window_axis(const Prim *node, int axis, int *stride)
 void choose_rows(Product *product, bool along_lines)
 {
     const Prim *node = product->node, *a = node->inputs[0];
-    unsigned axes = a->varies & ~node->inputs[1]->varies & ((1u << node->shape.rank) - 1);
+    unsigned axes = a->facts.varies & ~node->inputs[1]->facts.varies & ((1u << node->shape.rank) - 1);
     product->row_axes = axes;
     for (int axis = 0; axis < node->shape.rank; axis++) {
         int window = along_lines && axes >> axis & 1 ? window_axis(node, axis, &product->stride) : -1;
@@ -69,7 +69,7 @@ static unsigned lane_bit(const Product *product)
 
 bool is_depthwise(const Product *product)
 {
-    return product->node->inputs[0]->varies & lane_bit(product);
+    return product->node->inputs[0]->facts.varies & lane_bit(product);
 }
 
 int sum_axis(const Product *product, int axis)
@@ -154,7 +154,7 @@ static void add_other_axes(Axes *order, const Product *product, bool choosing)
     for (int axis = 0; axis < product->block->rank; axis++)
         if (!((lane_bit(product) | product->row_axes) >> axis & 1) &&
             !expr_is(product->block->dims[axis], 1) &&
-            choosing == (product->node->inputs[1]->varies >> axis & 1))
+            choosing == (product->node->inputs[1]->facts.varies >> axis & 1))
             axes_add(order, axis);
 }
 

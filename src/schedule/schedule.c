@@ -34,8 +34,8 @@ static uint64_t product_key(const Product *product, const Target *target)
                              node->type,
                              target->half_precision,
                              node->shape.rank,
-                             node->inputs[0]->varies,
-                             node->inputs[1]->varies,
+                             node->inputs[0]->facts.varies,
+                             node->inputs[1]->facts.varies,
                              (int64_t)shape_typical(&source_of(node->inputs[0])->shape)};
     uint64_t key = hash_bytes(0, facts, sizeof facts);
     for (int axis = 0; axis < space->rank; axis++)
@@ -50,7 +50,7 @@ static Schedule choose_tile(Arena *arena, const Prim *node, const Target *target
     policy_for(target)->propose_tiles(&p, product);
 
     const Prim *weight = source_of(node->inputs[1]);
-    Table *widths = tuner && weight->known ? tuner->widths : NULL;
+    Table *widths = tuner && weight->facts.known ? tuner->widths : NULL;
     const int *packed = widths ? table_find(widths, weight->hash, NULL, NULL) : NULL;
     for (int i = 0; packed && i < p.candidates.count; i++)
         p.candidates.at[i].cost *= *packed == schedule_vectors(&p.candidates.at[i].schedule).count ? 1 : 1e3;

@@ -175,8 +175,9 @@ static void look_for_overflow(Visit *v, const Comparison *c, const void *wanted,
     if (node && !v->finding.overflow)
         v->finding.overflow = arena_printf(v->checker->arena, "%s%s%.200s%s has values beyond 65504",
                                            shape_describe(v->scratch, FUSECL_FLOAT16, &node->shape),
-                                           node->origin ? ", in node '" : "",
-                                           node->origin ? node->origin->name : "", node->origin ? "'," : "");
+                                           node->provenance.origin ? ", in node '" : "",
+                                           node->provenance.origin ? node->provenance.origin->name : "",
+                                           node->provenance.origin ? "'," : "");
 }
 
 /* Rounding can tip a comparison or a floor, or be all that is left of a sum. So an element that differs is

@@ -64,8 +64,8 @@ LAB_TEST(only_small_constants_are_folded_on_the_host)
     Prim *large = ir_constant(lab->ir, FUSECL_INT8, DIMS(5000), NEW_ARRAY(&lab->arena, char, 5000));
     assert_int_equal(ir_map(lab->ir, OP_NEG, small, NULL, NULL)->kind, PRIM_CONSTANT);
     Prim *negated = ir_map(lab->ir, OP_NEG, large, NULL, NULL);
-    assert_true(negated->kind == PRIM_MAP && negated->fixed);
-    assert_false(ir_cast(lab->ir, large, FUSECL_FLOAT32)->fixed); /* that would widen it */
+    assert_true(negated->kind == PRIM_MAP && negated->facts.fixed);
+    assert_false(ir_cast(lab->ir, large, FUSECL_FLOAT32)->facts.fixed); /* that would widen it */
 }
 
 LAB_TEST(shape_arithmetic_keeps_free_dimensions)
