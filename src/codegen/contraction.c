@@ -70,7 +70,11 @@ static Inst *first_operand(Emitter *e, const Tile *t, Index index)
         Expr *at = sum_at(t, &index, t->inner);
         *at = expr_add(e->x, *at, lane_var(e->x, t->depth));
     }
-    return value_at(e, t->node->inputs[0], &index);
+    Inst *value = value_at(e, t->node->inputs[0], &index), **operands = value->operands;
+    if (!e->traits->masks || t->depth > 1 || value->opcode != INST_MAP || value->op != OP_SELECT)
+        return value;
+    return emit_map(e->k, OP_SELECT,
+                    ARGS(emit_lanes(e->k, operands[0], 0, t->vectors.lanes), operands[1], operands[2]));
 }
 
 /* ---- Staging ---- */

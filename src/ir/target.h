@@ -37,6 +37,7 @@ typedef struct Traits {
     int64_t threads;     /* the work-items that run at once */
     int64_t local_bytes; /* the local memory that a kernel may use */
     bool chains;         /* a work-item is a core, which may run a block of several groups in turn */
+    bool masks;          /* padding is selected by a vector, since the compiler would branch on a scalar */
     bool blocked;        /* activations lie in blocks of `lanes` channels */
     bool images;         /* products may read their operands through images */
     Dialect dialect;
