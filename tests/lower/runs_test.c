@@ -77,7 +77,15 @@ TEST(twenty_lengths_need_at_most_twice_the_kernels_of_one)
             }
             for_one = own.count < for_one ? own.count : for_one;
         }
-        assert_in_range(sources.count, 2, 2 * for_one); /* attention must wait for all the keys */
+        assert_true(sources.count <= 2 * for_one);
+        /* The lengths between those need no kernel at all. */
+        for (int length = 10; length < 150; length += 13) {
+            feed_tokens(s, length);
+            const fusecl_plan *plan = s_plan(s);
+            assert_true(plan->step_count > 1); /* attention must wait for all the keys */
+            for (size_t step = 0; step < plan->step_count; step++)
+                assert_non_null(table_find(&sources, hash_string(plan->steps[step]->source), NULL, NULL));
+        }
         s_free(s);
     }
 }

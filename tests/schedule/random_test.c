@@ -83,7 +83,7 @@ static void draw_work_items(Drawing *d, bool alone)
 
 static Schedule draw_schedule(Lab *lab, const Launch *launch, const Group *group)
 {
-    Drawing d = {.lab = lab, .group = group};
+    Drawing d = {.lab = lab, .group = group, .nest.group = group};
     assert_null(nest_apply(&d.nest, lab->x, group, &d.schedule));
     if (schedule_find(&group->schedule, CHOICE_PACK, ANY_AXIS)) {
         Vectors vectors = schedule_vectors(&group->schedule);
