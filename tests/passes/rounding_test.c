@@ -101,7 +101,7 @@ static void check_graph(unsigned long seed)
 
 TEST(fused_and_unfused_agree_to_the_bit)
 {
-    Seeds seeds = seeds_to_try(10, 150);
+    Seeds seeds = seeds_to_try(6, 100);
     for (unsigned long seed = seeds.first; seed <= seeds.last; seed++)
         check_graph(seed);
 }

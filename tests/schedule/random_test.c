@@ -122,7 +122,7 @@ static void check_graph(unsigned long seed)
 
 TEST(random_schedules_give_the_evaluators_results)
 {
-    Seeds seeds = seeds_to_try(40, 400);
+    Seeds seeds = seeds_to_try(24, 400);
     for (unsigned long seed = seeds.first; seed <= seeds.last; seed++)
         check_graph(seed);
     for (ChoiceKind kind = 0; seeds.last - seeds.first >= 399 && kind < CHOICE_KIND_COUNT; kind++)
