@@ -142,7 +142,6 @@ const fusecl_plan *job_plan(Job *job)
 
 void job_close(Job *job)
 {
-    output_flush(); /* closing the device may take a while, to fill the cache */
     for (size_t i = 0; i < job->input_count; i++)
         fusecl_tensor_release(job->inputs[i]);
     for (size_t i = 0; i < job->output_count; i++)

@@ -4,6 +4,12 @@
 
 #include "runtime/device.h"
 
+/* What clCreateProgramWithBinary takes. An empty one stands for none. */
+typedef struct Binary {
+    const unsigned char *bytes;
+    size_t size;
+} Binary;
+
 typedef struct Unsaved {
     cl_program program;
     CacheKey key;
@@ -11,6 +17,10 @@ typedef struct Unsaved {
 } Unsaved;
 
 /* A driver that will not give the binary is no failure. */
-void binary_save(const Device *device, Arena *scratch, const Unsaved *unsaved);
+void binary_save(const Device *device, Arena *scratch, cl_program program, CacheKey key);
+
+/* What PoCL's front end makes of `source`, without the cost of any machine code. */
+Binary binary_compile_bitcode(const Device *device, Arena *scratch, const char *source, const char *options);
+bool binary_is_bitcode(Binary binary);
 
 #endif

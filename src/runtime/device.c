@@ -101,14 +101,14 @@ static void try_save_all(Device *device, Arena *scratch)
         return;
     device_lock(device, scratch);
     for (; device->unsaved; device->unsaved = device->unsaved->next)
-        binary_save(device, scratch, device->unsaved);
+        binary_save(device, scratch, device->unsaved->program, device->unsaved->key);
 }
 
 void device_save_programs(Device *device)
 {
     Trap trap;
     Arena scratch = {.host = device->arena.host, .trap = &trap};
-    if (cache_exists(&device->cache))
+    if (device->hardware.saving == SAVE_AFTER_LAUNCH && cache_exists(&device->cache))
         try_save_all(device, &scratch);
     arena_free(&scratch);
 }
@@ -117,7 +117,6 @@ void device_release(Device *device)
 {
     if (!device || driver_is_inherited() || atomic_fetch_sub(&device->references, 1) != 1)
         return;
-    device_save_programs(device);
     arena_free(&device->arena);
 }
 

@@ -24,6 +24,7 @@ typedef struct fusecl_device {
     struct Unsaved *unsaved;        /* programs that the cache is still to get */
     struct Executable *executables; /* all that are loaded, which share their weights */
     Table programs;                 /* by the hash of a kernel's name */
+    Table loaded;                   /* the programs that came from the cache, by their keys */
     Table farewells;                /* by their callbacks */
 } Device;
 
@@ -35,8 +36,8 @@ void device_release(Device *device);
 /* Holds the mutex until `scratch` is freed. Meanwhile the device's arena fails as `scratch` does. */
 void device_lock(Device *device, Arena *scratch);
 
-/* Puts the programs that were built from source into the cache. Call it once they have run, since some
- * drivers make their best code only at a kernel's first launch. */
+/* Call it once new kernels have been launched, and with the device unlocked: see SAVE_AFTER_LAUNCH. Closing
+ * the device saves nothing. */
 void device_save_programs(Device *device);
 
 /* Has `callback` called once, however often it is given, just before the context is released. */

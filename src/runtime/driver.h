@@ -27,6 +27,7 @@
     X(CreateProgramWithSource)    \
     X(CreateProgramWithBinary)    \
     X(GetProgramInfo)             \
+    X(CompileProgram)             \
     X(BuildProgram)               \
     X(GetProgramBuildInfo)        \
     X(RetainProgram)              \

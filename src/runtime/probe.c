@@ -200,6 +200,15 @@ static size_t flush_steps_of(const fusecl_device_info *info)
     return family_of(info) == FAMILY_MALI ? 24 : adreno > 0 && adreno < 630 ? 16 : 0;
 }
 
+/* PoCL has no query for whether its cache is on, so this reads the setting as PoCL does. */
+static Saving saving_of(const fusecl_device_info *info)
+{
+    if (!is_pocl(info->platform))
+        return SAVE_AT_ONCE;
+    const char *setting = getenv("POCL_KERNEL_CACHE");
+    return !setting || *setting == '1' ? SAVE_BITCODE : SAVE_AFTER_LAUNCH;
+}
+
 static Hardware describe(const Probe *probe)
 {
     fusecl_device_info info = {
@@ -224,7 +233,7 @@ static Hardware describe(const Probe *probe)
                       .target = as_compiled_for(target_of(probe, &info), info.name),
 
                       .shares_memory = shares_memory(*probe),
-                      .has_slow_binaries = is_pocl(info.platform),
+                      .saving = saving_of(&info),
                       .hangs_when_timed = mentions(info.name, "Mali-T628"),
                       .has_full_floats = floats & CL_FP_INF_NAN && floats & CL_FP_ROUND_TO_NEAREST,
                       .has_queue_priority = probe->cl->CreateCommandQueueWithProperties &&

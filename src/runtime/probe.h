@@ -5,16 +5,24 @@
 #include "ir/target.h"
 #include "runtime/driver.h"
 
+/* How a program gets into the cache. PoCL makes a kernel's machine code only at its first launch, and is slow
+ * to give it out: see binaries.c. */
+typedef enum Saving {
+    SAVE_AT_ONCE,      /* the driver's binary, as soon as it is built */
+    SAVE_BITCODE,      /* only what leads PoCL to the machine code in its own cache */
+    SAVE_AFTER_LAUNCH, /* PoCL's whole binary, since its own cache is turned off */
+} Saving;
+
 typedef struct Hardware {
     cl_platform_id platform;
     cl_device_id id;
     fusecl_device_info info; /* but for the schedule's name */
     Target target;
+    Saving saving;
 
-    bool shares_memory;     /* with the host */
-    bool has_slow_binaries; /* PoCL compiles every kernel again when it is asked for a program's binary */
-    bool hangs_when_timed;  /* in clFinish, on a queue that profiles */
-    bool has_full_floats;   /* infinities, NaN and rounding to nearest, which the embedded profile may lack */
+    bool shares_memory;    /* with the host */
+    bool hangs_when_timed; /* in clFinish, on a queue that profiles */
+    bool has_full_floats;  /* infinities, NaN and rounding to nearest, which the embedded profile may lack */
     bool has_queue_priority, has_context_priority; /* Khronos's extension, and Qualcomm's */
     size_t flush_steps; /* how many steps the driver should be handed at a time; 0 for a whole run */
     uint64_t merit;     /* the default device has the most */

@@ -31,9 +31,7 @@ static void run_first(Executable *executable, Trap *trap)
         stream_report(stream, trap, (double)(executable->work_done + i + 1) / executable->work);
     }
     stream_finish(stream, trap);
-    /* An application may be killed before it closes the device, so only a slow driver waits until then. */
-    if (!stream->device->hardware.has_slow_binaries)
-        device_save_programs(stream->device);
+    device_save_programs(stream->device);
     executable->has_run = true;
 }
 

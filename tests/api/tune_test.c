@@ -1,7 +1,9 @@
 /* The driver's clock is the test's own, so it decides which kernel is fastest. */
 #include "partition/spy.h"
+#include "runtime/device.h"
 #include "support/tamper.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
 enum { MAX_KERNELS = 4, USUAL_MICROSECONDS = 1000, PLENTY_OF_SECONDS = 3600 };
@@ -21,7 +23,7 @@ static Treatment treat(const char *kernel)
     return treatment;
 }
 
-/* Only tuning's entry is small enough for this cache. */
+/* This cache keeps only tuning's entry. */
 static struct Entry {
     char key[33];
     uint8_t bytes[128];
@@ -41,9 +43,9 @@ static size_t get(void *user, const char *key, void *data, size_t capacity)
 static void put(void *user, const char *key, const void *data, size_t size)
 {
     (void)user;
-    if (size > sizeof entry.bytes)
+    if (strcmp(key, entry.key) != 0)
         return;
-    snprintf(entry.key, sizeof entry.key, "%s", key);
+    assert_true(size <= sizeof entry.bytes);
     memcpy(entry.bytes, data, entry.size = size);
 }
 
@@ -55,6 +57,8 @@ static int start_afresh(void **state __attribute__((unused)))
     memset(treatments, 0, sizeof treatments);
     entry = (struct Entry){0};
     device = tamper_open(treat, (fusecl_device_options){.cache_get = get, .cache_put = put});
+    CacheKey key = device_cache_key(device, "choices, version 1");
+    snprintf(entry.key, sizeof entry.key, "%016" PRIx64 "%016" PRIx64, key.words[0], key.words[1]);
     return 0;
 }
 

@@ -249,7 +249,7 @@ def test_processes_share_a_cache():
     for _ in range(2):
         processes = [subprocess.Popen([*command, f"out{i}"]) for i in range(4)]
         assert [process.wait() for process in processes] == [0] * 4
-        assert len(os.listdir("shared")) == 1
+        assert len(os.listdir("shared")) == 2  # the program and the catalogue
         for i in range(4):
             np.testing.assert_array_equal(np.load(f"out{i}/output_0.npy"), abs(A - B))
 

@@ -1,10 +1,11 @@
 /* The folder of entries, and the programs that are kept in it. */
 #include "base/host.h"
-#include "runtime/device.h"
+#include "runtime/binaries.h"
 #include "support/session.h"
 
 #include <fcntl.h>
 #include <glob.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -142,13 +143,25 @@ TEST(a_folder_that_cannot_be_written_gives_a_warning)
 /* ---- Programs ---- */
 
 static __typeof__(clCreateProgramWithSource) *real_create;
-static int compilations;
+static __typeof__(clGetProgramInfo) *real_describe;
+static int compilations, linked_binaries;
+static const char *last_source;
 
 static cl_program count_source(cl_context context, cl_uint count, const char **sources, const size_t *sizes,
                                cl_int *code)
 {
     compilations++;
+    last_source = arena_printf(&arena, "%s", *sources);
     return real_create(context, count, sources, sizes, code);
+}
+
+/* Only a program that has been linked has kernels. */
+static cl_int count_binary(cl_program program, cl_program_info what, size_t room, void *answer, size_t *size)
+{
+    size_t kernels = 0;
+    real_describe(program, CL_PROGRAM_NUM_KERNELS, sizeof kernels, &kernels, NULL);
+    linked_binaries += what == CL_PROGRAM_BINARY_SIZES && kernels;
+    return real_describe(program, what, room, answer, size);
 }
 
 static cl_program refuse_binary(cl_context context, cl_uint count, const cl_device_id *ids,
@@ -166,6 +179,8 @@ static fusecl_device *open_with(const fusecl_device_options *options)
     assert_ok(fusecl_device_open(options, &device, &error));
     real_create = device->cl->CreateProgramWithSource;
     ((Driver *)device->cl)->CreateProgramWithSource = count_source;
+    real_describe = device->cl->GetProgramInfo;
+    ((Driver *)device->cl)->GetProgramInfo = count_binary;
     return device;
 }
 
@@ -174,12 +189,15 @@ static fusecl_device *open_cached(void)
     return open_with(FUSECL_OPTIONS(fusecl_device_options, .cache_folder = cache.folder));
 }
 
-static bool run_compiles(fusecl_device *device, const char *op)
+/* A model with a kernel for `op`, and one for `other` unless that is NULL. */
+static bool run_compiles(fusecl_device *device, const char *op, const char *other)
 {
     TestGraph *g = g_new(21);
     g_output(g, g_op(g, op, "", g_input(g, "float32[4]")));
+    if (other)
+        g_output(g, g_op(g, other, "", g_input(g, "float32[5]")));
     TestSession *s = s_new_on(device, g, NULL);
-    compilations = 0;
+    compilations = linked_binaries = 0;
     s_check(s);
     s_free(s);
     return compilations;
@@ -187,9 +205,35 @@ static bool run_compiles(fusecl_device *device, const char *op)
 
 static bool compiles(fusecl_device *device, const char *op)
 {
-    bool compiled = run_compiles(device, op);
+    bool compiled = run_compiles(device, op, NULL);
     fusecl_device_release(device);
     return compiled;
+}
+
+/* The key of the program that was compiled last, spelt out, since entries outlive releases. */
+static CacheKey last_key(const fusecl_device *device)
+{
+    const fusecl_device_info *info = &device->hardware.info;
+    const char *parts[] = {info->platform, info->vendor,       info->name, info->driver,
+                           info->versions, "-cl-std=CL1.2 -w", last_source};
+    CacheKey key = {{sizeof(void *)}};
+    for (int i = 0; i < COUNT_OF(parts); i++)
+        key = (CacheKey){{hash_bytes(key.words[0], parts[i], strlen(parts[i]) + 1),
+                          hash_bytes(~key.words[1], parts[i], strlen(parts[i]) + 1)}};
+    return key;
+}
+
+static const char *last_entry(void)
+{
+    fusecl_device *device = open_cached();
+    CacheKey key = last_key(device);
+    fusecl_device_release(device);
+    return in_folder(arena_printf(&arena, "fusecl-%016" PRIx64 "%016" PRIx64, key.words[0], key.words[1]));
+}
+
+static bool is_on_pocl(const fusecl_device *device)
+{
+    return strstr(device->hardware.info.platform, "Portable Computing Language");
 }
 
 TEST(a_program_is_compiled_once_for_each_source_and_driver)
@@ -202,13 +246,29 @@ TEST(a_program_is_compiled_once_for_each_source_and_driver)
     updated->hardware.info.driver = "newer";
     assert_true(compiles(updated, "Neg"));
     assert_false(compiles(open_cached(), "Neg"));
-    assert_int_equal(files().count, 3);
+    assert_int_equal(files().count, 3 + 2); /* each driver has a catalogue */
+}
+
+TEST(a_kernel_is_found_whatever_it_was_compiled_with)
+{
+    fusecl_device *first = open_cached(), *second = open_cached();
+    assert_true(run_compiles(first, "Neg", "Abs"));
+    assert_false(run_compiles(first, "Neg", NULL));
+    assert_false(run_compiles(second, "Neg", NULL));
+    assert_false(run_compiles(second, "Neg", "Abs"));
+    assert_int_equal(second->loaded.count, 1);
+    fusecl_device_release(first);
+    fusecl_device_release(second);
+
+    assert_false(unlink(last_entry()));
+    assert_true(compiles(open_cached(), "Neg"));
+    assert_false(compiles(open_cached(), "Neg"));
 }
 
 TEST(a_damaged_or_refused_binary_is_built_again)
 {
     assert_true(compiles(open_cached(), "Neg"));
-    flip_bit(files().at[0], HEADER_BYTES + 100);
+    flip_bit(last_entry(), HEADER_BYTES + 100);
     assert_true(compiles(open_cached(), "Neg"));
     assert_false(compiles(open_cached(), "Neg"));
 
@@ -217,15 +277,42 @@ TEST(a_damaged_or_refused_binary_is_built_again)
     assert_true(compiles(fussy, "Neg"));
 }
 
-TEST(a_program_is_saved_after_its_first_run_unless_that_is_slow)
+TEST(a_program_is_in_the_cache_before_its_device_closes)
 {
-    for (int is_slow = 1; is_slow >= 0; is_slow--) {
-        fusecl_device *device = open_cached();
-        device->hardware.has_slow_binaries = is_slow;
-        assert_true(run_compiles(device, is_slow ? "Neg" : "Abs"));
-        assert_int_equal(files().count, is_slow ? 0 : 2);
-        fusecl_device_release(device);
-    }
+    fusecl_device *device = open_cached();
+    assert_true(run_compiles(device, "Neg", NULL));
+    assert_int_equal(linked_binaries > 0, !is_on_pocl(device));
+    assert_false(compiles(open_cached(), "Neg"));
+    fusecl_device_release(device);
+    assert_int_equal(linked_binaries, 0);
+}
+
+TEST(without_its_own_cache_pocl_is_asked_for_machine_code)
+{
+    assert_true(compiles(open_cached(), "Neg"));
+    assert_false(setenv("POCL_KERNEL_CACHE", "0", true));
+    fusecl_device *first = open_cached(), *second = open_cached();
+    assert_false(unsetenv("POCL_KERNEL_CACHE"));
+    assert_int_equal(run_compiles(first, "Neg", NULL), is_on_pocl(first));
+    assert_int_equal(linked_binaries > 0, is_on_pocl(first));
+    assert_false(compiles(second, "Neg"));
+    fusecl_device_release(first);
+}
+
+/* Release 0.1 kept the driver's whole binary on PoCL too, and had no catalogue. */
+TEST(the_entries_of_the_first_release_are_used)
+{
+    fusecl_device *device = open_with(NULL);
+    assert_true(run_compiles(device, "Neg", NULL));
+    cl_program program = device->cl->CreateProgramWithSource(device->context, 1, &last_source, NULL, NULL);
+    assert_false(device->cl->BuildProgram(program, 1, &device->hardware.id, "-cl-std=CL1.2 -w", NULL, NULL));
+    device->cache = cache;
+    binary_save(device, &arena, program, last_key(device));
+    device->cl->ReleaseProgram(program);
+    fusecl_device_release(device);
+
+    assert_false(compiles(open_cached(), "Neg"));
+    assert_int_equal(files().count, 1);
 }
 
 /* ---- The application's store ---- */
@@ -283,8 +370,14 @@ int main(void)
                                         remove_folder),
         cmocka_unit_test_setup_teardown(a_damaged_or_refused_binary_is_built_again, make_folder,
                                         remove_folder),
-        cmocka_unit_test_setup_teardown(a_program_is_saved_after_its_first_run_unless_that_is_slow,
-                                        make_folder, remove_folder),
+        cmocka_unit_test_setup_teardown(a_kernel_is_found_whatever_it_was_compiled_with, make_folder,
+                                        remove_folder),
+        cmocka_unit_test_setup_teardown(a_program_is_in_the_cache_before_its_device_closes, make_folder,
+                                        remove_folder),
+        cmocka_unit_test_setup_teardown(without_its_own_cache_pocl_is_asked_for_machine_code, make_folder,
+                                        remove_folder),
+        cmocka_unit_test_setup_teardown(the_entries_of_the_first_release_are_used, make_folder,
+                                        remove_folder),
         cmocka_unit_test_setup_teardown(an_application_can_keep_the_entries_itself, make_folder,
                                         remove_folder),
     };
