@@ -222,9 +222,14 @@ FUSECL_API fusecl_status fusecl_tensor_create(fusecl_device *device, fusecl_type
 /* Creates a tensor from a serialised ONNX TensorProto. */
 FUSECL_API fusecl_status fusecl_tensor_decode(fusecl_device *device, const void *bytes, size_t size,
                                               fusecl_tensor **tensor, fusecl_error *error);
+/* Gives a device's tensor another type and shape. It keeps its memory if they fit, so one tensor can serve
+ * requests of every size. The contents are undefined until written. */
+FUSECL_API fusecl_status fusecl_tensor_resize(fusecl_tensor *tensor, fusecl_type type, int rank,
+                                              const int64_t *dims, fusecl_error *error);
 FUSECL_API const fusecl_tensor_info *fusecl_tensor_get_info(const fusecl_tensor *tensor);
-/* These give the host the tensor's elements, without a copy where the device shares its memory: to read, or
- * to overwrite whole. The pointer lasts until the tensor is next read, written, run or released. */
+/* These give the host the tensor's elements: to read, or to overwrite whole. Where the device shares its
+ * memory, only a small tensor is copied. The pointer lasts until the tensor is next read, written, resized,
+ * run or released. */
 FUSECL_API fusecl_status fusecl_tensor_read(fusecl_tensor *tensor, const void **data, fusecl_error *error);
 FUSECL_API fusecl_status fusecl_tensor_write(fusecl_tensor *tensor, void **data, fusecl_error *error);
 FUSECL_API void fusecl_tensor_release(fusecl_tensor *tensor);

@@ -38,12 +38,13 @@ FUSECL_API const fusecl_opencl *fusecl_session_get_opencl(const fusecl_session *
 FUSECL_API fusecl_status fusecl_tensor_wrap(fusecl_device *device, cl_mem memory, fusecl_type type, int rank,
                                             const int64_t *dims, fusecl_tensor **tensor, fusecl_error *error);
 /* Ends any read or write by the host, and gives the tensor's buffer for the application's own commands. It
- * may be NULL for an empty tensor. It belongs to the tensor, and a run may replace that of an output to grow
- * it. */
+ * may be NULL for an empty tensor. It belongs to the tensor, and is replaced if that must grow, as a run's
+ * output or by fusecl_tensor_resize. */
 FUSECL_API fusecl_status fusecl_tensor_get_memory(fusecl_tensor *tensor, cl_mem *memory, fusecl_error *error);
 
 /* As fusecl_session_run, but returns once the work has been handed to the driver. `done`, unless it is NULL,
- * receives an event for the caller to release. The library's own later uses of these tensors wait for it.
+ * receives an event for the caller to release. The library's own later uses of these tensors wait for it,
+ * and so may releasing one that the host has read or written.
  *
  * It still waits in the first run with each set of input shapes, and wherever the model computes a shape.
  *

@@ -6,6 +6,12 @@
 
 #include <fusecl/opencl.h>
 
+static void check_type(Trap *trap, fusecl_type type)
+{
+    if (!fusecl_type_bits(type))
+        fail(trap, FUSECL_INVALID_ARGUMENT, "a tensor cannot have the element type %d", (int)type);
+}
+
 static fusecl_status try_create(Device *device, const HostTensor *source, cl_mem memory, Tensor **tensor,
                                 fusecl_error *error)
 {
@@ -17,8 +23,7 @@ static fusecl_status try_create(Device *device, const HostTensor *source, cl_mem
         *tensor = NULL;
         return trap.status;
     }
-    if (!fusecl_type_bits(source->type))
-        fail(&trap, FUSECL_INVALID_ARGUMENT, "a tensor cannot have the element type %d", (int)source->type);
+    check_type(&trap, source->type);
     if (!device) {
         *tensor = loose_tensor_create(&trap, source->type, source->rank, source->dims, source->data);
         return FUSECL_OK;
@@ -76,6 +81,22 @@ fusecl_status fusecl_tensor_decode(fusecl_device *device, const void *bytes, siz
     return status;
 }
 
+fusecl_status fusecl_tensor_resize(fusecl_tensor *tensor, fusecl_type type, int rank, const int64_t *dims,
+                                   fusecl_error *error)
+{
+    if (!tensor || !tensor->device || (!dims && rank > 0))
+        return error_set(error, FUSECL_INVALID_ARGUMENT,
+                         "fusecl_tensor_resize needs a tensor of a device, and dimensions");
+    if (driver_is_inherited())
+        return driver_refuse_fork(error);
+    Trap trap;
+    ON_FAILURE (&trap, error)
+        return trap.status;
+    check_type(&trap, type);
+    tensor_reuse(tensor, &trap, type, rank, dims);
+    return FUSECL_OK;
+}
+
 const fusecl_tensor_info *fusecl_tensor_get_info(const fusecl_tensor *tensor)
 {
     return tensor ? &tensor->info : NULL;
@@ -97,10 +118,7 @@ static fusecl_status try_map(Tensor *tensor, Access access, fusecl_error *error)
         outcome_check(tensor->outcome, &trap);
     else if (access == ACCESS_WRITE)
         tensor_set_outcome(tensor, NULL);
-    if (access)
-        tensor_map(tensor, &trap, tensor->device->queue, access, true);
-    else
-        tensor_unmap_now(tensor, &trap);
+    tensor_set_access(tensor, &trap, access);
     return FUSECL_OK;
 }
 
@@ -125,6 +143,7 @@ fusecl_status fusecl_tensor_write(fusecl_tensor *tensor, void **data, fusecl_err
     if (!tensor || !data)
         return error_set(error, FUSECL_INVALID_ARGUMENT, "fusecl_tensor_write needs a tensor and a result");
     fusecl_status status = try_map(tensor, ACCESS_WRITE, error);
+    tensor->host_writes = true;
     *data = status ? NULL : elements(tensor);
     return status;
 }
@@ -136,6 +155,7 @@ fusecl_status fusecl_tensor_get_memory(fusecl_tensor *tensor, cl_mem *memory, fu
                          "fusecl_tensor_get_memory needs a tensor of a device, and a result");
     fusecl_status status = tensor->mapped ? try_map(tensor, ACCESS_NONE, error) : FUSECL_OK;
     tensor->host_reads = false;
+    tensor->is_lent = true;
     *memory = status ? NULL : tensor->memory;
     return status;
 }

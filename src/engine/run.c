@@ -5,18 +5,18 @@
 
 Variant *session_run(Session *session, Tensor *const *outputs)
 {
+    const Graph *graph = &session->model->graph;
     Stream *stream = &session->queue.stream;
     outcomes_check(&session->outcomes, &session->trap, true);
     Variant *variant = dispatch_begin(session);
     dispatch_finish(session, variant, outputs);
     Alarm *alarm = variant->last->executable->alarm;
     alarm_fetch(alarm, &session->trap);
-    /* What the host read last time it will probably read again. Mapping that now saves it a second wait. */
-    for (int k = 0; k < session->model->graph.outputs.count; k++) {
-        if (outputs[k]->host_reads)
-            tensor_map(outputs[k], &session->trap, stream->queue, ACCESS_READ, false);
-        outputs[k]->host_reads = false;
-    }
+    for (int i = 0; i < graph->inputs.count; i++)
+        if (session->request.slots.at[i])
+            tensor_expect_write(session->request.slots.at[i], &session->trap, stream->queue);
+    for (int k = 0; k < graph->outputs.count; k++)
+        tensor_expect_read(outputs[k], &session->trap, stream->queue);
     stream_finish(stream, &session->trap);
     alarm_check(alarm, &session->trap);
     return variant;

@@ -2,12 +2,26 @@
 
 #include <inttypes.h>
 
+/* On PoCL, a command takes about as long as copying this much. */
+enum { SMALL_BYTES = 64 << 10 };
+
+static void *allocate(const Device *device, Trap *trap, size_t bytes)
+{
+    void *memory = device->arena.host.allocate(device->arena.host.user, bytes);
+    if (!memory)
+        fail(trap, FUSECL_OUT_OF_MEMORY, "out of host memory, asking for %zu bytes", bytes);
+    return memory;
+}
+
+static void deallocate(const Device *device, void *memory)
+{
+    if (memory)
+        device->arena.host.deallocate(device->arena.host.user, memory);
+}
+
 Tensor *tensor_create(Device *device, Trap *trap)
 {
-    const fusecl_host *host = &device->arena.host;
-    Tensor *tensor = host->allocate(host->user, sizeof *tensor);
-    if (!tensor)
-        fail(trap, FUSECL_OUT_OF_MEMORY, "out of host memory, asking for %zu bytes", sizeof *tensor);
+    Tensor *tensor = allocate(device, trap, sizeof *tensor);
     *tensor = (Tensor){.device = device_retain(device),
                        .info = {.type = FUSECL_FLOAT32, .rank = 1, .dims = tensor->dims}};
     return tensor;
@@ -16,15 +30,18 @@ Tensor *tensor_create(Device *device, Trap *trap)
 void tensor_destroy(Tensor *tensor)
 {
     Device *device = tensor->device;
-    if (tensor->mapped) {
+    if (tensor->mapped && tensor->mapped != tensor->copy) {
         device->cl->EnqueueUnmapMemObject(device->queue, tensor->memory, tensor->mapped,
                                           tensor->pending != NULL, tensor->pending ? &tensor->pending : NULL,
                                           NULL);
         device->cl->Finish(device->queue);
     }
+    if (tensor->copy && tensor->pending) /* that run may be still to send it */
+        device->cl->WaitForEvents(1, &tensor->pending);
     driver_release(&(Owned){.cl = device->cl, .memory = tensor->memory, .event = tensor->pending});
     outcome_release(tensor->outcome);
-    device->arena.host.deallocate(device->arena.host.user, tensor);
+    deallocate(device, tensor->copy);
+    deallocate(device, tensor);
     device_release(device);
 }
 
@@ -50,6 +67,15 @@ void tensor_reshape(Tensor *tensor, Trap *trap, Type type, int rank, const int64
     tensor->info = (fusecl_tensor_info){type, rank, tensor->dims, (size_t)count, (size_t)bytes};
 }
 
+void tensor_reuse(Tensor *tensor, Trap *trap, Type type, int rank, const int64_t *dims)
+{
+    int64_t bytes = type_bytes(type, dims_count(trap, FUSECL_INVALID_ARGUMENT, rank, dims));
+    if (tensor->access != ACCESS_WRITE || (uint64_t)bytes > tensor->mapped_bytes)
+        tensor_set_access(tensor, trap, ACCESS_NONE);
+    tensor_set_outcome(tensor, NULL);
+    tensor_reshape(tensor, trap, type, rank, dims, NULL);
+}
+
 void tensor_wrap(Tensor *tensor, Trap *trap, cl_mem memory)
 {
     const Driver *cl = tensor->device->cl;
@@ -72,7 +98,7 @@ void tensor_wrap(Tensor *tensor, Trap *trap, cl_mem memory)
              "the application's buffer is CL_MEM_WRITE_ONLY, but kernels read outputs too");
     driver_check(trap, cl->RetainMemObject(memory), "use the application's buffer");
     tensor->memory = memory;
-    tensor->is_wrapped = true;
+    tensor->is_wrapped = tensor->is_lent = true;
     tensor->is_read_only = flags & CL_MEM_READ_ONLY;
     tensor->allocation = 1 + atomic_fetch_add(&tensor->device->allocations, 1);
 }
@@ -121,33 +147,117 @@ void tensor_wait(Tensor *tensor, Trap *trap)
     driver_check(trap, code, "finish an earlier run");
 }
 
+/* ---- Mapping ---- */
+
+static bool is_small(const Tensor *tensor)
+{
+    return tensor->info.bytes <= SMALL_BYTES && !tensor->is_wrapped;
+}
+
+static void finish(const Tensor *tensor, Trap *trap, cl_command_queue queue)
+{
+    driver_check(trap, tensor->device->cl->Finish(queue), "hand over a tensor");
+}
+
+static void grow_copy(Tensor *tensor, Trap *trap, cl_command_queue queue)
+{
+    if (tensor->copy) /* it may be still to be sent */
+        finish(tensor, trap, queue);
+    size_t bytes = tensor->capacity < SMALL_BYTES ? tensor->capacity : SMALL_BYTES;
+    void *copy = allocate(tensor->device, trap, bytes);
+    deallocate(tensor->device, tensor->copy);
+    tensor->copy = copy;
+    tensor->copy_bytes = bytes;
+}
+
+static void map_copy(Tensor *tensor, Trap *trap, cl_command_queue queue, Access access, bool wait)
+{
+    size_t bytes = tensor->info.bytes;
+    if (bytes > tensor->copy_bytes)
+        grow_copy(tensor, trap, queue);
+    if (access == ACCESS_READ)
+        driver_check(trap,
+                     tensor->device->cl->EnqueueReadBuffer(queue, tensor->memory, wait, 0, bytes,
+                                                           tensor->copy, 0, NULL, NULL),
+                     "read a tensor");
+    else if (wait)
+        finish(tensor, trap, queue);
+    tensor->mapped = tensor->copy;
+    tensor->mapped_bytes = bytes;
+    tensor->access = access;
+}
+
+static void map_memory(Tensor *tensor, Trap *trap, cl_command_queue queue, cl_map_flags flags, size_t bytes,
+                       bool wait)
+{
+    cl_int code;
+    void *mapped = tensor->device->cl->EnqueueMapBuffer(queue, tensor->memory, wait, flags, 0, bytes, 0, NULL,
+                                                        NULL, &code);
+    driver_check(trap, code, "map a tensor");
+    tensor->mapped = mapped;
+    tensor->mapped_bytes = bytes;
+    tensor->access = flags == CL_MAP_READ ? ACCESS_READ : ACCESS_WRITE;
+}
+
 void tensor_map(Tensor *tensor, Trap *trap, cl_command_queue queue, Access access, bool wait)
 {
     if (tensor->access == access || !tensor->info.bytes)
         return;
     tensor_unmap(tensor, trap, queue);
-    cl_map_flags flags = access == ACCESS_READ ? CL_MAP_READ : CL_MAP_WRITE_INVALIDATE_REGION;
-    cl_int code;
-    void *mapped = tensor->device->cl->EnqueueMapBuffer(queue, tensor->memory, wait, flags, 0,
-                                                        tensor->info.bytes, 0, NULL, NULL, &code);
-    driver_check(trap, code, "map a tensor");
-    tensor->mapped = mapped;
-    tensor->access = access;
+    if (is_small(tensor))
+        map_copy(tensor, trap, queue, access, wait);
+    else
+        map_memory(tensor, trap, queue, access == ACCESS_READ ? CL_MAP_READ : CL_MAP_WRITE_INVALIDATE_REGION,
+                   tensor->info.bytes, wait);
+}
+
+/* Whether unmapping it takes a command. */
+static bool has_to_hand_back(const Tensor *tensor)
+{
+    return tensor->mapped &&
+           (tensor->mapped != tensor->copy || (tensor->access == ACCESS_WRITE && tensor->info.bytes));
 }
 
 void tensor_unmap(Tensor *tensor, Trap *trap, cl_command_queue queue)
 {
-    if (!tensor->mapped)
-        return;
-    driver_check(
-        trap, tensor->device->cl->EnqueueUnmapMemObject(queue, tensor->memory, tensor->mapped, 0, NULL, NULL),
-        "unmap a tensor");
+    const Driver *cl = tensor->device->cl;
+    if (has_to_hand_back(tensor))
+        driver_check(trap,
+                     tensor->mapped == tensor->copy
+                         ? cl->EnqueueWriteBuffer(queue, tensor->memory, CL_FALSE, 0, tensor->info.bytes,
+                                                  tensor->copy, 0, NULL, NULL)
+                         : cl->EnqueueUnmapMemObject(queue, tensor->memory, tensor->mapped, 0, NULL, NULL),
+                     "hand a tensor to the device");
     tensor->mapped = NULL;
     tensor->access = ACCESS_NONE;
 }
 
-void tensor_unmap_now(Tensor *tensor, Trap *trap)
+void tensor_set_access(Tensor *tensor, Trap *trap, Access access)
 {
-    tensor_unmap(tensor, trap, tensor->device->queue);
-    driver_check(trap, tensor->device->cl->Finish(tensor->device->queue), "unmap a tensor");
+    cl_command_queue queue = tensor->device->queue;
+    tensor_wait(tensor, trap);
+    if (tensor->access == access)
+        return;
+    bool is_busy = has_to_hand_back(tensor);
+    tensor_unmap(tensor, trap, queue);
+    if (is_busy)
+        finish(tensor, trap, queue);
+    if (access) /* No command is left that uses the copy, so the host may write that at once. */
+        tensor_map(tensor, trap, queue, access, access == ACCESS_READ || !is_small(tensor));
+}
+
+void tensor_expect_read(Tensor *output, Trap *trap, cl_command_queue queue)
+{
+    if (output->host_reads)
+        tensor_map(output, trap, queue, ACCESS_READ, false);
+    output->host_reads = false;
+}
+
+void tensor_expect_write(Tensor *input, Trap *trap, cl_command_queue queue)
+{
+    /* Keeping the contents would cost a discrete GPU a transfer. The next shape may need all the capacity. */
+    if (input->host_writes && !input->mapped && !input->is_lent && !is_small(input) &&
+        input->device->hardware.shares_memory)
+        map_memory(input, trap, queue, CL_MAP_READ | CL_MAP_WRITE, input->capacity, false);
+    input->host_writes = false;
 }

@@ -1,6 +1,9 @@
 /* The application's tensors. Their memory is allocated by the driver and mapped for the host, which is free
- * of copies wherever the two share memory. Between public calls, the only commands that may be
- * pending on a tensor are those before its event, so any queue that waits for that may use it next. */
+ * of copies wherever the two share memory. But a map and an unmap are two commands, and each costs more than
+ * copying a small tensor. So that is "mapped" to a copy on the host, which one command fills or sends back.
+ *
+ * Between public calls, the only commands that may be pending on a tensor are those before its event, so any
+ * queue that waits for that may use it next. */
 #ifndef FUSECL_RUNTIME_TENSOR_H
 #define FUSECL_RUNTIME_TENSOR_H
 
@@ -23,8 +26,13 @@ typedef struct fusecl_tensor {
     Outcome *outcome;    /* NULL, or that of the enqueued run whose output it holds */
     uint64_t allocation; /* tells memories apart, as a cl_mem cannot: its address is used again */
     Access access;       /* what the host has it mapped for */
-    void *mapped;
-    bool host_reads; /* the host has read it since it was last a run's output */
+    void *mapped;        /* NULL, or the elements as they are now */
+    size_t mapped_bytes;
+    void *copy; /* NULL until it is mapped while it is small */
+    size_t copy_bytes;
+    bool host_reads;  /* the host has read it since it was last a run's output */
+    bool host_writes; /* the host has written it since it was last a run's input */
+    bool is_lent;     /* the application has its buffer, and may use that whenever a run has ended */
 } Tensor;
 
 /* An empty tensor. */
@@ -34,6 +42,8 @@ void tensor_destroy(Tensor *tensor);
 /* Gives it a type and a shape, and enough memory, with a copy of `data` unless that is NULL. It must not be
  * mapped. */
 void tensor_reshape(Tensor *tensor, Trap *trap, Type type, int rank, const int64_t *dims, const void *data);
+/* The same between runs, in any state. It loses its contents. */
+void tensor_reuse(Tensor *tensor, Trap *trap, Type type, int rank, const int64_t *dims);
 
 /* Gives an empty tensor the application's memory. */
 void tensor_wrap(Tensor *tensor, Trap *trap, cl_mem memory);
@@ -52,7 +62,12 @@ void tensor_set_outcome(Tensor *tensor, Outcome *outcome);
 /* Unless `wait` is set, `mapped` may be used only once the queue has finished. */
 void tensor_map(Tensor *tensor, Trap *trap, cl_command_queue queue, Access access, bool wait);
 void tensor_unmap(Tensor *tensor, Trap *trap, cl_command_queue queue);
-/* The same on the device's own queue, and waits. */
-void tensor_unmap_now(Tensor *tensor, Trap *trap);
+/* Either of those between runs, which leaves nothing pending. */
+void tensor_set_access(Tensor *tensor, Trap *trap, Access access);
+
+/* What the host did with a run's tensors last time it will probably do again. These map one for that, ahead
+ * of the run's own wait, which saves the host another. They keep its contents. */
+void tensor_expect_read(Tensor *output, Trap *trap, cl_command_queue queue);
+void tensor_expect_write(Tensor *input, Trap *trap, cl_command_queue queue);
 
 #endif

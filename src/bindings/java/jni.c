@@ -199,13 +199,6 @@ METHOD(void, Session_setInputCount, jlong session, jint count)
         runner->input_count = (size_t)count;
 }
 
-static bool has_form(const fusecl_tensor *tensor, jint type, int rank, const int64_t *dims)
-{
-    const fusecl_tensor_info *info = fusecl_tensor_get_info(tensor);
-    return info && (jint)info->type == type && info->rank == rank &&
-           !memcmp(info->dims, dims, (size_t)rank * sizeof *dims);
-}
-
 METHOD(void, Session_setInput, jlong session, jint index, jint type, jlongArray shape, jobject elements)
 {
     Runner *runner = POINTER(session);
@@ -214,19 +207,19 @@ METHOD(void, Session_setInput, jlong session, jint index, jint type, jlongArray 
     int64_t dims[MAX_RANK] = {0};
     if (raise_if(env, rank > MAX_RANK ? FUSECL_UNSUPPORTED : FUSECL_OK, "a tensor has too many dimensions"))
         return;
-    if (shape)
-        (*env)->GetLongArrayRegion(env, shape, 0, rank, (jlong *)dims);
-
-    fusecl_error error;
-    if (!has_form(*tensor, type, rank, dims)) {
+    if (!shape) {
         fusecl_tensor_release(*tensor);
         *tensor = NULL;
-        if (!shape || raise_if(env,
-                               fusecl_tensor_create(runner->device, (fusecl_type)type, rank, dims, NULL,
-                                                    tensor, &error),
-                               error.message))
-            return;
+        return;
     }
+    (*env)->GetLongArrayRegion(env, shape, 0, rank, (jlong *)dims);
+
+    fusecl_error error;
+    fusecl_status status =
+        *tensor ? fusecl_tensor_resize(*tensor, (fusecl_type)type, rank, dims, &error)
+                : fusecl_tensor_create(runner->device, (fusecl_type)type, rank, dims, NULL, tensor, &error);
+    if (raise_if(env, status, error.message))
+        return;
     void *data;
     size_t bytes = fusecl_tensor_get_info(*tensor)->bytes;
     if (!raise_if(env, fusecl_tensor_write(*tensor, &data, &error), error.message) && bytes)
