@@ -84,6 +84,16 @@ def test_a_tensor_gives_back_its_array(dtype, shape):
     np.testing.assert_array_equal(tensor.numpy(), array, strict=True)
 
 
+@pytest.mark.parametrize("dtype, name", [(np.int16, "int16"), (ml_dtypes.int4, "int4")])
+def test_arrays_of_changing_sizes_pass_through_the_same_tensors(dtype, name, monkeypatch):
+    ours = session(f"({name}[n] x) => ({name}[n] y) {{ y = Identity(x) }}")
+    ours.run(None, {"x": np.zeros(2, dtype)})
+    monkeypatch.delattr(fusecl._session, "TensorHandle")
+    for length in (5, 200_001, 0, 7, 200_001):
+        x = np.random.default_rng(length).integers(-8, 8, length).astype(dtype)[::-1]
+        np.testing.assert_array_equal(ours.run(None, {"x": x})[0], x, strict=True)
+
+
 def test_results_are_fed_back_on_the_device():
     ours, states = session(), [fusecl.Tensor(A, DEVICE)]
     for _ in range(3):

@@ -183,12 +183,15 @@ def invoke(name: str, *arguments: Any) -> int:
             raise raised.pop()
 
 
+def exception(status: int, failure: Any) -> Error:
+    return BY_STATUS.get(status, Error)(failure.message.decode(errors="replace"))
+
+
 def call(name: str, *arguments: Any) -> None:
     """Calls a function whose last parameter is a fusecl_error, and raises that."""
     failure = Failure()
-    status = invoke(name, *arguments, ctypes.byref(failure))
-    if status:
-        raise BY_STATUS.get(status, Error)(failure.message.decode(errors="replace"))
+    if status := invoke(name, *arguments, ctypes.byref(failure)):
+        raise exception(status, failure)
 
 
 def create(name: str, *arguments: Any, kind: Any = c_void_p) -> Any:

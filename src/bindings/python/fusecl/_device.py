@@ -4,7 +4,7 @@ import ctypes
 import dataclasses
 import functools
 import os
-from ctypes import byref, c_int64, c_void_p
+from ctypes import byref, c_int64, c_size_t, c_void_p
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike
 from . import _c, _types
 from ._errors import InvalidArgumentError
 from ._handle import Handle, using
+
+EMPTY = np.empty(0, np.float32)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,19 +76,48 @@ def as_device(device: Device | int | str | None) -> Device:
     return device if isinstance(device, Device) else shared_device(device)
 
 
+class TensorHandle(Handle):
+    """A tensor of the library's, at first a copy of `array`. It is used within `using`, and locked.
+
+    Each run reads and writes several, so those calls have their arguments ready. They never call back.
+    """
+
+    def __init__(self, device: Device, array: np.ndarray = EMPTY):
+        number, packed = _types.number_of(array.dtype), _types.pack(array)
+        form = number, array.ndim, _c.array(c_int64, array.shape)
+        data = c_void_p(packed.ctypes.data)
+        super().__init__("tensor", _c.create("fusecl_tensor_create", device._handle, *form, data))
+        self.info = _c.library.fusecl_tensor_get_info(self)[0]
+        self._address, self._failure = c_size_t(), _c.Failure()
+        self._answers = byref(self._address), byref(self._failure)
+
+    def read(self) -> np.ndarray:
+        if status := _c.library.fusecl_tensor_read(self._as_parameter_, *self._answers):
+            raise _c.exception(status, self._failure)
+        info = self.info
+        return _types.load(self._address.value, info.type, info.dims[: info.rank])
+
+    def write(self, array: np.ndarray) -> None:
+        """It takes the array's type and shape."""
+        number, info = _types.number_of(array.dtype), self.info
+        if not self._as_parameter_ or info.type != number or tuple(info.dims[: info.rank]) != array.shape:
+            _c.call("fusecl_tensor_resize", self, number, array.ndim, _c.array(c_int64, array.shape))
+        if status := _c.library.fusecl_tensor_write(self._as_parameter_, *self._answers):
+            raise _c.exception(status, self._failure)
+        _types.store(self._address.value, number, array)
+
+
 class Tensor:
     """A copy of an array in a device's memory, or a result that has stayed there."""
 
     def __init__(self, array: ArrayLike, device: Device | int | str | None = None):
         array = np.asarray(array)
-        number, packed = _types.number_of(array.dtype), _types.pack(array)
         with using():
-            self._adopt(create_tensor(as_device(device), number, array.shape, packed))
+            self._adopt(TensorHandle(as_device(device), array))
 
-    def _adopt(self, handle: Handle) -> "Tensor":
-        info = _c.library.fusecl_tensor_get_info(handle)[0]
-        self._handle, self._type = handle, info.type
-        self.shape: tuple[int, ...] = tuple(info.dims[: info.rank])
+    def _adopt(self, handle: TensorHandle) -> "Tensor":
+        self._handle, self._type = handle, handle.info.type
+        self.shape: tuple[int, ...] = tuple(handle.info.dims[: handle.info.rank])
         return self
 
     @property
@@ -96,30 +127,4 @@ class Tensor:
     def numpy(self) -> np.ndarray:
         """A copy on the host."""
         with using(self._handle):
-            return read_tensor(self._handle)
-
-
-# The rest are called within `using`, with the tensor locked.
-
-
-def create_tensor(device: Device, number: int, shape: tuple[int, ...], packed: np.ndarray) -> Handle:
-    dims, data = _c.array(c_int64, shape), c_void_p(packed.ctypes.data)
-    return Handle("tensor", _c.create("fusecl_tensor_create", device._handle, number, len(shape), dims, data))
-
-
-def read_tensor(handle: Handle) -> np.ndarray:
-    mapped = _c.create("fusecl_tensor_read", handle)
-    info = _c.library.fusecl_tensor_get_info(handle)[0]
-    data = np.empty(info.bytes, np.uint8)
-    ctypes.memmove(data.ctypes.data, mapped, info.bytes)
-    return _types.unpack(data, info.type, info.dims[: info.rank])
-
-
-def write_tensor(device: Device, handle: Handle | None, array: np.ndarray) -> Handle:
-    """Into `handle` if that has the array's type and shape, and else into a new tensor."""
-    number, packed = _types.number_of(array.dtype), _types.pack(array)
-    info = _c.library.fusecl_tensor_get_info(handle) if handle else None
-    if not handle or not info or (info[0].type, tuple(info[0].dims[: info[0].rank])) != (number, array.shape):
-        return create_tensor(device, number, array.shape, packed)
-    ctypes.memmove(_c.create("fusecl_tensor_write", handle), packed.ctypes.data, packed.nbytes)
-    return handle
+            return self._handle.read()

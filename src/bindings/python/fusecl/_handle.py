@@ -38,19 +38,29 @@ def guards() -> list[Guard]:
 
 def is_left_behind() -> bool:
     """Whether this is a daemon thread, and Python is exiting."""
-    return exiting_thread not in (None, threading.get_ident())
+    return exiting_thread is not None and exiting_thread != threading.get_ident()
+
+
+def thread_lock() -> contextlib.AbstractContextManager[bool]:
+    """The first lock to take in any use of a handle."""
+    if _c.THREAD.is_calling:
+        raise InvalidArgumentError("a callback must not call fusecl")
+    return CALLER.guard.lock
+
+
+def stop_if_left_behind() -> None:
+    """Comes once the locks have been taken, since Python may have begun to exit in the meantime."""
+    if is_left_behind():
+        raise SystemExit  # which ends a thread in silence
 
 
 @contextlib.contextmanager
-def using(*guarded: Guard | None) -> Iterator[None]:
-    """Goes round every use of a handle. It locks those that only one thread may use at a time."""
-    if _c.THREAD.is_calling:
-        raise InvalidArgumentError("a callback must not call fusecl")
-    with CALLER.guard.lock, contextlib.ExitStack() as locks:
-        for guard in sorted(filter(None, guarded), key=id):
+def using(*guarded: Guard) -> Iterator[None]:
+    """Goes round a use of handles. It locks those that only one thread may use at a time."""
+    with thread_lock(), contextlib.ExitStack() as locks:
+        for guard in sorted(guarded, key=id):
             locks.enter_context(guard.lock)
-        if is_left_behind():
-            raise SystemExit  # which ends a thread in silence
+        stop_if_left_behind()
         yield
 
 

@@ -20,8 +20,7 @@ def relay(progress: Callable[[float], object] | None) -> Generator[bool, float, 
         try:
             done = yield goes_on
             while True:
-                if _handle.is_left_behind():
-                    raise SystemExit
+                _handle.stop_if_left_behind()
                 if progress:
                     progress(done)
                 done = yield not _c.THREAD.raised

@@ -1,21 +1,21 @@
 """A model on a device."""
 
-import contextlib
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from ctypes import POINTER, byref, c_double, c_size_t, c_uint64, c_void_p
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _c, _model, _progress, _reports, _types
-from ._device import Device, Tensor, as_device, read_tensor, write_tensor
+from ._device import Device, Tensor, TensorHandle, as_device
 from ._errors import Error, InvalidArgumentError, UnsupportedError
-from ._handle import Handle, using
+from ._handle import Handle, stop_if_left_behind, thread_lock, using
 from ._model import ValueInfo
 
 Feeds = Mapping[str, ArrayLike | Tensor]
+T = TypeVar("T")
 
 
 def choose_backends(matmul: str) -> list[int]:
@@ -25,12 +25,6 @@ def choose_backends(matmul: str) -> list[int]:
     if not companion and matmul == "clblast":
         raise UnsupportedError("this fusecl was built without CLBlast")
     return [companion.fusecl_clblast_backend(int(matmul == "clblast"))] if companion else []
-
-
-def pointers(handles: Sequence[Handle | None]) -> tuple[Any, c_size_t]:
-    return _c.array(c_void_p, [handle and handle._as_parameter_ for handle in handles]), c_size_t(
-        len(handles)
-    )
 
 
 def position(name: str, positions: Mapping[str, int], side: str) -> int:
@@ -81,6 +75,7 @@ class Session:
             self.device = as_device(device)
             session = _c.create("fusecl_session_create", self.device._handle, handle, byref(options))
             self._handle = Handle("session", session, memory, options, listener)
+            self._renew_tensors()
 
     def _describe(self, handle: Handle) -> None:
         inputs = list(_model.declarations(handle, "input"))
@@ -90,9 +85,13 @@ class Session:
         self._required = sum(not info.has_default for info in inputs)
         self._input_at = {value.name: i for i, value in enumerate(self._inputs)}
         self._output_at = {value.name: k for k, value in enumerate(self._outputs)}
-        # The tensors that arrays pass through, kept from run to run.
-        self._staged: list[Handle | None] = [None] * len(self._inputs)
-        self._results: list[Handle | None] = [None] * len(self._outputs)
+        self._input_array, self._input_count = c_void_p * len(inputs), c_size_t(len(inputs))
+        self._output_array, self._output_count = c_void_p * len(self._outputs), c_size_t(len(self._outputs))
+
+    def _renew_tensors(self) -> None:
+        """Those that arrays pass through, from run to run. The session's lock guards them."""
+        self._staged: dict[int, TensorHandle] = {}
+        self._results = [TensorHandle(self.device) for _ in self._outputs]
 
     def get_inputs(self) -> list[ValueInfo]:
         """Those that a run must be given."""
@@ -107,39 +106,30 @@ class Session:
 
     def run(self, output_names: Sequence[str] | None, input_feed: Feeds) -> list[np.ndarray]:
         """Returns the named outputs, or all of them, as new arrays. A run with new shapes compiles."""
-        wanted = self._positions(output_names)
-        with self._fed(input_feed) as inputs:
-            results = self._run(inputs)
-            return [read_tensor(results[k]) for k in wanted]
+        return self._feed(input_feed, self._run_and_read, self._positions(output_names))
 
     def run_on_device(self, output_names: Sequence[str] | None, input_feed: Feeds) -> list[Tensor]:
         """As `run`, but the results stay on the device, where a later run can read them."""
-        wanted = self._positions(output_names)
-        with self._fed(input_feed) as inputs:
-            results = self._run(inputs)
-            for k in wanted:
-                self._results[k] = None
-            return [Tensor.__new__(Tensor)._adopt(results[k]) for k in wanted]
+        return self._feed(input_feed, self._run_and_keep, self._positions(output_names))
 
     def plan(self, input_feed: Feeds) -> _reports.Plan:
         """The steps of a run with these inputs."""
-        with self._fed(input_feed) as inputs:
-            plan = _c.create("fusecl_session_plan", self._handle, *inputs, kind=POINTER(_c.Plan))
-            return _reports.read_plan(plan[0])
+        return self._feed(input_feed, lambda inputs: _reports.read_plan(self._ask("plan", _c.Plan, inputs)))
 
     def verify(self, input_feed: Feeds) -> _reports.Verdict:
         """Compares what each kernel writes with what the host computes. It takes far longer than a run."""
-        with self._fed(input_feed) as inputs:
-            verdict = _c.create("fusecl_session_verify", self._handle, *inputs, kind=POINTER(_c.Verdict))
-            return _c.copy_fields(_reports.Verdict, verdict[0])
+        return self._feed(
+            input_feed,
+            lambda inputs: _c.copy_fields(_reports.Verdict, self._ask("verify", _c.Verdict, inputs)),
+        )
 
     def tune(self, input_feed: Feeds, seconds: float = 60) -> _reports.Tuning:
         """Looks for faster kernels. They serve this session and, through the device's cache, later ones."""
-        with self._fed(input_feed) as inputs:
-            tuning = _c.create(
-                "fusecl_session_tune", self._handle, *inputs, c_double(seconds), kind=POINTER(_c.Tuning)
-            )
-            return _c.copy_fields(_reports.Tuning, tuning[0])
+        limit = c_double(seconds)
+        return self._feed(
+            input_feed,
+            lambda inputs: _c.copy_fields(_reports.Tuning, self._ask("tune", _c.Tuning, inputs, limit)),
+        )
 
     def _positions(self, names: Sequence[str] | None) -> Sequence[int]:
         return (
@@ -148,36 +138,58 @@ class Session:
             else range(len(self._outputs))
         )
 
-    def _stage(self, name: str, i: int, value: ArrayLike) -> Handle:
+    def _as_array(self, i: int, value: ArrayLike) -> np.ndarray:
         """An array keeps its type. Python's own numbers and lists take the one that the model declares."""
         array, declared = np.asarray(value), self._input_types[i]
         if declared and isinstance(value, list | tuple | int | float) and not isinstance(value, np.generic):
             dtype = _types.dtype_of(declared)
             if array.dtype.kind in ("biu" if dtype.kind in "iu" else "b" if dtype.kind == "b" else "biuf"):
-                array = np.array(value, dtype)
+                return np.array(value, dtype)
+        return array
+
+    def _stage(self, i: int, value: ArrayLike) -> TensorHandle:
+        array = value if type(value) is np.ndarray else self._as_array(i, value)
         try:
-            handle = self._staged[i] = write_tensor(self.device, self._staged[i], array)
+            handle = self._staged.get(i) or self._staged.setdefault(i, TensorHandle(self.device))
+            handle.write(array)
         except Error as error:
-            raise type(error)(f"input {name!r}: {error}") from None
+            raise type(error)(f"input {self._inputs[i].name!r}: {error}") from None
         return handle
 
-    @contextlib.contextmanager
-    def _fed(self, feeds: Feeds) -> Iterator[tuple[Any, c_size_t]]:
-        """Gives the arguments `inputs` and `input_count`, with the session and those tensors locked."""
-        with using(self._handle):  # which also guards the tensors that only this session knows
-            inputs: list[Handle | None] = [None] * len(self._inputs)
+    def _feed(self, feeds: Feeds, action: Callable[..., T], *arguments: Any) -> T:
+        """Calls `action` with the library's array of inputs, with the session and those tensors locked."""
+        with thread_lock(), self._handle.lock:  # as `using` does, in a fraction of its time
+            stop_if_left_behind()
+            inputs, shared = self._input_array(), []
             for name, value in feeds.items():
                 i = position(name, self._input_at, "input")
-                inputs[i] = value._handle if isinstance(value, Tensor) else self._stage(name, i, value)
-            with using(*inputs):
-                yield pointers(inputs)
+                if isinstance(value, Tensor):
+                    shared.append(handle := value._handle)
+                else:
+                    handle = self._stage(i, value)
+                inputs[i] = handle._as_parameter_.value
+            if not shared:
+                return action(inputs, *arguments)
+            with using(*shared):
+                return action(inputs, *arguments)
 
-    def _run(self, inputs: tuple[Any, c_size_t]) -> list[Handle]:
-        outputs, count = pointers(self._results)
-        try:
-            _c.call("fusecl_session_run", self._handle, *inputs, outputs, count)
-        finally:
-            for k, pointer in enumerate(outputs):
-                if pointer and not self._results[k]:
-                    self._results[k] = Handle("tensor", c_void_p(pointer))
-        return list(filter(None, self._results))
+    def _ask(self, verb: str, kind: Any, inputs: Any, *arguments: Any) -> Any:
+        """The struct that a call gives, which lasts until the next."""
+        name = f"fusecl_session_{verb}"
+        return _c.create(name, self._handle, inputs, self._input_count, *arguments, kind=POINTER(kind))[0]
+
+    def _run(self, inputs: Any) -> list[TensorHandle]:
+        session, outputs = self._handle._as_parameter_, self._output_array()
+        outputs[:] = [result._as_parameter_.value for result in self._results]
+        _c.call("fusecl_session_run", session, inputs, self._input_count, outputs, self._output_count)
+        return self._results
+
+    def _run_and_read(self, inputs: Any, wanted: Sequence[int]) -> list[np.ndarray]:
+        results = self._run(inputs)
+        return [results[k].read() for k in wanted]
+
+    def _run_and_keep(self, inputs: Any, wanted: Sequence[int]) -> list[Tensor]:
+        results = self._run(inputs)[:]
+        for k in wanted:
+            self._results[k] = TensorHandle(self.device)
+        return [Tensor.__new__(Tensor)._adopt(results[k]) for k in wanted]

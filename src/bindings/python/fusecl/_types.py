@@ -1,8 +1,12 @@
 """Element types, and arrays as the library holds them: row-major, and packed if narrower than a byte."""
 
+import ctypes
+import functools
 import importlib
 import math
+import sys
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +21,10 @@ NAMES = {
     23: "float4_e2m1fn", 24: "float8_e8m0fnu", 25: "uint2", 26: "int2",
 }  # fmt: skip
 NUMBERS = {name: number for number, name in NAMES.items()}
+BITS = {number: _c.library.fusecl_type_bits(number) for number in NAMES}
+
+# The memory from an address on. A type of each exact size would take far longer to make than a small run.
+Memory: Any = ctypes.c_char * sys.maxsize
 
 
 def onnx_name(number: int) -> str:
@@ -25,6 +33,7 @@ def onnx_name(number: int) -> str:
     return f"tensor({ {'float32': 'float', 'float64': 'double'}.get(name, name) })"
 
 
+@functools.cache
 def dtype_of(number: int) -> np.dtype:
     if number < NUMBERS["bfloat16"]:
         return np.dtype(NAMES[number])
@@ -34,6 +43,7 @@ def dtype_of(number: int) -> np.dtype:
         raise UnsupportedError(f"NumPy has no {NAMES[number]}: pip install ml_dtypes") from None
 
 
+@functools.cache
 def number_of(dtype: np.dtype) -> int:
     if dtype.name not in NUMBERS:
         raise InvalidArgumentError(f"arrays of {dtype} are not supported: only booleans and real numbers are")
@@ -41,18 +51,28 @@ def number_of(dtype: np.dtype) -> int:
 
 
 def pack(array: np.ndarray) -> np.ndarray:
-    bits = _c.library.fusecl_type_bits(number_of(array.dtype))
-    dense = np.ascontiguousarray(array, array.dtype if array.dtype.isnative else array.dtype.newbyteorder())
+    number = number_of(array.dtype)
+    dense, bits = np.ascontiguousarray(array, dtype_of(number)), BITS[number]
     if bits >= 8:
         return dense
     spread = np.unpackbits(dense.view(np.uint8).reshape(-1, 1), axis=1, count=bits, bitorder="little")
     return np.packbits(spread, bitorder="little")
 
 
-def unpack(data: np.ndarray, number: int, shape: Sequence[int]) -> np.ndarray:
-    """`data` is bytes."""
-    bits = _c.library.fusecl_type_bits(number)
-    if bits < 8:
-        spread = np.unpackbits(data, count=bits * math.prod(shape), bitorder="little")
-        data = np.packbits(spread.reshape(-1, bits), axis=1, bitorder="little")
+def store(address: int, number: int, array: np.ndarray) -> None:
+    if BITS[number] >= 8:
+        np.ndarray(array.shape, dtype_of(number), Memory.from_address(address))[...] = array
+    else:
+        packed = pack(array)
+        ctypes.memmove(address, packed.ctypes.data, packed.nbytes)
+
+
+def load(address: int, number: int, shape: Sequence[int]) -> np.ndarray:
+    """As a new array."""
+    bits, memory = BITS[number], Memory.from_address(address)
+    if bits >= 8:
+        return np.ndarray(shape, dtype_of(number), memory).copy()
+    count = bits * math.prod(shape)
+    spread = np.unpackbits(np.frombuffer(memory, np.uint8, (count + 7) // 8), count=count, bitorder="little")
+    data = np.packbits(spread.reshape(-1, bits), axis=1, bitorder="little")
     return data.view(dtype_of(number)).reshape(shape)
