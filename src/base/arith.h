@@ -42,4 +42,14 @@ static inline int64_t ceil_div(int64_t a, int64_t divisor)
     return a / divisor + (a % divisor > 0);
 }
 
+static inline int64_t gcd(int64_t a, int64_t b)
+{
+    while (b) {
+        int64_t rest = b == -1 ? 0 : a % b;
+        a = b;
+        b = rest;
+    }
+    return a < 0 ? saturating_mul(a, -1) : a;
+}
+
 #endif

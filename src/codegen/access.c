@@ -57,7 +57,7 @@ static Memory *memory_in(Kernel *k, Buffer *buffer, Space space)
     for (int i = 0; i < k->memories.count; i++)
         if (k->memories.at[i]->buffer == buffer && k->memories.at[i]->space == space)
             return k->memories.at[i];
-    int64_t count = space == SPACE_LOCAL ? buffer->bytes / type_bytes(buffer->type, 1) : 0;
+    int64_t count = space == SPACE_LOCAL ? buffer->room / type_bytes(buffer->type, 1) : 0;
     return kernel_add_memory(k, (Memory){space, storage_type(buffer->type), buffer, count, .stem = "block"});
 }
 
@@ -106,7 +106,7 @@ static bool may_sample(const Emitter *e, const Buffer *buffer)
 {
     bool allowed = buffer && (buffer->kind == BUFFER_WEIGHT || buffer->kind == BUFFER_ACTIVATION) &&
                    (buffer->type == FUSECL_FLOAT32 || buffer->type == FUSECL_FLOAT16) &&
-                   buffer->bytes / type_bytes(buffer->type, 4) <= e->target->max_texels;
+                   size_at_most(shape_volume(e->x, &buffer->shape), 4 * e->target->max_texels + 3);
     for (int i = 0; i < e->group->stores.count; i++)
         allowed &= e->group->stores.at[i].place.buffer != buffer;
     int others = 0;

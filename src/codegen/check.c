@@ -1,15 +1,13 @@
 /* Checks of indices. One that fails raises the plan's alarm to its own code: see Check. */
 #include "codegen/emitter.h"
 
-#include "ir/evaluate.h"
-
 /* A kernel takes its first code as an argument, so that equal layers still have the same text. */
 static Inst *code_of(Emitter *e, const Prim *node)
 {
     Kernel *k = e->k;
     if (!e->alarm) {
         e->alarm = COPY_ARRAY(k->arena, Memory, (&(Memory){SPACE_GLOBAL, FUSECL_INT32, .stem = "alarm"}), 1);
-        e->first_code = kernel_add_size(k, e->index_type, e->earlier_checks + 1);
+        e->first_code = kernel_add_size(k, e->index_type, expr_int(e->x, e->earlier_checks + 1));
     }
     int position = 0;
     while (position < e->checks.count && e->checks.at[position] != node)
@@ -65,8 +63,8 @@ void list_checks(const Emitter *e, Arena *arena, Plan *plan)
         const Prim *node = e->checks.at[i], *extent = node->inputs[1];
         while (prim_is_view(extent))
             extent = extent->inputs[0];
-        int64_t count = scalar_load(FUSECL_INT64, ir_evaluate(e->k->arena, extent, NULL), 0).i;
-        PUSH(arena, plan->checks,
-             (Check){node->provenance.origin, node->op == OP_WRAP ? -count : 0, count - 1});
+        Expr count = extent->kind == PRIM_IOTA ? extent->view->index.at[0]
+                                               : expr_int(e->x, scalar_load(FUSECL_INT64, extent->data, 0).i);
+        PUSH(arena, plan->checks, (Check){node->provenance.origin, count, node->op == OP_WRAP});
     }
 }

@@ -1,6 +1,5 @@
 #include "codegen/codegen.h"
 
-#include "base/arith.h"
 #include "codegen/emitter.h"
 #include "kernel/opencl.h"
 
@@ -29,7 +28,7 @@ static void emit_group(Emitter *e, const Group *group, const Schedule *schedule)
         collect_writes(e, &position, &writes);
     }
     emit_writes(e, &writes);
-    close_blocks(e->k, e->k->root);
+    close_blocks(e->k, e->k->ceiling);
 }
 
 static Emitter begin_kernel(const Generator *generator, Exprs *x, Arena *scratch, const Launch *launch)
@@ -52,17 +51,20 @@ static Emitter emit_launch(Emitter e, Type index_type, bool generic)
     e.index_type = index_type;
     e.generic = generic;
     e.group_size = launch_group_size(e.launch);
+    if (launch_is_free(e.launch))
+        open_given_range(&e);
     if (e.launch->blocks)
         open_blocks(&e);
     for (int i = 0; i < e.launch->groups.count; i++)
         emit_group(&e, e.launch->groups.at[i], &e.launch->groups.at[i]->schedule);
+    close_blocks(e.k, e.k->root);
     close_checks(&e);
     e.k->group_size = e.member || e.group_size == 1 ? e.group_size : 0;
     return e;
 }
 
 /* The expressions of one kernel are made in its scratch arena, and counted among the graph's steps. */
-static Exprs scratch_exprs(const Exprs *outer, Arena *scratch)
+static Exprs scratch_exprs(Exprs *outer, Arena *scratch)
 {
     return (Exprs){.arena = scratch, .outer = outer, .steps = outer->steps, .max_steps = outer->max_steps};
 }
@@ -73,6 +75,8 @@ Estimate estimate_group(const Generator *generator, const Launch *launch, const 
     Arena *scratch = arena_child(generator->x->arena);
     Exprs x = scratch_exprs(generator->x, scratch);
     Emitter e = begin_kernel(generator, &x, scratch, &(Launch){.blocks = launch->blocks});
+    e.is_estimate = true;
+    e.group_size = (int)schedule_amount(schedule, CHOICE_GROUP, ANY_AXIS);
     if (launch->blocks)
         open_blocks(&e);
     emit_group(&e, group, schedule);
@@ -127,30 +131,28 @@ static void list_arguments(Arena *arena, Step *step, const Kernel *k)
         const Memory *memory = k->memories.at[i];
         if (memory_is_argument(memory) && memory->buffer)
             PUSH(arena, step->arguments,
-                 (Argument){memory->buffer, memory->last_store != NULL,
+                 (Argument){.buffer = memory->buffer,
+                            .written = memory->last_store != NULL,
                             .image = memory->space == SPACE_IMAGE});
     }
     for (int i = 0; i < k->sizes.count; i++)
-        if (k->sizes.at[i]->uses)
-            PUSH(arena, step->sizes, k->sizes.at[i]->literal.i);
+        if (k->sizes.at[i]->uses && k->sizes.at[i]->size)
+            PUSH(arena, step->sizes, k->sizes.at[i]->size);
 }
 
-static void count_bytes(Step *step, const Prim *node, const Buffer *buffer)
+static void add_part(Arena *arena, Step *step, const Prim *node, const Buffer *buffer)
 {
-    for (Argument *argument = step->arguments.at; argument < step->arguments.at + step->arguments.count;
-         argument++)
-        if (argument->buffer == buffer)
-            argument->bytes =
-                min64(buffer->bytes,
-                      saturating_add(argument->bytes, type_bytes(buffer->type, shape_count(&node->shape))));
+    for (int i = 0; i < step->arguments.count; i++)
+        if (step->arguments.at[i].buffer == buffer)
+            PUSH(arena, step->arguments.at[i].parts, &node->shape);
 }
 
 static void list_traffic(Arena *arena, Step *step, const Group *group)
 {
     for (int i = 0; i < group->loads.count; i++)
-        count_bytes(step, group->loads.at[i].node, group->loads.at[i].place.buffer);
+        add_part(arena, step, group->loads.at[i].node, group->loads.at[i].place.buffer);
     for (const Store *store = group->stores.at; store < group->stores.at + group->stores.count; store++) {
-        count_bytes(step, store->node, store->place.buffer);
+        add_part(arena, step, store->node, store->place.buffer);
         for (int i = 0; i < step->arguments.count; i++)
             if (step->arguments.at[i].buffer == store->place.buffer)
                 PUSH(arena, step->results, (Result){store->node, i, store->place.address});
@@ -165,12 +167,15 @@ const Kernel *generate_kernel(const Generator *generator, Arena *scratch, const 
     Exprs x = scratch_exprs(generator->x, scratch);
     Emitter blank = begin_kernel(generator, &x, scratch, launch),
             e = emit_launch(blank, FUSECL_INT32, launch->at_load);
-    if (e.generic && (e.overflowed || count_arguments(e.k) > generator->target->max_arguments))
+    if ((e.generic && !indices_are_narrow(&e)) || count_arguments(e.k) > generator->target->max_arguments) {
+        blank.few_sizes = true;
         e = emit_launch(blank, FUSECL_INT32, false);
-    if (e.overflowed && !generator->target->has_int64)
-        fail(arena->trap, FUSECL_UNSUPPORTED, "a tensor needs 64-bit indices, which this device lacks");
-    if (e.overflowed)
+    }
+    if (!indices_are_narrow(&e)) {
+        if (!generator->target->has_int64)
+            fail(arena->trap, FUSECL_UNSUPPORTED, "a tensor needs 64-bit indices, which this device lacks");
         e = emit_launch(blank, FUSECL_INT64, false);
+    }
     generator->x->steps = x.steps;
 
     Step *step = launch->step;
@@ -182,7 +187,8 @@ const Kernel *generate_kernel(const Generator *generator, Arena *scratch, const 
     step->checks = e.alarm;
     step->counts = kernel_count(e.k);
     step->wide = e.index_type == FUSECL_INT64;
-    step->items = e.items->value;
+    step->items = e.items;
+    step->ranged = e.first_item;
     step->group_size = e.group_size;
     step->cooperative = e.member;
     return e.k;

@@ -23,6 +23,7 @@ typedef struct Estimate {
     double turns;                   /* of its parallel loops, all told */
     double far_stores;              /* those that lie a page or more from the one before */
     int64_t longest_sum, sum_bytes; /* of its reductions: in turns of their loop; and all their totals */
+    Expr condition; /* the sizes at which those are long enough for their vectors: see guard.h */
 } Estimate;
 
 Estimate estimate_group(const Generator *generator, const Launch *launch, const Group *group,

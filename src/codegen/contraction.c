@@ -205,7 +205,7 @@ static void add_products(Emitter *e, const Tile *t, Memory *sum, Index index, Ex
 static void accumulate(Emitter *e, const Tile *t, Memory *const *sums)
 {
     const Loop *window = &t->nest->window;
-    int64_t taps = window->length ? window->length->value : 1;
+    int64_t taps = window->length ? window->length->constant : 1;
     int vectors = t->vectors.count, stride = (int)schedule_amount(t->nest->schedule, CHOICE_SLIDE, ANY_AXIS);
     Index *positions = NEW_ARRAY(e->k->arena, Index, t->rows * vectors);
     for (int i = 0; i < t->rows * vectors; i++)
@@ -246,9 +246,9 @@ static void prefetch_weights(Emitter *e, const Tile *t)
     Buffer *weights = packed_weights(e->group, packed);
     Expr zero = expr_int(x, 0), turn = zero, turns = expr_int(x, 1);
     Index start = nest_position(t->nest, 0, zero), sums = t->sums;
-    int64_t panel = packed->dims[packed->rank - 1]->value;
+    int64_t panel = packed->dims[packed->rank - 1]->typical;
     for (int axis = t->node->shape.rank; axis < packed->rank - 1; axis++) {
-        panel *= packed->dims[axis]->value;
+        panel *= packed->dims[axis]->typical;
         start.at[axis] = zero;
     }
     for (const Loop *loop = nest_vector_loop(t->nest) + 1; loop < t->nest->loops + t->nest->count; loop++) {
@@ -260,7 +260,7 @@ static void prefetch_weights(Emitter *e, const Tile *t)
     }
     if (!weights)
         return;
-    int64_t share = ceil_div(panel, turns->value);
+    int64_t share = ceil_div(panel, turns->constant);
     Expr next = expr_flatten(x, packed->rank, packed->dims, in_packed(e, t, start, zero, zero).at);
     next = expr_add(x, expr_offset(x, next, panel), expr_scale(x, turn, share));
     for (int64_t offset = 0; offset < share; offset += LINE / type_bytes(weights->type, 1))

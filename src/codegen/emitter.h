@@ -20,16 +20,19 @@ typedef struct Emitter {
 
     /* Indices */
     Type index_type;
-    bool overflowed; /* one needs more than 32 bits */
-    bool generic;    /* each number in one is an argument, so that other shapes give the same text */
+    VEC(Expr) magnitudes; /* extents that must stay small, if 32 bits are to do */
+    bool is_estimate;     /* nothing will run, so there is no need of those */
+    bool few_sizes;       /* only free dimensions are arguments, and the kernel works out the other extents */
+    bool generic;         /* each number in one is an argument, so that other shapes give the same text */
     VEC(Inst *) vars;
     Table indices;
 
     /* Work-items */
     const Launch *launch;
     int group_size;
-    Expr items;  /* those that the groups so far have taken */
-    Expr member; /* the work-item's position in its work-group, if they cooperate; else NULL */
+    Inst *first_item; /* of this part of the range, if the kernel takes one; else NULL */
+    Expr items;       /* those that the groups so far have taken */
+    Expr member;      /* the work-item's position in its work-group, if they cooperate; else NULL */
 
     /* Checks */
     int earlier_checks; /* those of the plan's other kernels so far */
@@ -52,6 +55,10 @@ typedef struct Emitter {
 Inst *emit_index(Emitter *e, Expr expr);
 /* Whether an expression is zero or more. */
 Inst *emit_guard(Emitter *e, Expr guard);
+/* For a number that the kernel computes in some other way than by emit_index. */
+void note_magnitude(Emitter *e, Expr expr);
+/* Whether 32 bits do for all the indices so far. If so, a guard sees that they go on doing. */
+bool indices_are_narrow(const Emitter *e);
 /* A new variable for a value that lies in the range from 0 to extent - 1. */
 Expr bind_var(Emitter *e, Inst *value, Expr extent);
 
@@ -60,6 +67,8 @@ Expr bind_var(Emitter *e, Inst *value, Expr extent);
 /* Opens a loop whose turns are shared out among `team` neighbouring work-items, and returns its counter. A
  * loop that would run only once is left out. */
 Expr open_counter(Emitter *e, Expr extent, int team);
+/* Starts a kernel that takes its range of work-items as arguments. All the rest lies within that. */
+void open_given_range(Emitter *e);
 /* Starts a chain's kernel, in which a work-item is a block. */
 void open_blocks(Emitter *e);
 /* Opens the nest's loops over results, and gives each its turn. */

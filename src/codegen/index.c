@@ -2,21 +2,60 @@
 #include "base/arith.h"
 #include "codegen/emitter.h"
 
-/* No part of the expression is ever larger than this, at the present sizes. */
-static int64_t magnitude(Expr e)
+/* It is only ever evaluated, so it is left as it is, and cannot grow as a product of sums would. */
+static Expr unsimplified(Exprs *x, ExprKind kind, Expr a, Expr b)
 {
-    if (e->kind == EXPR_VAR || e->kind == EXPR_DIM)
-        return e->kind == EXPR_VAR ? e->a->value : e->value;
-    if (e->kind != EXPR_SUM)
-        return e->kind == EXPR_MUL ? saturating_mul(magnitude(e->a), magnitude(e->b))
-                                   : max64(magnitude(e->a), magnitude(e->b));
-    int64_t sum = max64(e->constant, saturating_mul(e->constant, -1));
-    for (const Term *t = e->terms; t < e->terms + e->term_count; t++) {
-        int64_t range =
-            t->atom->symbolic ? magnitude(t->atom) : max64(t->atom->hi, saturating_mul(t->atom->lo, -1));
-        sum = saturating_add(sum, saturating_mul(max64(t->scale, saturating_mul(t->scale, -1)), range));
+    return expr_intern(x, (ExprNode){.kind = kind, .a = a, .b = b});
+}
+
+static int64_t absolute(int64_t value)
+{
+    return max64(value, saturating_mul(value, -1));
+}
+
+/* An extent that is never less than the size of the expression, or of a partial sum of it. */
+static Expr magnitude(Emitter *e, Expr expr)
+{
+    Exprs *x = e->x;
+    if (!expr->symbolic && expr->kind != EXPR_SUM)
+        return expr_int(x, max64(absolute(expr->lo), absolute(expr->hi)));
+    if (!expr->vars && expr->lo >= 0)
+        return expr;
+    switch (expr->kind) {
+    case EXPR_VAR: return magnitude(e, expr->a);
+    case EXPR_MOD: return magnitude(e, expr->b);
+    case EXPR_DIV: return unsimplified(x, EXPR_DIV, magnitude(e, expr->a), expr->b);
+    case EXPR_SUM: break;
+    default:
+        return unsimplified(x, expr->kind == EXPR_MUL ? EXPR_MUL : EXPR_MAX, magnitude(e, expr->a),
+                            magnitude(e, expr->b));
     }
-    return sum;
+    Term *terms = NEW_ARRAY(e->k->arena, Term, expr->term_count);
+    ExprNode sum = {.kind = EXPR_SUM, .constant = absolute(expr->constant), .terms = terms};
+    for (const Term *t = expr->terms; t < expr->terms + expr->term_count; t++) {
+        Term term = {absolute(t->scale), magnitude(e, t->atom)};
+        if (term.atom->symbolic)
+            terms[sum.term_count++] = term;
+        else
+            sum.constant = saturating_add(sum.constant, saturating_mul(term.scale, term.atom->hi));
+    }
+    return expr_intern(x, sum);
+}
+
+void note_magnitude(Emitter *e, Expr expr)
+{
+    if (!e->is_estimate)
+        PUSH(e->k->arena, e->magnitudes, magnitude(e, expr));
+}
+
+bool indices_are_narrow(const Emitter *e)
+{
+    for (int i = 0; i < e->magnitudes.count; i++)
+        if (e->magnitudes.at[i]->present > INT32_MAX / 2)
+            return false; /* wide ones serve every size, so this needs no guard */
+    for (int i = 0; i < e->magnitudes.count; i++)
+        size_at_most(e->magnitudes.at[i], INT32_MAX / 2);
+    return true;
 }
 
 static Inst *compute(Emitter *e, Op op, Inst *a, Inst *b)
@@ -28,7 +67,7 @@ static Inst *compute(Emitter *e, Op op, Inst *a, Inst *b)
 static Inst *number(Emitter *e, int64_t value)
 {
     if (e->generic && value)
-        return kernel_add_size(e->k, e->index_type, value);
+        return kernel_add_size(e->k, e->index_type, expr_int(e->x, value));
     return emit_literal(e->k, e->index_type, (Scalar){.i = value});
 }
 
@@ -76,6 +115,8 @@ static Inst *emit_binary(Emitter *e, Expr expr)
                              [EXPR_MAX] = OP_MAX};
     Inst *a = emit_index(e, expr->a), *b = emit_index(e, expr->b);
     bool divides = expr->kind == EXPR_DIV || expr->kind == EXPR_MOD;
+    if (divides && expr->b->lo < 1) /* it may have risen out of a loop that has no turns */
+        b = compute(e, OP_MAX, b, number(e, 1));
     if (divides && !expr_never_negative(e->x, expr->a)) { /* an instruction's division rounds towards zero */
         Inst *rest = compute(e, OP_REM, compute(e, OP_ADD, compute(e, OP_REM, a, b), b), b);
         if (expr->kind == EXPR_MOD)
@@ -85,18 +126,25 @@ static Inst *emit_binary(Emitter *e, Expr expr)
     return compute(e, OPS[expr->kind], a, b);
 }
 
+/* The host divides and clamps extents, so layers that differ only in how theirs come about share a kernel. */
+static bool is_argument(const Emitter *e, Expr expr)
+{
+    return expr->kind == EXPR_DIM ||
+           (!expr->vars && !e->few_sizes && expr->kind != EXPR_SUM && expr->kind != EXPR_MUL);
+}
+
 Inst *emit_index(Emitter *e, Expr expr)
 {
     uint64_t key = hash_mix(0, (uintptr_t)expr);
     Inst *value = table_find(&e->indices, key, NULL, NULL);
     if (value)
         return value;
-    e->overflowed |= magnitude(expr) > INT32_MAX / 2;
+    note_magnitude(e, expr);
     if (expr->kind == EXPR_VAR)
         value =
-            expr->id == LANE_VAR ? emit_lane(e, (int)expr->a->value) : e->vars.at[expr->id - LANE_VAR - 1];
-    else if (expr->kind == EXPR_DIM)
-        value = kernel_add_size(e->k, e->index_type, expr->value);
+            expr->id == LANE_VAR ? emit_lane(e, (int)expr->a->constant) : e->vars.at[expr->id - LANE_VAR - 1];
+    else if (is_argument(e, expr))
+        value = kernel_add_size(e->k, e->index_type, expr);
     else
         value = expr->kind == EXPR_SUM ? emit_sum(e, expr) : emit_binary(e, expr);
     table_add(e->k->arena, &e->indices, key, value);
@@ -106,7 +154,7 @@ Inst *emit_index(Emitter *e, Expr expr)
 Inst *emit_guard(Emitter *e, Expr guard)
 {
     Inst *variable = emit_index(e, expr_offset(e->x, guard, -guard->constant));
-    e->overflowed |= magnitude(guard) > INT32_MAX / 2;
+    note_magnitude(e, guard);
     return emit_map(e->k, OP_LE, ARGS(number(e, -guard->constant), variable));
 }
 

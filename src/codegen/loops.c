@@ -39,16 +39,48 @@ Expr open_counter(Emitter *e, Expr extent, int team)
         e, open_loop(e->k, begin, emit_index(e, extent), team, (double)expr_typical(extent) / team), extent);
 }
 
+/* ---- Ranges that are arguments ---- */
+
+static Inst *own_item(Emitter *e)
+{
+    Inst *item = emit_id(e->k, e->index_type, ID_GLOBAL);
+    return e->first_item ? emit_map(e->k, OP_ADD, ARGS(item, e->first_item)) : item;
+}
+
+static Inst *own_group(Emitter *e)
+{
+    Inst *group = emit_id(e->k, e->index_type, ID_GROUP);
+    if (!e->first_item)
+        return group;
+    Inst *size = emit_literal(e->k, e->index_type, (Scalar){.i = e->group_size});
+    return emit_map(e->k, OP_ADD, ARGS(group, emit_map(e->k, OP_DIV, ARGS(e->first_item, size))));
+}
+
+/* Work-items that cooperate must all take the same way. */
+void open_given_range(Emitter *e)
+{
+    Kernel *k = e->k;
+    e->first_item = kernel_add_size(k, e->index_type, NULL);
+    Inst *end = kernel_add_size(k, e->index_type, NULL),
+         *size = emit_literal(k, e->index_type, (Scalar){.i = e->group_size});
+    Inst *item = schedule_cooperates(&e->launch->groups.at[0]->schedule)
+                     ? emit_map(k, OP_MUL, ARGS(own_group(e), size))
+                     : own_item(e);
+    open_branch(k, emit_map(k, OP_LT, ARGS(item, end)));
+    k->ceiling = k->block;
+}
+
 /* ---- Work-items that are independent ---- */
 
 /* Takes the next `count` work-items, and returns the position among them. */
 static Expr open_range(Emitter *e, Expr count)
 {
     Kernel *k = e->k;
-    Inst *item = emit_id(k, e->index_type, ID_GLOBAL);
+    Inst *item = own_item(e);
     Expr start = e->items;
     e->items = expr_add(e->x, start, count);
-    if (e->group_size > 1 || (e->launch->groups.count > 1 && !e->launch->blocks)) {
+    note_magnitude(e, e->items);
+    if ((e->group_size > 1 && !e->first_item) || (e->launch->groups.count > 1 && !e->launch->blocks)) {
         Inst *first = emit_index(e, start), *inside = emit_map(k, OP_LT, ARGS(item, emit_index(e, e->items)));
         if (!expr_is(start, 0)) {
             inside = emit_map(k, OP_AND, ARGS(emit_map(k, OP_LE, ARGS(first, item)), inside));
@@ -111,9 +143,10 @@ static int open_teams(Emitter *e, Nest *nest)
     int teams = e->group_size / nest_team(nest);
     Expr inner = turns_of(x, nest->loops + common, count - common), runs = expr_ceil_div(x, inner, teams);
     Expr groups = expr_mul(x, turns_of(x, nest->loops, common), runs);
-    Expr group = bind_var(e, emit_id(e->k, e->index_type, ID_GROUP), groups);
+    Expr group = bind_var(e, own_group(e), groups);
     e->member = bind_var(e, emit_id(e->k, e->index_type, ID_LOCAL), expr_int(x, e->group_size));
     e->items = expr_scale(x, groups, e->group_size);
+    note_magnitude(e, e->items);
     e->top = e->k->block;
     e->top->times = (double)expr_typical(e->items);
 
@@ -129,7 +162,9 @@ static int open_teams(Emitter *e, Nest *nest)
 void open_results(Emitter *e)
 {
     Nest *nest = e->nest;
-    int next = e->launch->blocks ? 0 : nest_cooperates(nest) ? open_teams(e, nest) : open_items(e, nest);
+    int next = e->launch->blocks                     ? 0
+               : schedule_cooperates(nest->schedule) ? open_teams(e, nest)
+                                                     : open_items(e, nest);
     for (; next < nest_count(nest, LOOP_PARALLEL); next++)
         nest->loops[next].turn = open_counter(e, nest->loops[next].turns, 1);
     e->estimate.turns = e->k->block->times;

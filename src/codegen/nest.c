@@ -36,9 +36,10 @@ int nest_team(const Nest *nest)
     return (int)schedule_amount(nest->schedule, CHOICE_SHARE, ANY_AXIS);
 }
 
-bool nest_cooperates(const Nest *nest)
+Expr loop_condition(Exprs *x, const Loop *loop)
 {
-    return nest_team(nest) > 1 || schedule_find(nest->schedule, CHOICE_STAGE, ANY_AXIS);
+    int least = loop->role == LOOP_SUM ? 1 : loop->vectorised ? loop->lanes : loop->fits ? loop->copies : 1;
+    return expr_reaches(loop->length, least) ? NULL : expr_offset(x, loop->length, -least);
 }
 
 unsigned nest_axis_bits(const Nest *nest, const Loop *loop)
@@ -92,7 +93,7 @@ static bool is_plain(const Nest *nest, const Loop *loop)
 
 static bool divides(int64_t amount, Expr length)
 {
-    return !length->symbolic && length->value % amount == 0;
+    return !length->symbolic && length->constant % amount == 0;
 }
 
 static const char *merge(Nest *nest, Loop *loop, const Choice *choice)
@@ -118,7 +119,7 @@ static const char *vectorise(Nest *nest, Loop *loop, const Choice *choice)
     if (loop != &nest->rows) {
         if (!is_plain(nest, loop) || (loop->role != LOOP_SUM && nest_vector_loop(nest)))
             return "one plain loop over results may have the lanes";
-        if (loop->role == LOOP_SUM ? !divides(lanes, loop->length) : lanes > loop->length->value)
+        if (loop->role == LOOP_SUM ? !divides(lanes, loop->length) : lanes > loop->length->hi)
             return "the vectors do not fit the axis";
         loop->turns = expr_ceil_div(nest->x, loop->length, lanes);
     }
@@ -138,6 +139,14 @@ static const char *unroll(Nest *nest, Loop *loop, const Choice *choice)
     loop->copies = (int)choice->amount;
     loop->turns = expr_ceil_div(nest->x, loop->length, loop->lanes * choice->amount);
     return NULL;
+}
+
+static const char *fit(Nest *nest, Loop *loop, const Choice *choice)
+{
+    (void)nest, (void)choice;
+    loop->fits = true;
+    return loop->role == LOOP_SUM || loop->copies > loop->length->hi ? "the copies do not fit the axis"
+                                                                     : NULL;
 }
 
 static const char *split(Nest *nest, Loop *loop, const Choice *choice)
@@ -169,7 +178,8 @@ static const char *order_or_roll(Nest *nest, Loop *loop, const Choice *choice)
 static const char *slide(Nest *nest, Loop *loop, const Choice *choice)
 {
     if (loop->role != LOOP_SUM || !is_plain(nest, loop) || loop->team > 1 || loop->staged ||
-        nest->window.length || loop->length->hi > MAX_TAPS || choice->amount > MAX_TAPS)
+        nest->window.length || loop->length->symbolic || loop->length->hi > MAX_TAPS ||
+        choice->amount > MAX_TAPS)
         return "one short, plain sum may be a window";
     nest->window = take_loop(nest, loop);
     return NULL;
@@ -195,10 +205,17 @@ typedef const char *Apply(Nest *nest, Loop *loop, const Choice *choice);
 
 /* The other choices leave the loops as they are. */
 static Apply *const APPLY[CHOICE_KIND_COUNT] = {
-    [CHOICE_MERGE] = merge,        [CHOICE_VECTORISE] = vectorise, [CHOICE_UNROLL] = unroll,
-    [CHOICE_SPREAD] = unroll,      [CHOICE_SPLIT] = split,         [CHOICE_ORDER] = order_or_roll,
-    [CHOICE_ROLL] = order_or_roll, [CHOICE_SLIDE] = slide,         [CHOICE_SHARE] = share,
+    [CHOICE_MERGE] = merge,
+    [CHOICE_VECTORISE] = vectorise,
+    [CHOICE_UNROLL] = unroll,
+    [CHOICE_SPREAD] = unroll,
+    [CHOICE_SPLIT] = split,
+    [CHOICE_ORDER] = order_or_roll,
+    [CHOICE_ROLL] = order_or_roll,
+    [CHOICE_SLIDE] = slide,
+    [CHOICE_SHARE] = share,
     [CHOICE_STAGE] = stage,
+    [CHOICE_FIT] = fit,
 };
 
 /* ---- Rules for the whole ---- */
@@ -211,7 +228,7 @@ static const char *bind(Nest *nest)
         return "only independent turns can go to different work-items";
     nest->bound = loop ? (int)(loop - nest->loops) + 1 : 0;
     nest->chunk = choice ? choice->amount : 1;
-    if (!nest_cooperates(nest))
+    if (!schedule_cooperates(nest->schedule))
         return NULL;
     for (int i = nest->bound; i < nest_count(nest, LOOP_PARALLEL); i++)
         if (!expr_is(nest->loops[i].turns, 1))
@@ -266,7 +283,8 @@ const char *nest_apply(Nest *nest, Exprs *x, const Group *group, const Schedule 
         const Choice *choice = &schedule->choices.at[i];
         Apply *apply = APPLY[choice->kind];
         Loop *loop = apply && choice->axes.count ? (Loop *)nest_find(nest, choice->axes.at[0]) : NULL;
-        if (apply && (!loop || (choice->amount < 1 && apply != merge && apply != order_or_roll)))
+        if (apply &&
+            (!loop || (choice->amount < 1 && apply != merge && apply != fit && apply != order_or_roll)))
             return "a choice lacks its loop, or its amount";
         const char *refusal = apply ? apply(nest, loop, choice) : NULL;
         if (refusal)
@@ -304,8 +322,7 @@ static Expr copy_position(const Nest *nest, const Loop *loop, int copy)
     Expr length = loop->length, turn = whole_turn(nest, loop);
     if (count == 1)
         return turn;
-    bool fits = length->lo >= count || (length->value >= count && expr_typical(length) > 4 * (int64_t)count);
-    if (fits && !loop->spread)
+    if ((loop->fits || expr_reaches(length, count)) && !loop->spread)
         return lane_position(x, length, count, turn, expr_int(x, copy));
     Expr position = loop->spread ? expr_add(x, turn, expr_scale(x, expr_ceil_div(x, length, count), copy))
                                  : expr_offset(x, expr_scale(x, turn, count), copy);

@@ -16,7 +16,7 @@ typedef struct Loop {
     Axes axes;   /* those that it runs over, outermost first */
     Expr length; /* their positions */
     Expr turns;
-    bool vectorised, spread, rolled;
+    bool vectorised, spread, rolled, fits;
     int lanes, copies; /* one turn takes this many positions in each copy of the body, and has this many */
     int team;          /* the work-items that share its turns */
     int staged; /* if not 0, the second operand goes through local memory, this many positions at a time */
@@ -38,6 +38,9 @@ typedef struct Nest {
 /* Returns NULL, or why the schedule is not legal for the group. */
 const char *nest_apply(Nest *nest, Exprs *x, const Group *group, const Schedule *schedule);
 
+/* The sizes at which a loop is long enough for its vectors and its copies: see guard.h. */
+Expr loop_condition(Exprs *x, const Loop *loop);
+
 /* NULL if there is none. */
 const Loop *nest_find(const Nest *nest, int name);
 /* The loop over results that has the lanes. */
@@ -46,8 +49,6 @@ const Loop *nest_vector_loop(const Nest *nest);
 int nest_count(const Nest *nest, LoopRole role);
 /* The work-items that share each sum. */
 int nest_team(const Nest *nest);
-/* Whether the work-items of a work-group need one another. */
-bool nest_cooperates(const Nest *nest);
 /* The bits of the group's axes that a loop runs over, numbered as in its contraction's operands. */
 unsigned nest_axis_bits(const Nest *nest, const Loop *loop);
 

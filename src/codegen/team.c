@@ -40,9 +40,9 @@ void combine_team(Emitter *e, Op op, Type type, Inst **values, int count)
     emit_barrier(k);
     const Block *outside = k->block;
     Inst *end = own == e->member ? emit_index(e, team) : emit_id(k, e->index_type, ID_SUB_GROUP_COUNT);
-    Expr other =
-        expr_add(x, first,
-                 bind_var(e, open_loop(k, emit_index(e, expr_int(x, 0)), end, 1, (double)team->value), team));
+    Expr other = expr_add(
+        x, first,
+        bind_var(e, open_loop(k, emit_index(e, expr_int(x, 0)), end, 1, (double)team->constant), team));
     for (int i = 0; i < count; i++)
         emit_combine(k, totals[i], op, type, load_at(e, parts, type, slot_of(e, other, i, lanes)));
     close_blocks(k, outside);

@@ -120,6 +120,8 @@ static Inst *looped_row(Emitter *e, const Prim *node, Index index, Expr length, 
     Exprs *x = e->x;
     const Loop *loop = &e->nest->rows;
     int lanes = rows > 1 ? 1 : fitting_lanes(loop->lanes, length);
+    if (!expr_reaches(length, lanes))
+        e->estimate.condition = condition_and(x, e->estimate.condition, expr_offset(x, length, -lanes));
     Memory *total = emit_total(k, "total", node->op, node->type, rows * lanes);
     const Block *outside = k->block;
     Expr turns = expr_ceil_div(x, length, lanes), vector = open_counter(e, turns, loop->team);
@@ -156,8 +158,9 @@ static Inst *reduction_value(Emitter *e, const Prim *node, const Index *index)
         rows = (int)max64(rows, coordinate->lanes);
     }
     Expr length = node->inputs[0]->shape.dims[node->shape.rank];
-    if (length->hi <= (rows > 1 ? MAX_UNROLLED : 3) && length->hi * e->group->size <= MAX_UNROLLED_SIZE)
-        return unrolled_row(e, node, *index, length->value);
+    if (!length->symbolic && length->hi <= (rows > 1 ? MAX_UNROLLED : 3) &&
+        length->hi * e->group->size <= MAX_UNROLLED_SIZE)
+        return unrolled_row(e, node, *index, length->constant);
     e->k->block = block;
     Inst *total = looped_row(e, node, *index, length, rows);
     e->k->block = present;

@@ -1,5 +1,7 @@
 #include "engine/compile.h"
 
+#include "ir/memory.h"
+
 static void show(Compilation *c)
 {
     if (c->observer)
@@ -70,6 +72,12 @@ static void schedule(Compilation *c)
         schedule_launch(&generator, c->tuner, &c->launches.at[i]);
 }
 
+static void vary(Compilation *c)
+{
+    Generator generator = generator_of(c);
+    c->launches = vary_launches(&generator, c->tuner, c->launches);
+}
+
 static void steps(Compilation *c)
 {
     list_steps(c->ir->arena, c->launches, c->plan);
@@ -93,7 +101,9 @@ static void generate(Compilation *c)
 
 static void memory(Compilation *c)
 {
-    plan_memory(c->ir->arena, c->plan, c->target);
+    Arena *scratch = arena_child(c->ir->arena);
+    plan_make_room(c->plan, scratch);
+    arena_free(scratch);
 }
 
 /* Tiles are chosen before fusion, since weights are packed and activations laid out to suit them. */
@@ -108,6 +118,7 @@ const Pass PASSES[] = {
     {"fuse",     FORM_LAYOUTS,   FORM_LAUNCHES,  fuse},
     {"chain",    FORM_LAUNCHES,  FORM_LAUNCHES,  chain},
     {"schedule", FORM_LAUNCHES,  FORM_SCHEDULES, schedule},
+    {"vary",     FORM_SCHEDULES, FORM_SCHEDULES, vary},
     {"steps",    FORM_SCHEDULES, FORM_STEPS,     steps},
     {"generate", FORM_STEPS,     FORM_KERNELS,   generate},
     {"memory",   FORM_KERNELS,   FORM_PLAN,      memory},
@@ -118,6 +129,7 @@ const Pass PASSES[] = {
 Plan *compile_graph(Ir *ir, const Target *target, const Tuner *tuner, const Observer *observer)
 {
     Compilation c = {target, traits_of(target), tuner, observer, .ir = ir, .plan = NEW(ir->arena, Plan)};
+    *c.plan = (Plan){.arena = ir->arena, .sizes = ir->exprs, .target = *target};
     for (c.pass = PASSES; c.pass->name; c.pass++) {
         c.pass->run(&c);
         show(&c);

@@ -1,41 +1,21 @@
-/* Finds or compiles the variant for a call, running its segments on the way.
+/* Finds or compiles the variant for a call, running its stages on the way.
  *
- * A call follows a variant for as long as it reads the values that the variant was lowered with. At the first
- * that differs it changes to another that has read the same so far, or lowers the model again. Lowering is
- * then told the values read already, so nothing runs twice, and segments that are the same share a plan. */
+ * A call follows a variant until one of its guards fails. It then tries the next, and in the end lowers the
+ * model again. The call notes what it has read, so a stage that two variants have in common does not run
+ * twice. */
 #include "engine/dispatch.h"
 
 #include "base/file.h"
-#include <string.h>
+#include "ir/evaluate.h"
 
-/* ---- Plans ---- */
+/* ---- Parts ---- */
 
-static Part *part_compile(const Recipe *recipe, Variant *variant, Ir *ir, uint64_t key)
+static Part part_compile(const Recipe *recipe, Variant *variant, Ir *ir)
 {
-    Part *part = NEW(&variant->arena, Part);
-    *part = (Part){.key = key, .plan = recipe_compile(recipe, ir)};
-    part->loaded = arena_child(&variant->arena);
-    PUSH(&variant->arena, variant->parts, part);
+    Part part = {.plan = recipe_compile(recipe, ir)};
+    part.loaded = arena_child(&variant->arena);
     return part;
 }
-
-static Part *part_for(Session *session, Variant *variant, const Segment *segment)
-{
-    Part *part = variants_borrow(&session->variants, variant, segment->key);
-    return part ? part : part_compile(&session->recipe, variant, segment->ir, segment->key);
-}
-
-static Executable *part_load(Session *session, Part *part)
-{
-    if (part->executable)
-        return part->executable;
-    Arena *scratch = arena_child(&session->scratch);
-    part->executable = executable_load(part->loaded, scratch, part->plan, &session->queue.stream);
-    arena_free(scratch);
-    return part->executable;
-}
-
-/* ---- Segments ---- */
 
 static void write_run_words(Session *session)
 {
@@ -47,114 +27,165 @@ static void write_run_words(Session *session)
     draws_write(&session->draws, tensor->mapped);
 }
 
-/* Runs it, and adds the value that it reads to the call's. */
-static void stage_run(Session *session, const Stage *stage)
+static void part_run(Session *session, Part *part, Tensor *const *inputs, Tensor *const *outputs)
 {
-    Request *request = &session->request;
+    if (!part->executable)
+        part->executable =
+            executable_load(part->loaded, &session->scratch, part->plan, &session->queue.stream);
+    arena_free(&session->scratch);
+    write_run_words(session);
+    executable_run(part->executable, &session->trap, inputs, outputs);
+}
+
+/* ---- Stages ---- */
+
+/* It costs nothing if the tensor is mapped already, as one is that the host has just written. */
+static const void *elements_of(Session *session, int slot)
+{
+    Tensor *tensor = request_slot(&session->request, slot);
+    if (!tensor->mapped)
+        tensor_map(tensor, &session->trap, session->queue.stream.queue, ACCESS_READ, true);
+    return tensor->mapped;
+}
+
+static const void *compute_on_host(Session *session, const Segment *segment)
+{
+    const void **inputs = NEW_ARRAY(&session->scratch, const void *, segment->inputs.count);
+    for (int i = 0; i < segment->inputs.count; i++)
+        inputs[i] = elements_of(session, segment->inputs.at[i]);
+    return ir_evaluate(&session->scratch, segment->ir->outputs.at[0], inputs);
+}
+
+static const void *compute_on_device(Session *session, Stage *stage)
+{
     const Segment *segment = stage->segment;
     Tensor **inputs = stage->tensors, **outputs = inputs + segment->inputs.count;
     for (int i = 0; i < segment->inputs.count; i++)
-        inputs[i] = request_slot(request, segment->inputs.at[i]);
+        inputs[i] = request_slot(&session->request, segment->inputs.at[i]);
     for (int k = 0; k < segment->outputs.count; k++)
-        outputs[k] = request_slot(request, segment->outputs.at[k]);
-    write_run_words(session);
-    Alarm *alarm = stage->part ? part_load(session, stage->part)->alarm : NULL;
-    if (stage->part)
-        executable_run(stage->part->executable, &session->trap, inputs, outputs);
-    alarm_fetch(alarm, &session->trap);
-    Tensor *tensor = request_slot(request, segment->slot);
-    tensor_map(tensor, &session->trap, session->queue.stream.queue, ACCESS_READ, true);
-    alarm_check(alarm, &session->trap);
-    text_append(&request->values, tensor->mapped, segment->bytes);
+        outputs[k] = request_slot(&session->request, segment->outputs.at[k]);
+    part_run(session, &stage->part, inputs, outputs);
+    alarm_fetch(stage->part.executable->alarm, &session->trap);
+    const void *value = elements_of(session, segment->slot);
+    if (!value)
+        stream_finish(&session->queue.stream, &session->trap);
+    alarm_check(stage->part.executable->alarm, &session->trap);
+    return value;
+}
+
+static void stage_run(Session *session, Stage *stage)
+{
+    Readings *readings = &session->readings;
+    const Segment *segment = stage->segment;
+    const void *value = stage->part.plan ? compute_on_device(session, stage)
+                        : segment->ir    ? compute_on_host(session, segment)
+                                         : elements_of(session, segment->slot);
+    Reading reading = {segment->key, readings->values.length};
+    text_append(&readings->values, value ? value : "", (size_t)type_bytes(segment->type, segment->count));
+    PUSH(&session->arena, readings->all, reading);
+}
+
+/* Leaves the slots as the variant's first `count` stages do. Stages of another may have gone on from there.
+ */
+static void rewind_to(Session *session, const Variant *variant, int count)
+{
+    if (session->readings.all.count == count)
+        return;
+    session->readings.all.count = 0;
+    session->readings.values.length = 0;
+    for (int i = 0; i < count; i++)
+        stage_run(session, variant->stages.at[i]);
+}
+
+/* The value that a stage reads, once those before it have had theirs. */
+static const void *stage_value(Session *session, const Variant *variant, int position)
+{
+    const Readings *readings = &session->readings;
+    Stage *stage = variant->stages.at[position];
+    if (position >= readings->all.count || readings->all.at[position].key != stage->segment->key) {
+        rewind_to(session, variant, position);
+        stage_run(session, stage);
+    }
+    return readings->values.chars + readings->all.at[position].offset;
 }
 
 /* ---- Variants ---- */
 
-typedef struct Compiling {
-    Session *session;
-    Variant *variant;
-} Compiling;
-
-static void read_for_lowering(void *user, const Segment *segment, void *value)
+static bool follow(Session *session, const Variant *variant)
 {
-    Session *session = ((Compiling *)user)->session;
-    Variant *variant = ((Compiling *)user)->variant;
-    const Text *values = &session->request.values;
-    Stage stage = {.segment = segment,
-                   .part = segment->ir ? part_for(session, variant, segment) : NULL,
-                   .tensors =
-                       NEW_ARRAY(&variant->arena, Tensor *, segment->inputs.count + segment->outputs.count)};
+    bool serves = variant_takes_inputs(variant, session->request.inputs, session->model->graph.inputs.count);
+    for (int i = 0; serves && i < variant->stages.count; i++)
+        serves =
+            variant_takes_value(variant, variant->stages.at[i]->segment, stage_value(session, variant, i));
+    return serves;
+}
+
+static const void *read_for_lowering(void *user, const Segment *segment)
+{
+    Session *session = user;
+    Variant *variant = session->variants.at[0];
+    Stage *stage = NEW(&variant->arena, Stage);
+    stage->segment = segment;
+    stage->tensors = NEW_ARRAY(&variant->arena, Tensor *, segment->inputs.count + segment->outputs.count);
     PUSH(&variant->arena, variant->stages, stage);
-    if (variant->values.length == values->length)
-        stage_run(session, &stage);
+    if (segment->ir && !segment->on_host)
+        stage->part = part_compile(&session->recipe, variant, segment->ir);
+    const void *value = stage_value(session, variant, variant->stages.count - 1);
     file_check(&session->model->arena, &session->trap);
-    memcpy(value, values->chars + variant->values.length, segment->bytes);
-    text_append(&variant->values, value, segment->bytes);
+    return value;
 }
 
 static void compile(Session *session, Variant *variant)
 {
-    const Graph *graph = &session->model->graph;
     const Recipe *recipe = &session->recipe;
-    Arena *arena = &variant->arena;
-    *variant = (Variant){.arena = arena_like(&session->arena), .values = {.arena = arena}};
-    variant->inputs = COPY_ARRAY(arena, InputType, session->request.inputs, graph->inputs.count);
-    variant->outputs = NEW_ARRAY(arena, InputType, graph->outputs.count);
     if (recipe->backends.count)
-        variant->partition = partition_create(arena, session->model, &recipe->backends);
-    LowerOptions options = {.inputs = variant->inputs,
-                            .outputs = variant->outputs,
+        variant->partition = partition_create(&variant->arena, session->model, &recipe->backends);
+    LowerOptions options = {.inputs = session->request.inputs,
+                            .signature = &variant->signature,
                             .no_fuse = recipe->no_fuse,
                             .partition = variant->partition,
                             .draws = &session->draws.are_needed,
                             .read = read_for_lowering,
-                            .user = &(Compiling){session, variant}};
+                            .user = session};
     file_check(&session->model->arena, &session->trap);
-    Ir *ir = lower_model(arena, session->model, &options);
+    Ir *ir = lower_model(&variant->arena, session->model, &options);
     for (int i = 0; i < recipe->backends.count; i++) {
         const Backend *backend = recipe->backends.at[i];
         if (backend->has_compiled && backend->hooks.device_closing)
             device_on_closing(session->device, &session->scratch, backend->hooks.device_closing);
     }
-    Part *last = part_compile(recipe, variant, ir, 0);
+    Part last = part_compile(recipe, variant, ir);
     file_check(&session->model->arena, &session->trap);
     variant->last = last;
 }
 
-static Variant *find(Session *session)
-{
-    const Request *request = &session->request;
-    return variants_find(&session->variants, request->inputs, request->graph->inputs.count, &request->values);
-}
-
 Variant *dispatch_begin(Session *session)
 {
-    Text *values = &session->request.values;
-    values->length = 0;
-    Variant *found = find(session);
-    for (int next = 0; found && next < found->stages.count; next++) {
-        size_t known = values->length;
-        stage_run(session, &found->stages.at[next]);
-        if (memcmp(found->values.chars + known, values->chars + known, values->length - known) != 0)
-            found = find(session);
+    Variants *variants = &session->variants;
+    session->readings.all.count = 0;
+    session->readings.values.length = 0;
+    int position = 0;
+    while (position < variants->count && !follow(session, variants->at[position]))
+        position++;
+    if (position == variants->count) {
+        compile(session, variants_add(variants, &session->arena));
+        position = 0;
     }
-    if (!found)
-        compile(session, found = variants_make_room(&session->variants));
-    variants_touch(&session->variants, found);
-    return found;
+    variants_touch(variants, position);
+    rewind_to(session, variants->at[0], variants->at[0]->stages.count);
+    return variants->at[0];
 }
 
 void dispatch_finish(Session *session, Variant *variant, Tensor *const *outputs)
 {
-    Executable *executable = part_load(session, variant->last);
-    arena_free(&session->scratch);
-    write_run_words(session);
-    executable_run(executable, &session->trap, session->request.slots.at, outputs);
+    if (session->draws.are_needed) /* before the slots are handed on, since this may move them */
+        request_slot(&session->request, lower_run_slot(session->model));
+    part_run(session, &variant->last, session->request.slots.at, outputs);
     /* The runs that tune and verify are not the application's, and must not change what its runs draw. */
     session->draws.runs += !session->queue.stream.is_trial && !session->queue.stream.observe;
     for (int k = 0; k < session->model->graph.outputs.count; k++) {
-        const InputType *type = &variant->outputs[k];
-        if (type->type != outputs[k]->info.type) /* the same bytes, under a narrow type */
-            tensor_reshape(outputs[k], &session->trap, type->type, type->rank, type->dims, NULL);
+        const Declared *declared = &variant->signature.outputs[k];
+        if (declared->type != outputs[k]->info.type) /* the same bytes, under a narrow type */
+            tensor_take_shape(outputs[k], &session->trap, declared->type, &declared->shape);
     }
 }

@@ -4,7 +4,7 @@
 
 #include "engine/session.h"
 
-/* The variant, with its stages run. If it is new, it is compiled in place of the least recently used. */
+/* The variant, with its stages run. Its sizes are then the call's. */
 Variant *dispatch_begin(Session *session);
 /* Enqueues the rest. */
 void dispatch_finish(Session *session, Variant *variant, Tensor *const *outputs);

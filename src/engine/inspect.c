@@ -59,6 +59,10 @@ static void print_launches(Text *text, const Compilation *c, Form form)
                     : launch->blocks      ? "chain"
                                           : "launch",
                     i, launch->at_load ? ", at load" : "");
+        if (launch->condition) {
+            text_add(text, ", unless negative ");
+            expr_print(text, launch->condition);
+        }
         if (form >= FORM_SCHEDULES && launch->groups.count) {
             text_add(text, ": ");
             launch_print_schedule(text, launch);
@@ -73,7 +77,7 @@ static void print_steps(Text *text, const Plan *plan)
 {
     for (int s = 0; s < plan->steps.count; s++) {
         const Step *step = plan->steps.at[s];
-        text_printf(text, "step %d, %" PRId64 " flops:", s, step->flops);
+        text_printf(text, "step %d, %" PRId64 " flops:", s, step_flops(step));
         for (int i = 0; i < step->origins.count; i++)
             text_printf(text, " %.64s", step->origins.at[i]->op);
         text_add(text, "\n");
@@ -84,11 +88,12 @@ static void print_memory(Text *text, const Plan *plan)
 {
     for (int i = 0; i < plan->buffers.count; i++) {
         const Buffer *buffer = plan->buffers.at[i];
-        text_printf(text, "%s %d: %" PRId64 " bytes", BUFFER_KINDS[buffer->kind], i, buffer->bytes);
+        text_printf(text, "%s %d: %" PRId64 " bytes", BUFFER_KINDS[buffer->kind], i, buffer_bytes(buffer));
         if (buffer->kind == BUFFER_ACTIVATION)
             text_printf(text, ", at %" PRId64 " in pool %d", buffer->offset, buffer->number);
         text_add(text, "\n");
     }
+    guards_print(text, plan->sizes);
 }
 
 void compilation_print(Text *text, const Compilation *c)
@@ -126,7 +131,7 @@ static const char *verify_schedule(const Compilation *c, const Launch *launch, c
 {
     Nest nest;
     const char *refusal = nest_apply(&nest, c->ir->exprs, group, &group->schedule);
-    if (!refusal && nest_cooperates(&nest) && launch->groups.count > 1)
+    if (!refusal && schedule_cooperates(nest.schedule) && launch->groups.count > 1)
         return "a group whose work-items cooperate has a launch of its own";
     if (!refusal && launch->blocks && (nest.bound || launch_group_size(launch) > 1))
         return "a chain's work-items are its blocks, one to a work-group";
@@ -169,7 +174,7 @@ static const char *verify_launches(const Compilation *c)
             return arena_printf(c->ir->arena, "launch %d: %s", i, broken);
     }
     for (int k = 0; k < c->plan->outputs.count; k++)
-        if (c->plan->outputs.at[k]->bytes && !filled[c->plan->outputs.at[k]->id])
+        if (!shape_is_empty(&c->plan->outputs.at[k]->shape) && !filled[c->plan->outputs.at[k]->id])
             return "nothing fills an output";
     return NULL;
 }
@@ -177,7 +182,7 @@ static const char *verify_launches(const Compilation *c)
 static bool overlap(const Buffer *a, const Buffer *b)
 {
     return a != b && a->kind == BUFFER_ACTIVATION && b->kind == BUFFER_ACTIVATION && a->number == b->number &&
-           a->bytes && b->bytes && a->offset < b->offset + b->bytes && b->offset < a->offset + a->bytes;
+           a->room && b->room && a->offset < b->offset + b->room && b->offset < a->offset + a->room;
 }
 
 /* Follows the steps, and notes which activations a later one's store has spoiled. */
@@ -190,9 +195,9 @@ static const char *verify_memory(Arena *arena, const Plan *plan)
         const Step *step = plan->steps.at[s];
         for (int i = 0; i < step->arguments.count; i++) {
             const Buffer *buffer = step->arguments.at[i].buffer;
-            if (buffer->kind != BUFFER_ACTIVATION || !buffer->bytes || seen[buffer->id])
+            if (buffer->kind != BUFFER_ACTIVATION || !buffer->room || seen[buffer->id])
                 continue;
-            if (buffer->offset + buffer->bytes > plan->pools.at[buffer->number])
+            if (buffer->offset + buffer->room > plan->pools.at[buffer->number])
                 return "an activation does not fit its pool";
             for (int k = stored.count - 1; k >= 0; k--)
                 if ((spoiled[stored.at[k]->id] = overlap(buffer, stored.at[k])))

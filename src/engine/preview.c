@@ -8,55 +8,44 @@
 #include "ir/evaluate.h"
 #include "schedule/chips.h"
 
-#include <string.h>
-
 typedef struct Planner {
     Arena *arena;
     Recipe recipe;
     Variant variant;
-    Table parts;             /* by their keys */
     VEC(const void *) slots; /* NULL for a value that follows from an input without elements */
 } Planner;
 
-static Part *part_for(Planner *p, Ir *ir, uint64_t key)
+/* Output k of the segment, or NULL. */
+static const void *evaluate(Planner *p, const Segment *segment, int k)
 {
-    Part *part = table_find(&p->parts, key, NULL, NULL);
-    if (!part) {
-        part = NEW(p->arena, Part);
-        *part = (Part){.key = key, .plan = recipe_compile(&p->recipe, ir)};
-        table_add(p->arena, &p->parts, key, part);
-    }
-    return part;
-}
-
-static void evaluate(Planner *p, const Segment *segment)
-{
-    const void **inputs = NEW_ARRAY(p->arena, const void *, segment->inputs.count);
+    const Prim *node = segment->ir->outputs.at[k];
+    Arena *scratch = arena_child(p->arena);
+    const void **inputs = NEW_ARRAY(scratch, const void *, segment->inputs.count);
     for (int i = 0; i < segment->inputs.count; i++)
         inputs[i] = p->slots.at[segment->inputs.at[i]];
-    Arena *scratch = arena_child(p->arena);
-    for (int k = 0; k < segment->outputs.count; k++) {
-        const Prim *node = segment->ir->outputs.at[k];
-        const void *data = ir_evaluate_with(scratch, node, &(Evaluation){.inputs = inputs});
-        while (p->slots.count <= segment->outputs.at[k])
-            PUSH(p->arena, p->slots, NULL);
-        p->slots.at[segment->outputs.at[k]] =
-            data ? arena_copy(p->arena, data, (size_t)prim_bytes(node), 1) : NULL;
-        arena_free(scratch);
-    }
+    const void *data = ir_evaluate_with(scratch, node, &(Evaluation){.inputs = inputs});
+    data = data ? arena_copy(p->arena, data, (size_t)prim_bytes(node), 1) : NULL;
+    arena_free(scratch);
+    return data;
 }
 
-static void read_for_lowering(void *user, const Segment *segment, void *value)
+static const void *read_for_lowering(void *user, const Segment *segment)
 {
     Planner *p = user;
-    Stage stage = {.segment = segment, .part = segment->ir ? part_for(p, segment->ir, segment->key) : NULL};
+    Stage *stage = COPY_ARRAY(p->arena, Stage, &(Stage){.segment = segment}, 1);
     PUSH(p->arena, p->variant.stages, stage);
-    if (segment->ir)
-        evaluate(p, segment);
+    if (segment->ir && !segment->on_host)
+        stage->part.plan = recipe_compile(&p->recipe, segment->ir);
+    for (int k = 0; k < segment->outputs.count; k++) {
+        while (p->slots.count <= segment->outputs.at[k])
+            PUSH(p->arena, p->slots, NULL);
+        p->slots.at[segment->outputs.at[k]] = evaluate(p, segment, k);
+    }
+    const void *value = segment->on_host ? evaluate(p, segment, 0) : p->slots.at[segment->slot];
     p->arena->trap->subject = segment->reader;
-    if (!p->slots.at[segment->slot])
+    if (!value)
         fail(p->arena->trap, FUSECL_NO_DEVICE, "it depends on the values of the inputs");
-    memcpy(value, p->slots.at[segment->slot], segment->bytes);
+    return value;
 }
 
 static void fill_slots(Planner *p, const Request *request, const uint64_t *seed)
@@ -91,10 +80,11 @@ const fusecl_plan *preview_plan(Arena *arena, const Preview *preview)
     fill_slots(p, &request, preview->options.seed);
 
     LowerOptions options = {.inputs = request.inputs,
+                            .signature = &p->variant.signature,
                             .no_fuse = p->recipe.no_fuse,
                             .draws = &(bool){false},
                             .read = read_for_lowering,
                             .user = p};
-    p->variant.last = part_for(p, lower_model(arena, model, &options), 0);
+    p->variant.last.plan = recipe_compile(&p->recipe, lower_model(arena, model, &options));
     return report_plan(&p->variant, &p->recipe.target, model->graph.inputs.count);
 }

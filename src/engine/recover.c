@@ -12,6 +12,9 @@ fusecl_status session_recover(Session *session)
     stream->build_failed = false;
     stream->allowed_group = 0;
     variants_recover(&session->variants);
+    if (session->trap.status ==
+        FUSECL_OUT_OF_MEMORY) /* so that a smaller run does not ask for as much again */
+        session_trim(session);
     return session->trap.status;
 }
 

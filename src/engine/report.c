@@ -1,5 +1,7 @@
 #include "engine/report.h"
 
+#include "base/arith.h"
+#include "ir/memory.h"
 #include "runtime/program.h"
 
 static const char *const ROLES[] = {
@@ -17,7 +19,8 @@ typedef struct Reporter {
     const Segment *segment; /* NULL for the last */
     size_t first_buffer; /* the buffers of all the segments are numbered in one sequence, after the inputs */
     VEC(size_t) slots;   /* the number of the buffer in each */
-    Table counted;       /* plans and weights, which segments share */
+    Table counted;       /* weights, which segments share */
+    VEC(int64_t) pools;  /* which they also share */
     VEC(const fusecl_step *) steps;
     fusecl_plan *report;
 } Reporter;
@@ -49,7 +52,7 @@ static const fusecl_step_value *report_value(Reporter *r, const Argument *argume
         .role = ROLES[passed_on ? BUFFER_ACTIVATION : buffer->kind],
         .shape = shape_describe(r->arena, buffer->type, &buffer->shape),
         .reason = argument->written ? reason : NULL,
-        .bytes = (uint64_t)argument->bytes,
+        .bytes = (uint64_t)argument_bytes(argument),
         .written = argument->written,
     };
     return value;
@@ -78,13 +81,13 @@ static const fusecl_step *report_step(Reporter *r, const Step *step)
         .nodes = step->origins.at,
         .node_count = (size_t)step->origins.count,
         .values = values,
-        .flops = (uint64_t)step->flops,
+        .flops = (uint64_t)step_flops(step),
         .schedule = step->schedule,
     };
     /* A call's last argument is its scratch, which holds no value. */
     for (int i = 0; i < step->arguments.count - (step->call != NULL); i++) {
         values[report->value_count++] = report_value(r, &step->arguments.at[i]);
-        report->bytes_moved += (uint64_t)step->arguments.at[i].bytes;
+        report->bytes_moved += (uint64_t)argument_bytes(&step->arguments.at[i]);
     }
     return report;
 }
@@ -99,42 +102,49 @@ static bool is_new(Reporter *r, uint64_t key)
 
 static void report_part(Reporter *r, const Part *part, const Segment *segment)
 {
-    const Plan *plan = part->plan;
+    Plan *plan = part->plan;
+    plan_make_room(plan, r->arena);
     r->segment = segment;
     for (int s = 0; s < plan->steps.count; s++) {
         const Step *step = plan->steps.at[s];
-        if (step->at_load)
+        if (step->at_load || !step_runs(step))
             continue;
         PUSH(r->arena, r->steps, report_step(r, step));
         for (int i = 0; i < step->arguments.count; i++) {
             const Buffer *buffer = step->arguments.at[i].buffer;
             if (buffer->kind == BUFFER_WEIGHT && is_new(r, buffer->key))
-                r->report->weight_bytes += (uint64_t)buffer->bytes;
+                r->report->weight_bytes += (uint64_t)buffer_bytes(buffer);
         }
     }
     r->first_buffer += (size_t)plan->buffers.count;
-    if (!is_new(r, hash_mix(0, (uintptr_t)part)))
-        return;
-    for (int i = 0; i < plan->pools.count; i++)
-        r->report->activation_bytes += (uint64_t)plan->pools.at[i];
+    for (int i = 0; i < plan->pools.count; i++) {
+        if (i == r->pools.count)
+            PUSH(r->arena, r->pools, 0);
+        r->report->activation_bytes += (uint64_t)max64(plan->pools.at[i] - r->pools.at[i], 0);
+        r->pools.at[i] = max64(r->pools.at[i], plan->pools.at[i]);
+    }
     for (int k = 0; segment && k < plan->outputs.count; k++)
-        r->report->activation_bytes += (uint64_t)plan->outputs.at[k]->bytes;
+        r->report->activation_bytes += (uint64_t)buffer_bytes(plan->outputs.at[k]);
 }
 
 const fusecl_plan *report_plan(Variant *variant, const Target *target, int input_count)
 {
-    if (variant->report)
+    if (variant->report && variant->report_version == variant->signature.sizes->version)
         return variant->report;
-    Reporter r = {.arena = &variant->arena,
+    variant->report = NULL;
+    variant->report_version = variant->signature.sizes->version;
+    variant->reported = variant->reported ? variant->reported : arena_child(&variant->arena);
+    arena_free(variant->reported);
+    Reporter r = {.arena = variant->reported,
                   .partition = variant->partition,
                   .target = target,
                   .input_count = input_count,
                   .first_buffer = (size_t)input_count,
-                  .report = NEW(&variant->arena, fusecl_plan)};
+                  .report = NEW(variant->reported, fusecl_plan)};
     for (int i = 0; i < variant->stages.count; i++)
-        if (variant->stages.at[i].part)
-            report_part(&r, variant->stages.at[i].part, variant->stages.at[i].segment);
-    report_part(&r, variant->last, NULL);
+        if (variant->stages.at[i]->part.plan)
+            report_part(&r, &variant->stages.at[i]->part, variant->stages.at[i]->segment);
+    report_part(&r, &variant->last, NULL);
     r.report->steps = r.steps.at;
     r.report->step_count = (size_t)r.steps.count;
     return variant->report = r.report;

@@ -4,7 +4,7 @@
 
 #include "engine/variants.h"
 
-/* All the steps of a run. It is made once, and lasts as long as the variant. */
+/* All the steps of a run at the present sizes. It lasts until one is made for other sizes. */
 const fusecl_plan *report_plan(Variant *variant, const Target *target, int input_count);
 
 #endif

@@ -7,16 +7,15 @@ void request_init(Request *request, Arena *arena, const Graph *graph, const Stre
     *request = (Request){.arena = arena,
                          .graph = graph,
                          .stream = stream,
-                         .inputs = NEW_ARRAY(arena, InputType, graph->inputs.count),
-                         .values = {.arena = arena}};
+                         .inputs = NEW_ARRAY(arena, InputType, graph->inputs.count)};
     for (int i = 0; i < graph->inputs.count; i++)
         PUSH(arena, request->slots, NULL);
 }
 
 void request_release(Request *request)
 {
-    for (int slot = request->graph ? request->graph->inputs.count : 0; slot < request->slots.count; slot++)
-        tensor_destroy(request->slots.at[slot]);
+    while (request->graph && request->slots.count > request->graph->inputs.count)
+        tensor_destroy(request->slots.at[--request->slots.count]);
 }
 
 void request_take_inputs(Request *request, Tensor *const *inputs, size_t count)

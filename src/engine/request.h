@@ -1,4 +1,4 @@
-/* The call that a session is serving: its tensors, and the values that it has read from the device. */
+/* The call that a session is serving, and its tensors. */
 #ifndef FUSECL_ENGINE_REQUEST_H
 #define FUSECL_ENGINE_REQUEST_H
 
@@ -11,14 +11,13 @@ typedef struct Request {
     const Graph *graph;
     const Stream *stream;
     InputType *inputs;
-    Text values;         /* end to end */
     VEC(Tensor *) slots; /* the inputs, and then the session's own tensors, which pass between segments */
 } Request;
 
 /* One request serves all of a session's calls. It fails as `arena` does. Without a stream, it can only take
  * inputs, which have no device. */
 void request_init(Request *request, Arena *arena, const Graph *graph, const Stream *stream);
-/* It may be zero, or half made. */
+/* Releases the session's own tensors. It may be zero, or half made. */
 void request_release(Request *request);
 
 /* These check the application's tensors, and have the stream wait for what is pending on them. The inputs

@@ -10,7 +10,7 @@ Variant *session_run(Session *session, Tensor *const *outputs)
     outcomes_check(&session->outcomes, &session->trap, true);
     Variant *variant = dispatch_begin(session);
     dispatch_finish(session, variant, outputs);
-    Alarm *alarm = variant->last->executable->alarm;
+    Alarm *alarm = variant->last.executable->alarm;
     alarm_fetch(alarm, &session->trap);
     for (int i = 0; i < graph->inputs.count; i++)
         if (session->request.slots.at[i])
@@ -28,7 +28,7 @@ void session_enqueue(Session *session, Tensor *const *outputs, cl_event *done)
     outcomes_check(&session->outcomes, &session->trap, false);
     Variant *variant = dispatch_begin(session);
     dispatch_finish(session, variant, outputs);
-    Outcome *outcome = outcomes_fetch(&session->outcomes, &session->arena, variant->last->executable->alarm);
+    Outcome *outcome = outcomes_fetch(&session->outcomes, &session->arena, variant->last.executable->alarm);
     Owned signal = {.cl = session->device->cl,
                     .event = stream_signal(&session->queue.stream, &session->trap)};
     for (int i = 0; i < graph->inputs.count; i++)

@@ -34,6 +34,7 @@ static fusecl_status try_set_up(Session *session, const fusecl_session_options *
                  .files = &session->model->arena});
     draws_init(&session->draws, options->seed);
     request_init(&session->request, arena, &session->model->graph, &session->queue.stream);
+    session->readings.values.arena = arena;
     recipe->answers = answers_read(device, arena);
     recipe_add_backends(recipe, arena, options,
                         (fusecl_backend_context){.device = device, .opencl = &session->queue.opencl});
@@ -73,4 +74,12 @@ void session_forget_plans(Session *session)
     queue_drain(&session->queue);
     variants_clear(&session->variants);
     session->recipe.tile_widths = (Table){0};
+}
+
+void session_trim(Session *session)
+{
+    queue_drain(&session->queue);
+    variants_forget_room(&session->variants);
+    pools_empty(session->queue.stream.pools);
+    request_release(&session->request);
 }

@@ -8,6 +8,17 @@
 #include "engine/variants.h"
 #include "runtime/queue.h"
 
+/* The values that the present call has read, each with the key of its segment. */
+typedef struct Reading {
+    uint64_t key;
+    size_t offset;
+} Reading;
+
+typedef struct Readings {
+    VEC(Reading) all;
+    Text values; /* end to end */
+} Readings;
+
 typedef struct fusecl_session {
     Arena arena;
     Arena scratch;  /* for one run */
@@ -18,7 +29,8 @@ typedef struct fusecl_session {
     Recipe recipe;     /* how plans are made */
     Variants variants; /* those that have been */
     Request request;   /* the present call */
-    Queue queue;       /* where its work goes */
+    Readings readings;
+    Queue queue; /* where its work goes */
     Draws draws;
     Outcomes outcomes; /* of the runs that it has enqueued */
 } Session;
@@ -28,5 +40,7 @@ fusecl_status session_create(Device *device, Model *model, const fusecl_session_
                              Session **result, fusecl_error *error);
 void session_destroy(Session *session);
 void session_forget_plans(Session *session);
+/* Gives back the memory that runs have grown. The next run allocates what it needs, and compiles nothing. */
+void session_trim(Session *session);
 
 #endif

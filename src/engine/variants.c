@@ -1,85 +1,100 @@
 #include "engine/variants.h"
 
+#include "ir/memory.h"
+
 #include <string.h>
 
-static unsigned bit_of(const Variants *variants, const Variant *variant)
+/* ---- The list ---- */
+
+static void put_first(Variants *variants, int position, Variant *variant)
 {
-    return 1u << (variant - variants->at);
+    memmove(variants->at + 1, variants->at, (size_t)position * sizeof(Variant *));
+    variants->at[0] = variant;
 }
 
-/* Also vacates those that use its parts. */
-static void vacate(Variants *variants, Variant *variant)
+Variant *variants_add(Variants *variants, const Arena *like)
 {
-    for (Variant *other = variants->at; other < variants->at + MAX_VARIANTS; other++)
-        if (other->lenders & bit_of(variants, variant))
-            vacate(variants, other);
-    arena_free(&variant->arena);
-    *variant = (Variant){0};
+    Arena arena = arena_like(like);
+    Variant *variant = NEW(&arena, Variant);
+    variant->arena = arena;
+    put_first(variants, variants->count++, variant);
+    return variant;
 }
 
-static bool suits(const Variant *variant, const InputType *inputs, int input_count, const Text *values)
+void variants_touch(Variants *variants, int position)
 {
-    if (!variant->last || variant->values.length < values->length ||
-        (values->length && memcmp(variant->values.chars, values->chars, values->length) != 0))
-        return false;
-    for (int i = 0; i < input_count; i++) {
-        const InputType *a = &variant->inputs[i], *b = &inputs[i];
-        if (a->type != b->type || a->rank != b->rank ||
-            memcmp(a->dims, b->dims, (size_t)a->rank * sizeof *a->dims) != 0)
-            return false;
-    }
-    return true;
+    put_first(variants, position, variants->at[position]);
+    if (variants->count > MAX_VARIANTS)
+        arena_free(&variants->at[--variants->count]->arena);
 }
 
-Variant *variants_find(Variants *variants, const InputType *inputs, int input_count, const Text *values)
+/* Those of its stages, and then the last. */
+static Part *part_of(Variant *variant, int position)
 {
-    for (Variant *variant = variants->at; variant < variants->at + MAX_VARIANTS; variant++)
-        if (suits(variant, inputs, input_count, values))
-            return variant;
-    return NULL;
-}
-
-Variant *variants_make_room(Variants *variants)
-{
-    Variant *oldest = variants->at;
-    for (Variant *variant = variants->at; variant < variants->at + MAX_VARIANTS; variant++)
-        oldest = variant->last_use < oldest->last_use ? variant : oldest;
-    vacate(variants, oldest);
-    return oldest;
-}
-
-void variants_touch(Variants *variants, Variant *variant)
-{
-    variant->last_use = ++variants->clock;
-    for (Variant *lender = variants->at; lender < variants->at + MAX_VARIANTS; lender++)
-        if (variant->lenders & bit_of(variants, lender))
-            lender->last_use = ++variants->clock;
-}
-
-Part *variants_borrow(Variants *variants, Variant *borrower, uint64_t key)
-{
-    for (Variant *owner = variants->at; owner < variants->at + MAX_VARIANTS; owner++)
-        for (int i = 0; i < owner->parts.count; i++)
-            if (owner->parts.at[i]->key == key) {
-                borrower->lenders |= owner == borrower ? 0 : bit_of(variants, owner);
-                return owner->parts.at[i];
-            }
-    return NULL;
+    return position < variant->stages.count ? &variant->stages.at[position]->part : &variant->last;
 }
 
 void variants_recover(Variants *variants)
 {
-    for (Variant *variant = variants->at; variant < variants->at + MAX_VARIANTS; variant++) {
-        for (int i = 0; i < variant->parts.count; i++)
-            if (!variant->parts.at[i]->executable)
-                arena_free(variant->parts.at[i]->loaded);
-        if (!variant->last)
-            vacate(variants, variant);
+    int kept = 0;
+    for (int v = 0; v < variants->count; v++) {
+        Variant *variant = variants->at[v];
+        for (int i = 0; i <= variant->stages.count; i++)
+            if (part_of(variant, i)->loaded && !part_of(variant, i)->executable)
+                arena_free(part_of(variant, i)->loaded);
+        if (variant->last.plan)
+            variants->at[kept++] = variant;
+        else
+            arena_free(&variant->arena);
     }
+    variants->count = kept;
+}
+
+void variants_forget_room(Variants *variants)
+{
+    for (int v = 0; v < variants->count; v++)
+        for (int i = 0; i <= variants->at[v]->stages.count; i++)
+            if (part_of(variants->at[v], i)->plan)
+                plan_forget_room(part_of(variants->at[v], i)->plan);
 }
 
 void variants_clear(Variants *variants)
 {
-    for (int i = 0; i < MAX_VARIANTS; i++)
-        vacate(variants, &variants->at[i]);
+    while (variants->count)
+        arena_free(&variants->at[--variants->count]->arena);
+}
+
+/* ---- Guards ---- */
+
+bool variant_takes_inputs(const Variant *variant, const InputType *inputs, int count)
+{
+    const Signature *signature = &variant->signature;
+    int bound = 0; /* dimensions are numbered as they first appear */
+    for (int i = 0; i < count; i++) {
+        const Declared *declared = &signature->inputs[i];
+        if (declared->type != inputs[i].type || declared->shape.rank != inputs[i].rank)
+            return false;
+        for (int axis = 0; axis < inputs[i].rank; axis++) {
+            Expr dim = declared->shape.dims[axis];
+            if (dim->symbolic && dim->id == bound) {
+                expr_bind(dim, inputs[i].dims[axis]);
+                bound++;
+            } else if (dim->present != inputs[i].dims[axis]) {
+                return false;
+            }
+        }
+    }
+    return exprs_settle(signature->sizes, signature->input_dims);
+}
+
+bool variant_takes_value(const Variant *variant, const Segment *segment, const void *value)
+{
+    for (int i = 0; i < segment->count; i++) {
+        int64_t element = scalar_load(segment->type, value, i).i;
+        if (segment->dims[i])
+            expr_bind(segment->dims[i], element);
+        else if (element != scalar_load(segment->type, segment->value, i).i)
+            return false;
+    }
+    return exprs_settle(variant->signature.sizes, segment->dim_count);
 }

@@ -1,4 +1,5 @@
-/* The plan cache: the model, compiled for each set of input types that a session has met lately. */
+/* The model as a session has compiled it. One variant serves all the runs that pass its guards, so most
+ * sessions need no other. */
 #ifndef FUSECL_ENGINE_VARIANTS_H
 #define FUSECL_ENGINE_VARIANTS_H
 
@@ -9,8 +10,7 @@ enum { MAX_VARIANTS = 16 };
 
 /* The plan for a segment. */
 typedef struct Part {
-    uint64_t key;
-    const Plan *plan;
+    Plan *plan;             /* NULL if the device has nothing to compute */
     Executable *executable; /* NULL until it first runs */
     Arena *loaded;          /* its owner */
 } Part;
@@ -18,41 +18,40 @@ typedef struct Part {
 /* A segment that ends in a value which lowering has read. */
 typedef struct Stage {
     const Segment *segment;
-    Part *part;       /* NULL if there is nothing to compute */
+    Part part;
     Tensor **tensors; /* room for its inputs and outputs */
 } Stage;
 
-/* The model, compiled for one set of input types, and for the values that its stages read. Most models have
- * no stages. */
 typedef struct Variant {
     Arena arena;
-    InputType *inputs, *outputs;
+    Signature signature;
     Partition *partition; /* NULL without backends */
-    VEC(Stage) stages;
-    Text values;               /* the bytes that they read, end to end */
-    Part *last;                /* computes the outputs; NULL while the variant is vacant */
-    VEC(Part *) parts;         /* its own */
-    unsigned lenders;          /* a bit for each other variant whose parts it uses */
-    const fusecl_plan *report; /* NULL until it is asked for */
-    uint64_t last_use;
+    VEC(Stage *) stages;  /* most models have none */
+    Part last;            /* computes the outputs; it has no plan until the variant is whole */
+
+    Arena *reported;           /* owns the report, */
+    const fusecl_plan *report; /* which is NULL until it is asked for, */
+    uint64_t report_version;   /* and is for these sizes */
 } Variant;
 
+/* The most recently used comes first. */
 typedef struct Variants {
-    Variant at[MAX_VARIANTS];
-    uint64_t clock;
+    Variant *at[MAX_VARIANTS + 1];
+    int count;
 } Variants;
 
-/* One that was lowered for these input types, and for values that start with `values`. NULL if none was. */
-Variant *variants_find(Variants *variants, const InputType *inputs, int input_count, const Text *values);
-/* Vacates the least recently used, and returns it. */
-Variant *variants_make_room(Variants *variants);
-/* Marks it as just used, with those whose parts it uses. */
-void variants_touch(Variants *variants, Variant *variant);
-/* The part with this key, which `borrower` then uses. NULL if no variant has one. */
-Part *variants_borrow(Variants *variants, Variant *borrower, uint64_t key);
-
+/* An empty variant, which comes first. It fails as `like` does. */
+Variant *variants_add(Variants *variants, const Arena *like);
+/* Moves one to the front, and drops any past the limit. */
+void variants_touch(Variants *variants, int position);
 /* Frees whatever a failure has left half made. */
 void variants_recover(Variants *variants);
+/* Their activations start again from no room. */
+void variants_forget_room(Variants *variants);
 void variants_clear(Variants *variants);
+
+/* These give its free dimensions the sizes of a run, and say whether it serves that run so far. */
+bool variant_takes_inputs(const Variant *variant, const InputType *inputs, int count);
+bool variant_takes_value(const Variant *variant, const Segment *segment, const void *value);
 
 #endif

@@ -26,7 +26,7 @@ static bool advance(Position *position, const Shape *shape, unsigned axes)
     for (int axis = shape->rank - 1; axis >= 0; axis--) {
         if (!(axes >> axis & 1))
             continue;
-        if (++position->at[axis] < shape->dims[axis]->value)
+        if (++position->at[axis] < shape->dims[axis]->present)
             return true;
         position->at[axis] = 0;
     }
@@ -37,7 +37,7 @@ static int64_t offset_of(const int64_t *at, const Shape *shape, unsigned axes)
 {
     int64_t offset = 0;
     for (int axis = 0; axis < shape->rank; axis++)
-        offset = axes >> axis & 1 ? offset * shape->dims[axis]->value + at[axis] : offset;
+        offset = axes >> axis & 1 ? offset * shape->dims[axis]->present + at[axis] : offset;
     return offset;
 }
 
@@ -45,7 +45,7 @@ static int64_t count_along(const Shape *shape, unsigned axes)
 {
     int64_t count = 1;
     for (int axis = 0; axis < shape->rank; axis++)
-        count *= axes >> axis & 1 ? shape->dims[axis]->value : 1;
+        count *= axes >> axis & 1 ? shape->dims[axis]->present : 1;
     return count;
 }
 
@@ -134,7 +134,7 @@ static Scalar reduce(Evaluation *e, const Operand *x, Position position, int64_t
 static Scalar gather(const Operand *x, Position position)
 {
     for (int k = 1; k < x->node->input_count; k++) {
-        int64_t last = gathered_extent(x->node, k - 1)->value - 1;
+        int64_t last = gathered_extent(x->node, k - 1)->present - 1;
         position.at[GATHERED_VAR + k - 1] = min64(max64(element(x->inputs[k], position.at).i, 0), last);
     }
     Position source = {0};
@@ -146,8 +146,8 @@ static Scalar concat(const Operand *x, Position position)
 {
     int axis = x->node->number;
     Operand *const *piece = x->inputs;
-    for (; position.at[axis] >= (*piece)->node->shape.dims[axis]->value; piece++)
-        position.at[axis] -= (*piece)->node->shape.dims[axis]->value;
+    for (; position.at[axis] >= (*piece)->node->shape.dims[axis]->present; piece++)
+        position.at[axis] -= (*piece)->node->shape.dims[axis]->present;
     return element(*piece, position.at);
 }
 
@@ -280,6 +280,7 @@ static Operand *need(Walk *walk, const Prim *node)
     x = NEW(walk->arena, Operand);
     x->node = node;
     x->data = node->kind == PRIM_CONSTANT             ? node->data
+              : !shape_count(&node->shape)            ? ""
               : node->kind == PRIM_INPUT && e->inputs ? e->inputs[node->number]
               : e->recall                             ? e->recall(e->user, node)
                                                       : NULL;
@@ -340,5 +341,7 @@ const void *ir_evaluate(Arena *arena, const Prim *node, const void *const *input
 
 const void *ir_fold(Ir *ir, const Prim *node)
 {
+    for (int id = 0; node->facts.sized && id < ir->exprs->dims.count; id++)
+        size_fix(ir->exprs->dims.at[id].at[0]);
     return evaluate_or_fail(ir->arena, node, &(Evaluation){.payer = ir->exprs});
 }

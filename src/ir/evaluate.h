@@ -6,7 +6,7 @@
 
 /* The dense, row-major value of `node`. `inputs` has the model's inputs, and may be NULL for a known node. */
 const void *ir_evaluate(Arena *arena, const Prim *node, const void *const *inputs);
-/* The same for a known node, within the graph's limit on work. */
+/* The same for a known node, within the graph's limit on work. One that is `sized` fixes every dimension. */
 const void *ir_fold(Ir *ir, const Prim *node);
 
 typedef struct Evaluation {
@@ -24,9 +24,5 @@ typedef struct Evaluation {
 
 /* NULL if the value depends on an input that is not given, or on a backend. */
 const void *ir_evaluate_with(Arena *arena, const Prim *node, Evaluation *evaluation);
-
-/* One element of a known integer tensor, as an extent: an expression over the free dimensions where the
- * arithmetic allows it, else its present value. This is how lowering reads shapes, axes and bounds. */
-Expr ir_extent_at(Ir *ir, const Prim *node, int64_t position);
 
 #endif

@@ -17,17 +17,29 @@ static int64_t apply(ExprKind kind, int64_t a, int64_t b)
     }
 }
 
+/* Of an extent, from its operands'. */
+static int64_t present_value(Expr e)
+{
+    if (e->kind != EXPR_SUM)
+        return e->kind == EXPR_DIM ? e->present : apply(e->kind, e->a->present, e->b->present);
+    int64_t sum = e->constant;
+    for (const Term *t = e->terms; t < e->terms + e->term_count; t++)
+        sum = saturating_add(sum, saturating_mul(t->scale, t->atom->present));
+    return sum;
+}
+
 static void analyse_sum(ExprNode *e)
 {
     bool no_floor = false, no_ceiling = false; /* a bound that saturated stays so */
-    e->lo = e->hi = e->value = e->constant;
+    e->lo = e->hi = e->typical = e->constant;
     for (const Term *t = e->terms; t < e->terms + e->term_count; t++) {
         int64_t one = saturating_mul(t->scale, t->atom->lo), other = saturating_mul(t->scale, t->atom->hi);
         e->lo = saturating_add(e->lo, min64(one, other));
         e->hi = saturating_add(e->hi, max64(one, other));
         no_floor |= min64(one, other) <= -INT64_MAX || e->lo <= -INT64_MAX;
         no_ceiling |= max64(one, other) == INT64_MAX || e->hi == INT64_MAX;
-        e->value = saturating_add(e->value, saturating_mul(t->scale, t->atom->value));
+        e->typical = saturating_add(e->typical, saturating_mul(t->scale, t->atom->typical));
+        e->last_dim = (int)max64(e->last_dim, t->atom->last_dim);
         e->size = (int)min64((int64_t)e->size + t->atom->size, INT32_MAX);
         e->vars |= t->atom->vars;
         e->symbolic |= t->atom->symbolic;
@@ -48,9 +60,10 @@ static void analyse_binary(ExprNode *e)
     }
     if (e->kind == EXPR_MOD) {
         e->lo = 0;
-        e->hi = b->hi - 1;
+        e->hi = max64(b->hi, 1) - 1;
     }
-    e->value = apply(e->kind, a->value, b->value);
+    e->typical = apply(e->kind, a->typical, b->typical);
+    e->last_dim = (int)max64(a->last_dim, b->last_dim);
     e->size = (int)min64((int64_t)a->size + b->size + 1, INT32_MAX);
     e->vars = a->vars | b->vars;
     e->symbolic = a->symbolic || b->symbolic;
@@ -66,7 +79,7 @@ static void analyse(ExprNode *e)
         e->vars = var_bit(e->id);
         e->symbolic = e->a->symbolic;
     } else if (e->kind == EXPR_DIM) {
-        e->lo = 2;
+        e->last_dim = e->id;
         e->hi = MAX_TENSOR_ELEMENTS;
         e->symbolic = true;
     } else {
@@ -106,10 +119,17 @@ Expr expr_intern(Exprs *x, ExprNode node)
     if (e || (x->outer && (e = table_find(&x->outer->table, node.hash, same_node, &node))))
         return e;
     exprs_spend(x, sizeof node / 4);
-    e = COPY_ARRAY(x->arena, ExprNode, &node, 1);
-    e->terms = COPY_ARRAY(x->arena, Term, node.terms, node.term_count);
-    analyse(e);
-    table_add(x->arena, &x->table, e->hash, e);
+    analyse(&node);
+    Exprs *owner = x->outer && !node.vars ? x->outer : x;
+    e = COPY_ARRAY(owner->arena, ExprNode, &node, 1);
+    e->terms = COPY_ARRAY(owner->arena, Term, node.terms, node.term_count);
+    e->owner = owner;
+    e->least = e->lo;
+    e->most = e->hi;
+    e->present = e->vars ? 0 : present_value(e);
+    if (e->symbolic && !e->vars)
+        PUSH(owner->arena, owner->dims.at[e->last_dim], e);
+    table_add(owner->arena, &owner->table, e->hash, e);
     return e;
 }
 
@@ -125,44 +145,85 @@ Expr expr_var(Exprs *x, int id, Expr extent)
                            : expr_intern(x, (ExprNode){.kind = EXPR_VAR, .id = id, .a = extent});
 }
 
-Expr expr_dim(Exprs *x, int id, int64_t value)
+Expr expr_dim(Exprs *x, int64_t present, int64_t typical)
 {
-    return value < 2 ? expr_int(x, value)
-                     : expr_intern(x, (ExprNode){.kind = EXPR_DIM, .id = id, .value = value});
-}
-
-/* A free dimension is short, as batches are, or long, as sequences and images are. */
-static int64_t size_class(int64_t value)
-{
-    return value < 8 ? 4 : 64;
-}
-
-/* Without `vars`, dimensions stand for their size classes. */
-static int64_t evaluate(Expr e, const int64_t *vars)
-{
-    if (vars && !e->vars)
-        return e->value;
-    switch (e->kind) {
-    case EXPR_VAR: return vars ? vars[e->id] : 0;
-    case EXPR_DIM: return size_class(e->value);
-    case EXPR_SUM: {
-        int64_t sum = e->constant;
-        for (int i = 0; i < e->term_count; i++)
-            sum = saturating_add(sum, saturating_mul(e->terms[i].scale, evaluate(e->terms[i].atom, vars)));
-        return sum;
-    }
-    default: return apply(e->kind, evaluate(e->a, vars), evaluate(e->b, vars));
-    }
+    x->settled += x->settled == x->dims.count;
+    PUSH(x->arena, x->dims, (Dimension){0});
+    return expr_intern(
+        x, (ExprNode){.kind = EXPR_DIM, .id = x->dims.count - 1, .typical = typical, .present = present});
 }
 
 int64_t expr_evaluate(Expr e, const int64_t *vars)
 {
-    return evaluate(e, vars);
+    if (!e->vars)
+        return e->present;
+    if (e->kind != EXPR_SUM)
+        return e->kind == EXPR_VAR ? vars[e->id]
+                                   : apply(e->kind, expr_evaluate(e->a, vars), expr_evaluate(e->b, vars));
+    int64_t sum = e->constant;
+    for (const Term *t = e->terms; t < e->terms + e->term_count; t++)
+        sum = saturating_add(sum, saturating_mul(t->scale, expr_evaluate(t->atom, vars)));
+    return sum;
+}
+
+static int64_t typical_at(Expr e, int id, int64_t value)
+{
+    if (!(e->vars & var_bit(id)))
+        return e->typical;
+    if (e->kind != EXPR_SUM)
+        return e->kind == EXPR_VAR ? (e->id == id ? value : 0)
+                                   : apply(e->kind, typical_at(e->a, id, value), typical_at(e->b, id, value));
+    int64_t sum = e->constant;
+    for (const Term *t = e->terms; t < e->terms + e->term_count; t++)
+        sum = saturating_add(sum, saturating_mul(t->scale, typical_at(t->atom, id, value)));
+    return sum;
+}
+
+int64_t expr_leap(Expr e, int id, int64_t step)
+{
+    return saturating_add(typical_at(e, id, step), saturating_mul(e->typical, -1));
+}
+
+int64_t expr_stride(Expr e, int id)
+{
+    return expr_leap(e, id, 1);
 }
 
 int64_t expr_typical(Expr extent)
 {
-    return extent->symbolic ? max64(evaluate(extent, NULL), 2) : extent->value;
+    return extent->symbolic ? max64(extent->typical, 1) : extent->typical;
+}
+
+bool expr_reaches(Expr extent, int64_t count)
+{
+    int64_t unit = extent->kind == EXPR_SUM ? extent->constant : 1;
+    for (int i = 0; i < extent->term_count; i++)
+        unit = gcd(unit, extent->terms[i].scale);
+    return extent->lo >= count || unit >= count || !extent->hi;
+}
+
+void expr_bind(Expr dim, int64_t size)
+{
+    if (dim->present == size)
+        return;
+    Exprs *x = dim->owner;
+    x->dims.at[dim->id].at[0]->present = size;
+    x->settled = (int)min64(x->settled, dim->id);
+    x->version++;
+}
+
+bool exprs_settle(Exprs *x, int count)
+{
+    for (; x->settled < count; x->settled++) {
+        const Dimension *extents = &x->dims.at[x->settled];
+        for (int i = 0; i < extents->count; i++) {
+            ExprNode *e = extents->at[i];
+            e->present = present_value(e);
+            if (e->present < e->least || e->present > e->most)
+                return false;
+        }
+    }
+    return true;
 }
 
 void expr_print(Text *text, Expr e)

@@ -2,8 +2,8 @@
  * division, modulo, minimum and maximum. They are simplified as they are built and kept once each, so equal
  * expressions are equal pointers.
  *
- * An extent is an expression without variables. It carries its present `value`, but the simplifier uses only
- * facts that hold at every size, so that most new sizes give the same kernel text. */
+ * An extent is an expression without variables. The simplifier uses only facts that hold at every size. What
+ * else the compiler may know of an extent is in guard.h. */
 #ifndef FUSECL_IR_EXPR_H
 #define FUSECL_IR_EXPR_H
 
@@ -13,7 +13,7 @@
 typedef enum ExprKind {
     EXPR_SUM, /* constant + the terms; with no terms, a constant */
     EXPR_VAR, /* takes the values from 0 to a - 1 */
-    EXPR_DIM, /* a free dimension, at least 2: sizes 0 and 1 broadcast differently, and become constants */
+    EXPR_DIM, /* a free dimension, from 0 upwards */
     EXPR_MUL, /* a product of atoms, nested to the right */
     EXPR_DIV,
     EXPR_MOD,
@@ -36,19 +36,32 @@ typedef struct ExprNode {
     const Term *terms;
     int term_count;
 
-    int size;       /* as a tree */
-    int64_t lo, hi; /* bounds that hold at every size */
-    int64_t value;  /* at the present sizes, with every variable zero */
-    uint64_t vars;  /* var_bit of each variable in it */
-    bool symbolic;  /* it, or the range of a variable in it, depends on a free dimension */
-    uint64_t hash;  /* of the structure alone */
+    int size;        /* as a tree */
+    int64_t lo, hi;  /* bounds that hold at every size */
+    int64_t typical; /* its value at the typical sizes, with every variable zero */
+    uint64_t vars;   /* var_bit of each variable in it */
+    bool symbolic;   /* it, or the range of a variable in it, depends on a free dimension */
+    uint64_t hash;   /* of the structure alone */
+
+    /* Of an extent */
+    int64_t present;     /* its value in the present run */
+    int64_t least, most; /* its guard: the compiler has relied on its being in this range */
+    int last_dim;        /* the highest of its free dimensions */
+    struct Exprs *owner;
 } ExprNode;
+
+/* A free dimension, and then the extents whose last it is, each after its operands. */
+typedef VEC(ExprNode *) Dimension;
 
 typedef struct Exprs {
     Arena *arena;
     Table table;
-    Expr small[32];            /* the constants from 0, once they are made */
-    const struct Exprs *outer; /* may be NULL: a longer-lived set, which this one adds to */
+    Expr small[32]; /* the constants from 0, once they are made */
+    struct Exprs
+        *outer; /* may be NULL: a longer-lived set, which this one adds to, and which has all extents */
+    VEC(Dimension) dims;
+    int settled;      /* for this many of them, the extents are up to date and the guards hold */
+    uint64_t version; /* changes whenever a dimension does */
     int64_t steps,
         max_steps; /* of work on the host, for these and for the graph that has them; 0 for no limit */
 } Exprs;
@@ -73,14 +86,16 @@ static inline bool expr_is(Expr e, int64_t value)
 
 Expr expr_int(Exprs *x, int64_t value);
 Expr expr_var(Exprs *x, int id, Expr extent);
-Expr expr_dim(Exprs *x, int id, int64_t value);
+/* A new free dimension. Schedules are made to suit its typical size, which must not follow from any one run.
+ */
+Expr expr_dim(Exprs *x, int64_t present, int64_t typical);
 
 Expr expr_add(Exprs *x, Expr a, Expr b);
 Expr expr_sub(Exprs *x, Expr a, Expr b);
 Expr expr_mul(Exprs *x, Expr a, Expr b);
 Expr expr_offset(Exprs *x, Expr a, int64_t amount);
 Expr expr_scale(Exprs *x, Expr a, int64_t factor);
-/* The divisor is a positive extent. */
+/* The divisor is an extent. Where it is not positive, the result means nothing. */
 Expr expr_div(Exprs *x, Expr a, Expr divisor);
 Expr expr_mod(Exprs *x, Expr a, Expr divisor);
 Expr expr_ceil_div(Exprs *x, Expr a, int64_t divisor);
@@ -101,14 +116,23 @@ void expr_unflatten(Exprs *x, int rank, const Expr *shape, Expr position, Expr *
 
 /* The value at the present sizes, with variable i at vars[i]. */
 int64_t expr_evaluate(Expr e, const int64_t *vars);
-/* How far `e` moves when one variable goes from 0 to 1, and the others stay at 0. */
-int64_t expr_stride(Exprs *x, Expr e, int id);
-/* What schedules and cost guards take an extent to be: the same for a whole class of sizes. */
+/* How far `e` moves, at the typical sizes, when one variable goes from 0 to 1 and the others stay at 0. */
+int64_t expr_stride(Expr e, int id);
+/* Likewise, from 0 to `step`. */
+int64_t expr_leap(Expr e, int id, int64_t step);
+/* What schedules and cost guards take an extent to be. */
 int64_t expr_typical(Expr extent);
+/* Whether an extent is certain to be either 0 or at least `count`. */
+bool expr_reaches(Expr extent, int64_t count);
+
+/* Gives a free dimension its size for a run. */
+void expr_bind(Expr dim, int64_t size);
+/* Brings the extents over the first `count` dimensions up to date. False if one of them fails its guard. */
+bool exprs_settle(Exprs *x, int count);
 
 void expr_print(Text *text, Expr e);
 
-/* For the simplifier: the one copy of this node. */
+/* The one copy of this node, as it is. Only the simplifier makes the forms that the algebra expects. */
 Expr expr_intern(Exprs *x, ExprNode node);
 
 #endif

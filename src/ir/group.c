@@ -20,21 +20,12 @@ Index packed_index(Exprs *x, int lane_axis, const Shape *packed, const Index *po
     return index;
 }
 
-int typical_lanes(int widest, Expr extent)
-{
-    int lanes = widest;
-    if (extent->symbolic)
-        return expr_typical(extent) > lanes ? lanes : 1;
-    while (lanes > 1 && lanes > extent->value)
-        lanes /= 2;
-    return lanes;
-}
-
-/* A free extent has two classes of sizes, so that few sizes give new kernels. */
 int fitting_lanes(int widest, Expr extent)
 {
-    int lanes = typical_lanes(widest, extent);
-    return extent->value >= lanes ? lanes : 1;
+    int lanes = widest;
+    while (lanes > 1 && lanes > expr_typical(extent))
+        lanes /= 2;
+    return lanes;
 }
 
 unsigned group_free_axes(const Group *group)
@@ -88,6 +79,23 @@ Expr layout_address(Exprs *x, const Shape *shape, const Index *index, Layout lay
 int launch_group_size(const Launch *launch)
 {
     return (int)schedule_amount(&launch->groups.at[0]->schedule, CHOICE_GROUP, ANY_AXIS);
+}
+
+bool launch_is_free(const Launch *launch)
+{
+    bool is_free = launch->condition;
+    for (int g = 0; g < launch->groups.count; g++)
+        is_free |= shape_is_free(group_frame(launch->groups.at[g]));
+    return is_free;
+}
+
+Group *group_copy(Arena *arena, const Group *group)
+{
+    Group *copy = COPY_ARRAY(arena, Group, group, 1);
+    copy->loads.at = COPY_ARRAY(arena, Load, group->loads.at, copy->loads.capacity = group->loads.count);
+    copy->stores.at = COPY_ARRAY(arena, Store, group->stores.at, copy->stores.capacity = group->stores.count);
+    copy->schedule = schedule_copy(arena, &group->schedule);
+    return copy;
 }
 
 void launch_print_schedule(Text *text, const Launch *launch)

@@ -64,6 +64,8 @@ static inline int group_axis(const Group *group, int axis)
 unsigned group_free_axes(const Group *group);
 /* Stands for what it computes, and for its block's typical size, in every process. */
 uint64_t group_key(const Group *group);
+/* With loads, stores and a schedule of its own. */
+Group *group_copy(Arena *arena, const Group *group);
 
 /* In generated code: the lane of a vector, and the number of a chain's block. Loops' variables follow. */
 enum { LANE_VAR = VIEW_VARS, BLOCK_VAR };
@@ -87,7 +89,9 @@ Expr layout_address(Exprs *x, const Shape *shape, const Index *index, Layout lay
 typedef struct Launch {
     VEC(Group *) groups;
     Expr blocks; /* unless they are a chain: then each of this many work-items runs a block of each in turn */
-    Schedule cut; /* what a chain's blocks are */
+    Schedule cut;                   /* what a chain's blocks are */
+    const struct Launch *unchained; /* a launch for each of a chain's groups, for sizes that do not suit it */
+    Expr condition;                 /* it runs only at the sizes at which this holds: see guard.h */
     bool at_load;
     Step *step;
 } Launch;
@@ -96,13 +100,13 @@ typedef VEC(Launch) Launches;
 
 /* The first group's schedule chooses it for them all. */
 int launch_group_size(const Launch *launch);
+/* Whether the sizes of a run decide how many work-items it has. */
+bool launch_is_free(const Launch *launch);
 /* Its schedules, on one line. */
 void launch_print_schedule(Text *text, const Launch *launch);
 
-/* The widest vector, up to `widest`, that fits in an extent. */
+/* The widest vector, up to `widest`, that fits in an extent of its typical size. */
 int fitting_lanes(int widest, Expr extent);
-/* Likewise at its typical size, for choices that must be the same at every size. */
-int typical_lanes(int widest, Expr extent);
 /* Where lane `lane` of the `vector`-th vector lies on an axis. The last vector is moved back to end with the
  * axis, so that no lane is idle and no tensor needs padding. */
 Expr lane_position(Exprs *x, Expr extent, int lanes, Expr vector, Expr lane);

@@ -20,7 +20,8 @@ Ir *ir_create(Arena *arena, Exprs *exprs)
 
 static bool is_small(const Prim *node)
 {
-    return shape_count(&node->shape) <= SMALL;
+    return shape_is_empty(&node->shape) ||
+           (!shape_is_free(&node->shape) && shape_count(&node->shape) <= SMALL);
 }
 
 static uint64_t hash_exprs(uint64_t hash, const Expr *exprs, int count)
@@ -34,7 +35,7 @@ static uint64_t hash_call(const Call *call)
 {
     if (!call)
         return 0;
-    return call->source ? hash_bytes(hash_string(call->name), call->sizes, sizeof call->sizes) : call->key;
+    return call->source ? hash_exprs(hash_string(call->name), call->sizes, call->size_count) : call->key;
 }
 
 static uint64_t hash_node(const Prim *node)
@@ -108,16 +109,19 @@ static void classify(Prim *node)
     int64_t sources = 0;
     node->facts.varies = varying_axes(node);
     node->facts.known = node->kind != PRIM_INPUT && node->kind != PRIM_CALL && !op_checks(node->op);
-    node->facts.fixed =
-        node->facts.known && !any_symbolic(node->shape.dims, node->shape.rank) &&
-        !(view && (any_symbolic(view->index.at, MAX_RANK) || any_symbolic(view->guards, view->guard_count)));
+    node->facts.sized =
+        node->kind != PRIM_CONSTANT &&
+        (shape_is_free(&node->shape) ||
+         (view && (any_symbolic(view->index.at, MAX_RANK) || any_symbolic(view->guards, view->guard_count))));
+    node->facts.fixed = node->facts.known && !node->facts.sized && !shape_is_free(&node->shape);
     for (int i = 0; i < node->input_count; i++) {
         node->facts.known &= node->inputs[i]->facts.known;
+        node->facts.sized |= node->inputs[i]->facts.sized;
         node->facts.fixed &= node->inputs[i]->facts.fixed;
         sources = saturating_add(sources, node->inputs[i]->facts.held_bytes);
     }
     bool is_free = prim_is_view(node) || node->kind == PRIM_IOTA;
-    node->facts.held_bytes = is_free ? sources : prim_bytes(node);
+    node->facts.held_bytes = is_free ? sources : shape_is_free(&node->shape) ? 0 : prim_bytes(node);
     if (node->input_count && node->kind != PRIM_STORED && !is_small(node))
         node->facts.fixed &= node->facts.held_bytes <= sources;
 }
@@ -146,11 +150,11 @@ static void check_shape(Ir *ir, const Prim *node)
         fail(ir->arena->trap, FUSECL_UNSUPPORTED, "tensors of %s are not supported",
              fusecl_type_name(node->type));
     for (int axis = 0; axis < node->shape.rank; axis++)
-        if (node->shape.dims[axis]->value < 0)
+        if (size_negative(node->shape.dims[axis]))
             INVALID(ir, "a result would be %s, with a negative dimension", DESCRIBE(ir, node));
     /* A view may span a contraction's whole iteration space, which is never stored. */
     int64_t limit = prim_is_view(node) ? MAX_TENSOR_ELEMENTS << 10 : MAX_TENSOR_ELEMENTS;
-    if (shape_count(&node->shape) > limit)
+    if (shape_count(&node->shape) > limit) /* in later runs, the limits on memory see to this */
         fail(ir->arena->trap, FUSECL_UNSUPPORTED,
              "a result would be %s, past the limit of %" PRId64 " elements", DESCRIBE(ir, node),
              MAX_TENSOR_ELEMENTS);
@@ -161,7 +165,7 @@ Prim *ir_intern(Ir *ir, Prim node)
     check_shape(ir, &node);
     exprs_spend(ir->exprs,
                 sizeof node / 4 + node.input_count + (node.data ? min64(prim_bytes(&node), SMALL) / 64 : 0));
-    if (!shape_count(&node.shape))
+    if (shape_is_empty(&node.shape))
         node = (Prim){.kind = PRIM_CONSTANT, .type = node.type, .shape = node.shape, .data = ""};
     node.hash = hash_node(&node);
     Prim *found = table_find(&ir->table, node.hash, same_node, &node);
@@ -182,8 +186,12 @@ Prim *ir_intern(Ir *ir, Prim node)
 
 Prim *ir_constant(Ir *ir, Type type, const Shape *shape, const void *data)
 {
+    Shape fixed = *shape;
+    for (int axis = 0; axis < shape->rank && !shape_is_empty(&fixed); axis++)
+        if (data || size_is(shape->dims[axis], 0))
+            fixed.dims[axis] = expr_int(ir->exprs, size_fix(shape->dims[axis]));
     return ir_intern(ir,
-                     (Prim){.kind = PRIM_CONSTANT, .type = type, .shape = *shape, .data = data ? data : ""});
+                     (Prim){.kind = PRIM_CONSTANT, .type = type, .shape = fixed, .data = data ? data : ""});
 }
 
 Prim *ir_scalar(Ir *ir, Type type, Scalar value)

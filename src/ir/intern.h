@@ -10,7 +10,8 @@
 /* The graph's one node with this meaning: a constant if it is empty, or small and made of constants. */
 Prim *ir_intern(Ir *ir, Prim node);
 
-/* For a tensor that elements are to be taken from. */
-void ir_check_not_empty(Ir *ir, const Prim *a);
+/* Whether `a` has elements, or a tensor of this shape needs none. */
+bool ir_can_take(Ir *ir, const Prim *a, const Shape *shape);
+_Noreturn void ir_refuse_empty(Ir *ir, const Prim *a);
 
 #endif

@@ -22,7 +22,7 @@ static const char *const TYPE_NAMES[] = {
 
 static void check_size(Ir *ir, Type type, const Shape *shape)
 {
-    if (shape_count(shape) > MAX_ELEMENTS)
+    if (!size_at_most(shape_volume(ir->exprs, shape), MAX_ELEMENTS))
         fail(ir->arena->trap, FUSECL_UNSUPPORTED,
              "%s is past the limit of %d elements for sorts and scatters",
              shape_describe(ir->arena, type, shape), MAX_ELEMENTS);
@@ -42,12 +42,23 @@ static Prim *launch(Ir *ir, Call given, Prim *const *inputs, int count, Type typ
                      first == FUSECL_FLOAT64 ? "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n" : "",
                      call->name, TYPE_NAMES[first], given.source);
     call->result_count = 1;
-    call->result_bytes = COPY_ARRAY(ir->arena, int64_t, &(int64_t){type_bytes(type, shape_count(shape))}, 1);
     if (ir->origin) {
         call->origins = COPY_ARRAY(ir->arena, const Origin *, &ir->origin, 1);
         call->origin_count = 1;
     }
     return ir_result(ir, ir_call(ir, call, inputs, count), 0, type, shape);
+}
+
+typedef struct Sizes {
+    int64_t at[MAX_CALL_SIZES];
+} Sizes;
+
+static Sizes sizes_of(const Prim *node)
+{
+    Sizes sizes = {0};
+    for (int i = 0; i < node->call->size_count; i++)
+        sizes.at[i] = node->call->sizes[i]->present;
+    return sizes;
 }
 
 static int64_t position_at(const void *positions, int64_t index)
@@ -59,11 +70,11 @@ static int64_t position_at(const void *positions, int64_t index)
 
 static void merge_runs(const Prim *node, const void *const *inputs, void *result)
 {
-    const int64_t *sizes = node->call->sizes, length = sizes[1], width = sizes[2],
-                  kept = min64(width, sizes[3]);
+    const Sizes given = sizes_of(node);
+    const int64_t *sizes = given.at, length = sizes[1], width = sizes[2], kept = min64(width, sizes[3]);
     Type type = node->inputs[0]->type;
     memset(result, -1,
-           (size_t)*node->call->result_bytes); /* what verification leaves where nothing is kept */
+           (size_t)sizes[0] * sizeof(int32_t)); /* what verification leaves where nothing is kept */
     for (int64_t row = 0; row < sizes[0]; row += length)
         for (int64_t start = row, end = row + length; start < end; start += 2 * width) {
             int64_t next[] = {start, start + width};
@@ -82,12 +93,12 @@ Prim *ir_sort(Ir *ir, Prim *keys, Expr count)
 {
     const Shape *shape = &keys->shape;
     int axis = shape->rank - 1;
-    int64_t length = shape->dims[axis]->value, items = shape_count(shape);
+    Expr length = shape->dims[axis], items = shape_volume(ir->exprs, shape);
     Prim *order = ir_cast(ir, ir_iota(ir, shape, expr_var(ir->exprs, axis, shape->dims[axis])), FUSECL_INT32);
-    for (int64_t width = 1; items && width < length; width *= 2) {
+    for (int64_t width = 1; !expr_is(items, 0) && !size_at_most(length, width); width *= 2) {
         Call call = {.name = "merge_runs",
                      .source = kernel_source_merge_runs,
-                     .sizes = {items, length, width, count->value},
+                     .sizes = {items, length, expr_int(ir->exprs, width), count},
                      .size_count = 4,
                      .evaluate = merge_runs};
         order = launch(ir, call, (Prim *[]){keys, order}, 2, FUSECL_INT32, shape);
@@ -97,7 +108,8 @@ Prim *ir_sort(Ir *ir, Prim *keys, Expr count)
 
 static void count_below(const Prim *node, const void *const *inputs, void *result)
 {
-    const int64_t *sizes = node->call->sizes;
+    const Sizes given = sizes_of(node);
+    const int64_t *sizes = given.at;
     for (int64_t item = 0; item < sizes[0]; item++) {
         int64_t count = 0;
         for (int64_t step = MAX_ELEMENTS; step; step /= 2)
@@ -110,11 +122,11 @@ static void count_below(const Prim *node, const void *const *inputs, void *resul
 
 Prim *ir_count_below(Ir *ir, Prim *sorted, Prim *bounds)
 {
-    if (!shape_count(&sorted->shape) || !shape_count(&bounds->shape))
+    if (shape_is_empty(&sorted->shape) || shape_is_empty(&bounds->shape))
         return ir_fill(ir, FUSECL_INT32, &bounds->shape, (Scalar){0});
     Call call = {.name = "count_below",
                  .source = kernel_source_count_below,
-                 .sizes = {shape_count(&bounds->shape), shape_count(&sorted->shape)},
+                 .sizes = {shape_volume(ir->exprs, &bounds->shape), shape_volume(ir->exprs, &sorted->shape)},
                  .size_count = 2,
                  .evaluate = count_below};
     return launch(ir, call, (Prim *[]){sorted, bounds}, 2, FUSECL_INT32, &bounds->shape);
@@ -124,7 +136,8 @@ Prim *ir_count_below(Ir *ir, Prim *sorted, Prim *bounds)
 
 static void apply_updates(const Prim *node, const void *const *inputs, void *result)
 {
-    const int64_t *sizes = node->call->sizes, width = sizes[1];
+    const Sizes given = sizes_of(node);
+    const int64_t *sizes = given.at, width = sizes[1];
     Type type = node->inputs[0]->type;
     Op op = node->call->op;
     for (int64_t item = 0; item < sizes[0]; item++) {
@@ -152,7 +165,7 @@ static const char *combination(Op op, Type type)
 Prim *ir_scatter(Ir *ir, Op op, Prim *data, Prim *targets, Prim *updates)
 {
     Exprs *x = ir->exprs;
-    if (!shape_count(&data->shape) || !shape_count(&updates->shape))
+    if (shape_is_empty(&data->shape) || shape_is_empty(&updates->shape))
         return data;
     if (data->type == FUSECL_FLOAT16) {
         Prim *wide = ir_cast(ir, data, FUSECL_FLOAT32);
@@ -170,14 +183,14 @@ Prim *ir_scatter(Ir *ir, Op op, Prim *data, Prim *targets, Prim *updates)
                                   "#define COMBINED %s\n#define REPLACES %d\n%s"
                                   "#undef COMBINED\n#undef REPLACES\n",
                                   combination(op, data->type), op == OP_SELECT, kernel_source_apply_updates),
-                 .sizes = {shape_count(&data->shape), data->shape.dims[1]->value},
+                 .sizes = {shape_volume(x, &data->shape), data->shape.dims[1]},
                  .size_count = 4,
                  .op = op,
                  .evaluate = apply_updates};
-    for (int64_t first = 0, step = op == OP_SELECT ? count->value : MAX_TURNS; first < count->value;
-         first += step) {
-        call.sizes[2] = first;
-        call.sizes[3] = min64(first + step, count->value);
+    for (int64_t first = 0, step = op == OP_SELECT ? MAX_ELEMENTS : MAX_TURNS;
+         !first || !size_at_most(count, first); first += step) {
+        call.sizes[2] = expr_int(x, first);
+        call.sizes[3] = expr_min(x, expr_int(x, first + step), count);
         data = launch(ir, call, (Prim *[]){data, updates, order, starts}, 4, data->type, &data->shape);
     }
     return data;
@@ -215,7 +228,8 @@ static bool is_covered(const int64_t *sizes, const void *const *inputs, int64_t 
 
 static void screen_boxes(const Prim *node, const void *const *inputs, void *result)
 {
-    const int64_t *sizes = node->call->sizes;
+    const Sizes given = sizes_of(node);
+    const int64_t *sizes = given.at;
     for (int64_t item = 0; item < sizes[ITEMS]; item++) {
         int64_t candidate = item / sizes[PIECES], row = candidate / sizes[BLOCK],
                 first = item % sizes[PIECES] * PIECE;
@@ -229,11 +243,12 @@ static void screen_boxes(const Prim *node, const void *const *inputs, void *resu
 
 static void suppress_boxes(const Prim *node, const void *const *inputs, void *result)
 {
-    const int64_t *sizes = node->call->sizes, limit = sizes[LIMIT];
+    const Sizes given = sizes_of(node);
+    const int64_t *sizes = given.at, limit = sizes[LIMIT];
     if (sizes[START])
-        memcpy(result, inputs[BEFORE], (size_t)*node->call->result_bytes);
+        memcpy(result, inputs[BEFORE], (size_t)sizes[ITEMS] * sizeof(int32_t));
     else
-        memset(result, -1, (size_t)*node->call->result_bytes);
+        memset(result, -1, (size_t)sizes[ITEMS] * sizeof(int32_t));
     for (int64_t row = 0; row < sizes[ITEMS] / limit; row++) {
         int32_t *kept = (int32_t *)result + row * limit;
         int64_t earlier = 0;
@@ -261,7 +276,9 @@ static int64_t choose_block(int64_t length, int64_t limit)
 Prim *ir_suppress(Ir *ir, Prim *boxes, Prim *order, Prim *threshold, Expr limit)
 {
     const Expr *dims = order->shape.dims;
-    int64_t rows = dims[0]->value * dims[1]->value, length = dims[2]->value;
+    Exprs *x = ir->exprs;
+    Expr rows = expr_mul(x, dims[0], dims[1]);
+    int64_t length = size_fix(dims[2]), most = size_fix(limit);
     Call screen = {.name = "screen_boxes",
                    .source = arena_printf(ir->arena, "%s#define PIECE %d\n%s#undef PIECE\n",
                                           kernel_source_covers, PIECE, kernel_source_screen_boxes),
@@ -270,20 +287,20 @@ Prim *ir_suppress(Ir *ir, Prim *boxes, Prim *order, Prim *threshold, Expr limit)
     Call choose = {.name = "suppress_boxes",
                    .source =
                        arena_printf(ir->arena, "%s%s", kernel_source_covers, kernel_source_suppress_boxes),
-                   .sizes = {rows * limit->value, dims[1]->value, length, limit->value},
+                   .sizes = {expr_mul(x, rows, limit), dims[1], dims[2], limit},
                    .size_count = 7,
                    .evaluate = suppress_boxes};
     /* The last two are placeholders until a round has run. */
     Prim *inputs[] = {boxes, order, threshold, order, order};
-    for (int64_t start = 0, block = choose_block(length, limit->value); start < length; start += block) {
-        choose.sizes[START] = start;
-        choose.sizes[BLOCK] = min64(block, length - start);
-        choose.sizes[PIECES] = ceil_div(min64(start, limit->value), PIECE);
+    for (int64_t start = 0, block = choose_block(length, most); start < length; start += block) {
+        choose.sizes[START] = expr_int(x, start);
+        choose.sizes[BLOCK] = expr_int(x, min64(block, length - start));
+        choose.sizes[PIECES] = expr_int(x, ceil_div(min64(start, most), PIECE));
         if (start) {
             memcpy(screen.sizes, choose.sizes, sizeof screen.sizes);
-            screen.sizes[ITEMS] = rows * choose.sizes[BLOCK] * choose.sizes[PIECES];
-            inputs[COVERED] = launch(ir, screen, inputs, COVERED, FUSECL_INT32,
-                                     &(Shape){1, {expr_int(ir->exprs, screen.sizes[ITEMS])}});
+            screen.sizes[ITEMS] = expr_mul(x, rows, expr_mul(x, choose.sizes[BLOCK], choose.sizes[PIECES]));
+            inputs[COVERED] =
+                launch(ir, screen, inputs, COVERED, FUSECL_INT32, &(Shape){1, {screen.sizes[ITEMS]}});
         }
         inputs[BEFORE] = launch(ir, choose, inputs, COUNT_OF(inputs), FUSECL_INT32,
                                 &(Shape){3, {dims[0], dims[1], limit}});

@@ -1,8 +1,10 @@
-/* A plan, as data: a flat list of steps over buffers. The runtime needs nothing else. */
+/* A plan, as data: a flat list of steps over buffers. The runtime needs nothing else. Its sizes are extents,
+ * so it serves every run that passes the guards. */
 #ifndef FUSECL_IR_PLAN_H
 #define FUSECL_IR_PLAN_H
 
 #include "ir/prim.h"
+#include "ir/target.h"
 
 typedef enum BufferKind {
     BUFFER_INPUT,      /* the caller's tensor `number` */
@@ -17,13 +19,18 @@ typedef struct Buffer {
     int id; /* its position in the plan */
     Type type;
     Shape shape;
-    int64_t bytes;
     int number;
-    int64_t offset;
+    int64_t offset, room; /* in bytes. An activation has both (memory.h), and a local array the second. */
     const void *data;
     uint64_t key;       /* of a weight: the same in every plan that has these contents in this layout */
     const char *reason; /* why an activation is stored, and not fused into its readers */
 } Buffer;
+
+/* In the present run. */
+static inline int64_t buffer_bytes(const Buffer *buffer)
+{
+    return type_bytes(buffer->type, shape_count(&buffer->shape));
+}
 
 /* A node whose value one of a step's arguments holds. */
 typedef struct Result {
@@ -37,6 +44,8 @@ typedef struct Reference {
     VEC(Result) aliases;
     const Prim **wanted, **got; /* each output of the region: by its own operators, and by way of the call */
 } Reference;
+
+enum { MAX_CALL_SIZES = 7 };
 
 /* What a PRIM_CALL runs: work that a backend enqueues, or a hand-written kernel. */
 typedef struct Call {
@@ -56,7 +65,7 @@ typedef struct Call {
 
     /* Of a hand-written kernel (opaque.h), which has one result and no scratch. See Step. */
     const char *name, *source;
-    int64_t sizes[7]; /* the first is the number of work-items */
+    Expr sizes[MAX_CALL_SIZES]; /* the first is the number of work-items */
     int size_count;
     Op op;
     void (*evaluate)(const Prim *node, const void *const *inputs, void *result);
@@ -65,8 +74,8 @@ typedef struct Call {
 typedef struct Argument {
     Buffer *buffer;
     bool written;
-    int64_t bytes; /* how much of it the step touches */
-    bool image;    /* the kernel reads it as a one-dimensional image of four channels */
+    bool image;               /* the kernel reads it as a one-dimensional image of four channels */
+    VEC(const Shape *) parts; /* the tensors in it that the step touches */
 } Argument;
 
 /* What a generated kernel does in one launch, at the typical sizes, counted in elements from its IR. */
@@ -85,33 +94,50 @@ enum { NEEDS_EXACT_DIVISION = 1, NEEDS_SUB_GROUPS = 2 };
  * a check fails and raises it to its own position in the plan's list, plus 1. */
 typedef struct Check {
     const Origin *origin; /* may be NULL */
-    int64_t lowest, highest;
+    Expr extent;
+    bool wraps; /* it takes negative indices too */
 } Check;
 
 typedef struct Step {
     VEC(Argument) arguments;
     VEC(Result) results; /* all that it stores, for verification */
     VEC(const Origin *) origins;
+    VEC(const Prim *) work; /* the nodes whose arithmetic it does */
     bool at_load;
-    int64_t flops;
+    Expr condition;   /* it is one of several variants, and runs where this holds: see guard.h */
     const Call *call; /* NULL for a kernel, which the rest describes */
     const char *name, *source;
-    bool checks;        /* the alarm is an argument, after the buffers */
-    VEC(int64_t) sizes; /* the last arguments: free dimensions */
-    bool wide;          /* those are long, not int */
-    int64_t items;      /* work-items; the kernel ignores any beyond them */
-    int group_size;     /* the work-group size wanted */
-    bool cooperative;   /* and then required, since its work-items share local memory */
+    bool checks;      /* the alarm is an argument, after the buffers */
+    bool ranged;      /* then come the number of its first work-item, and the end of their range */
+    VEC(Expr) sizes;  /* the last arguments */
+    bool wide;        /* all those are long, not int */
+    Expr items;       /* work-items; the kernel ignores any beyond them */
+    int group_size;   /* the work-group size wanted */
+    bool cooperative; /* and then required, since its work-items share local memory */
     unsigned needs;
     const char *schedule; /* as text */
     VEC(uint64_t) keys;   /* of its schedules: see Tuner */
     Counts counts;
 } Step;
 
+static inline bool step_runs(const Step *step)
+{
+    return !step->condition || step->condition->present >= 0;
+}
+
+/* In the present run. What a kernel computes twice, or for lanes that it throws away, is not counted. */
+int64_t step_flops(const Step *step);
+int64_t argument_bytes(const Argument *argument);
+
 typedef struct Plan {
+    Arena *arena; /* that it lives in */
+    const Exprs *sizes;
+    Target target;
     VEC(Buffer *) buffers;
     VEC(Step *) steps;  /* those at load, then those of each run */
     VEC(int64_t) pools; /* the bytes of each allocation that activations share */
+    bool is_placed;
+    int placements; /* how often they have been given places */
     VEC(Buffer *) outputs;
     VEC(Check) checks;
 } Plan;

@@ -32,7 +32,7 @@ static Prim *map(Ir *ir, Op op, Type type, Prim **operands, int count)
     unsigned varies = 0;
     for (int i = 1; i < count; i++)
         shape = ir_broadcast_shapes(ir, &shape, &operands[i]->shape);
-    if (!shape_count(&shape))
+    if (shape_is_empty(&shape))
         return ir_constant(ir, type, &shape, NULL);
     for (int i = 0; i < count; i++) {
         operands[i] = ir_broadcast(ir, operands[i], &shape);
@@ -80,9 +80,12 @@ Expr ir_gathered(Ir *ir, int k, Expr extent)
 Prim *ir_gather(Ir *ir, Prim *a, const Shape *shape, const Index *index, Prim *const *indices, int count)
 {
     Prim *inputs[1 + MAX_RANK] = {a};
-    if (!shape_count(shape))
+    if (shape_is_empty(shape))
         return ir_constant(ir, a->type, shape, NULL);
-    ir_check_not_empty(ir, a);
+    if (!ir_can_take(ir, a, shape))
+        ir_refuse_empty(ir, a);
+    if (shape_is_empty(&a->shape))
+        return ir_constant(ir, a->type, shape, NULL);
     bool known = true; /* else they may be checked, so they stay even where an axis has one element */
     for (int k = 0; k < count; k++) {
         known &= indices[k]->facts.known;
@@ -113,7 +116,7 @@ Prim *ir_concat(Ir *ir, Prim *const *pieces, int count, int axis)
         if (!shape_matches(&wanted, &pieces[i]->shape))
             INVALID(ir, "cannot join %s and %s along axis %d", DESCRIBE(ir, pieces[0]),
                     DESCRIBE(ir, pieces[i]), axis);
-        if (wanted.dims[axis]->value) {
+        if (!expr_is(wanted.dims[axis], 0)) {
             node.inputs[node.input_count++] = ir_broadcast(ir, pieces[i], &wanted);
             total = expr_add(ir->exprs, total, wanted.dims[axis]);
         }
@@ -137,9 +140,9 @@ Prim *ir_reduce(Ir *ir, Op op, Prim *a, unsigned axes)
             order[kept.rank + reduced.rank] = axis;
             reduced.dims[reduced.rank++] = a->shape.dims[axis];
         }
-    if (!shape_count(&reduced))
+    if (shape_is_empty(&reduced))
         return ir_fill(ir, a->type, &kept, scalar_identity(op, a->type));
-    if (shape_count(&reduced) == 1)
+    if (expr_is(shape_volume(ir->exprs, &reduced), 1))
         return ir_reshape(ir, a, &kept);
 
     Shape rows = kept;
@@ -158,7 +161,7 @@ Prim *ir_contract(Ir *ir, Prim *a, Prim *b, int summed)
     Shape space = ir_broadcast_shapes(ir, &a->shape, &b->shape), result = {.rank = space.rank - summed};
     for (int kept = 0; kept < result.rank; kept++)
         result.dims[kept] = space.dims[kept];
-    if (!shape_count(&space))
+    if (shape_is_empty(&space))
         return ir_fill(ir, a->type, &result, scalar_of(a->type, 0));
     Prim *operands[] = {ir_broadcast(ir, a, &space), ir_broadcast(ir, b, &space)};
     return ir_intern(

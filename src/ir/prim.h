@@ -2,13 +2,14 @@
  *
  * Constructors check and infer shapes, merge duplicates, compose views, fold small constants and drop empty
  * tensors, so what they return need not be a new node, nor one of the kind that was asked for. A mistake
- * fails the arena's trap with FUSECL_INVALID_MODEL.
+ * fails the arena's trap with FUSECL_INVALID_MODEL. A tensor with a free dimension may be empty in some runs,
+ * and nothing then reads an element of it.
  *
  * In a node's expressions, variable i is the node's own coordinate on axis i: see ir_coordinates. */
 #ifndef FUSECL_IR_PRIM_H
 #define FUSECL_IR_PRIM_H
 
-#include "ir/expr.h"
+#include "ir/guard.h"
 #include "ir/scalar.h"
 
 enum {
@@ -57,6 +58,7 @@ typedef struct View {
 typedef struct Facts {
     unsigned varies;    /* bit i is clear if the value is certainly the same all along axis i */
     bool known;         /* it follows from constants and shapes, so the host can evaluate it */
+    bool sized;         /* its value, or that of a node beneath it, depends on a free dimension */
     bool fixed;         /* it is worth computing once at load: constant, and no wider than its sources */
     int64_t held_bytes; /* of a fixed node: the memory behind it */
 } Facts;
@@ -102,9 +104,15 @@ Ir *ir_create(Arena *arena, Exprs *exprs);
 
 Shape shape_of(Exprs *x, int rank, const int64_t *dims);
 Expr shape_volume(Exprs *x, const Shape *shape);
-int64_t shape_count(const Shape *shape);              /* at the present sizes */
-double shape_typical(const Shape *shape);             /* at the typical ones */
-bool shape_matches(const Shape *a, const Shape *b);   /* at the present sizes */
+int64_t shape_count(const Shape *shape);  /* in the present run, with no guard: see guard.h */
+double shape_typical(const Shape *shape); /* at the typical sizes */
+bool shape_is_free(const Shape *shape);   /* it has a free dimension */
+bool shape_is_empty(const Shape *shape);  /* at every size */
+/* These four make guards. */
+bool shape_has_elements(const Shape *shape);
+bool shape_is_single(const Shape *shape);
+bool shape_matches(const Shape *a, const Shape *b);
+int64_t shape_fix_count(const Shape *shape);
 bool shape_identical(const Shape *a, const Shape *b); /* at every size */
 const char *shape_describe(Arena *arena, Type type, const Shape *shape);
 /* Variable i on axis i. */
@@ -167,7 +175,7 @@ static inline bool prim_is_view(const Prim *node)
 
 /* Whether every element is one constant, which is then put in `value` if that is not NULL. */
 bool prim_is_literal(const Prim *node, Scalar *value);
-int64_t prim_bytes(const Prim *node);
+int64_t prim_bytes(const Prim *node); /* as shape_count */
 /* The index in the input of a view at `position`. `gathered` has the values of a gather's index tensors. */
 Index view_source(Exprs *x, const Prim *view, const Index *position, const Expr *gathered);
 /* The extent into which a gather clamps its k-th index tensor. */

@@ -12,7 +12,7 @@ bool prim_is_literal(const Prim *node, Scalar *value)
 {
     if (prim_is_view(node) && !node->view->guard_count)
         node = node->inputs[0];
-    if (node->kind != PRIM_CONSTANT || shape_count(&node->shape) != 1)
+    if (node->kind != PRIM_CONSTANT || shape_is_empty(&node->shape) || shape_count(&node->shape) != 1)
         return false;
     if (value)
         *value = scalar_load(node->type, node->data, 0);

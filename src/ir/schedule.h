@@ -30,6 +30,7 @@ typedef enum ChoiceKind {
     CHOICE_VECTORISE, /* `amount` neighbouring positions are the lanes of a vector */
     CHOICE_UNROLL, /* a turn takes `amount` neighbouring positions, or vectors, each in its own registers */
     CHOICE_SPREAD, /* likewise, but they lie apart, so that neighbouring turns have neighbouring positions */
+    CHOICE_FIT,    /* the launch runs only where this loop has a position for each of its copies */
     CHOICE_SPLIT,  /* the loop has `amount` turns, within an outer one */
     CHOICE_ORDER,  /* these loops are the innermost, in this order */
     CHOICE_SLIDE,  /* this sum is unrolled whole. It is a window, which moves `amount` taps between copies. */
@@ -75,6 +76,8 @@ Schedule schedule_copy(Arena *arena, const Schedule *schedule);
 const Choice *schedule_find(const Schedule *schedule, ChoiceKind kind, int axis);
 /* Its amount, or 1 if there is none. */
 int64_t schedule_amount(const Schedule *schedule, ChoiceKind kind, int axis);
+/* Whether the work-items of a work-group need one another. */
+bool schedule_cooperates(const Schedule *schedule);
 void schedule_print(Text *text, const Schedule *schedule);
 
 /* How a schedule lays vectors along a contraction's results. */

@@ -21,7 +21,7 @@ int64_t shape_count(const Shape *shape)
 {
     int64_t count = 1;
     for (int axis = 0; axis < shape->rank; axis++)
-        count = saturating_mul(count, shape->dims[axis]->value);
+        count = saturating_mul(count, shape->dims[axis]->present);
     return count;
 }
 
@@ -33,11 +33,52 @@ double shape_typical(const Shape *shape)
     return count;
 }
 
+bool shape_is_free(const Shape *shape)
+{
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (shape->dims[axis]->symbolic)
+            return true;
+    return false;
+}
+
+bool shape_is_empty(const Shape *shape)
+{
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (expr_is(shape->dims[axis], 0))
+            return true;
+    return false;
+}
+
+bool shape_has_elements(const Shape *shape)
+{
+    bool has_elements = !shape_is_empty(shape);
+    for (int axis = 0; has_elements && axis < shape->rank; axis++)
+        has_elements = !size_is(shape->dims[axis], 0);
+    return has_elements;
+}
+
+bool shape_is_single(const Shape *shape)
+{
+    bool single = true;
+    for (int axis = 0; axis < shape->rank; axis++)
+        single &= shape->dims[axis]->lo <= 1 && shape->dims[axis]->hi >= 1;
+    for (int axis = 0; single && axis < shape->rank; axis++)
+        single = size_is(shape->dims[axis], 1);
+    return single;
+}
+
+int64_t shape_fix_count(const Shape *shape)
+{
+    for (int axis = 0; axis < shape->rank; axis++)
+        size_fix(shape->dims[axis]);
+    return shape_count(shape);
+}
+
 bool shape_matches(const Shape *a, const Shape *b)
 {
     bool same = a->rank == b->rank;
     for (int axis = 0; same && axis < a->rank; axis++)
-        same = a->dims[axis]->value == b->dims[axis]->value;
+        same = size_equal(a->dims[axis], b->dims[axis]);
     return same;
 }
 
@@ -53,7 +94,7 @@ const char *shape_describe(Arena *arena, Type type, const Shape *shape)
 {
     int64_t dims[MAX_RANK] = {0};
     for (int axis = 0; axis < shape->rank; axis++)
-        dims[axis] = shape->dims[axis]->value;
+        dims[axis] = shape->dims[axis]->present;
     return dims_describe(arena, type, shape->rank, dims);
 }
 

@@ -174,7 +174,7 @@ static Expr bound(Exprs *x, Expr e, bool upper)
 
 bool expr_never_negative(Exprs *x, Expr e)
 {
-    if (e->lo >= 0 || !e->symbolic || !e->vars || e->value < 0)
+    if (e->lo >= 0 || !e->symbolic || !e->vars)
         return e->lo >= 0;
     Expr lowest = bound(x, e, false);
     return lowest && lowest->lo >= 0;
@@ -227,11 +227,6 @@ static Split split(Exprs *x, Expr a, Expr divisor)
     return parts;
 }
 
-static int64_t gcd(int64_t a, int64_t b)
-{
-    return b ? gcd(b, floor_mod(a, b)) : a;
-}
-
 /* A factor g of the divisor with a = g * whole + rest and 0 <= rest < g, else 1. This is what takes a
  * vector's lane out of a division: (16i + lane) / 64 = i / 4. */
 static int64_t common_factor(Exprs *x, Expr a, int64_t divisor, Split *parts)
@@ -256,7 +251,7 @@ static Expr exact_quotient(Exprs *x, Expr a, Expr b)
 
 static void check_divisor(Exprs *x, Expr divisor)
 {
-    if (divisor->value <= 0 || divisor->vars)
+    if (divisor->hi <= 0 || divisor->vars)
         fail(x->arena->trap, FUSECL_INVALID_MODEL, "a size is divided by zero, or by a negative number");
 }
 
@@ -381,13 +376,6 @@ Expr expr_substitute(Exprs *x, Expr e, const Expr *values, int count)
     FOR_EACH_TERM (term, e)
         sum = combine(x, sum, term->scale, expr_substitute(x, term->atom, values, count));
     return join_digits(x, sum);
-}
-
-int64_t expr_stride(Exprs *x, Expr e, int id)
-{
-    Expr values[64] = {0};
-    values[id] = expr_int(x, 1);
-    return expr_substitute(x, e, values, id + 1)->value - e->value;
 }
 
 Expr expr_flatten(Exprs *x, int rank, const Expr *shape, const Expr *index)

@@ -56,15 +56,42 @@ static View *settle(Ir *ir, const View *view)
     return copy;
 }
 
-void ir_check_not_empty(Ir *ir, const Prim *a)
+static bool has_dim(const Shape *shape, Expr dim)
 {
-    if (!shape_count(&a->shape))
-        INVALID(ir, "elements are taken from %s, which is empty", DESCRIBE(ir, a));
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (shape->dims[axis] == dim)
+            return true;
+    return false;
 }
 
-Prim *ir_view(Ir *ir, Prim *a, const Shape *shape, const View *view)
+/* 1 if the shape has elements, and else 0. */
+static Expr occupancy(Exprs *x, const Shape *shape)
 {
-    if (!shape_count(shape))
+    Expr least = expr_int(x, 1);
+    for (int axis = 0; axis < shape->rank; axis++)
+        least = expr_min(x, least, shape->dims[axis]);
+    return least;
+}
+
+bool ir_can_take(Ir *ir, const Prim *a, const Shape *shape)
+{
+    for (int axis = 0; axis < a->shape.rank; axis++) {
+        Expr dim = a->shape.dims[axis];
+        if (dim->lo < 1 && !has_dim(shape, dim) && size_below(dim, occupancy(ir->exprs, shape)))
+            return false;
+    }
+    return true;
+}
+
+void ir_refuse_empty(Ir *ir, const Prim *a)
+{
+    INVALID(ir, "elements are taken from %s, which is empty", DESCRIBE(ir, a));
+}
+
+/* NULL if it takes elements from a tensor that has none. */
+static Prim *try_view(Ir *ir, Prim *a, const Shape *shape, const View *view)
+{
+    if (shape_is_empty(shape))
         return ir_constant(ir, a->type, shape, NULL);
     const Prim *absorbed = NULL;
     View both;
@@ -74,9 +101,10 @@ Prim *ir_view(Ir *ir, Prim *a, const Shape *shape, const View *view)
         view = &both;
     }
     const View *settled = settle(ir, view);
-    if (!settled || (view->guard_count && !shape_count(&a->shape)))
-        return ir_fill(ir, a->type, shape, view->fill);
-    ir_check_not_empty(ir, a);
+    if (!settled || (!settled->inverse && !ir_can_take(ir, a, shape)))
+        return view->guard_count ? ir_fill(ir, a->type, shape, view->fill) : NULL;
+    if (shape_is_empty(&a->shape))
+        return ir_constant(ir, a->type, shape, NULL);
     if (is_identity(ir, a, shape, settled))
         return a;
     return ir_intern(ir, (Prim){.kind = PRIM_VIEW,
@@ -86,6 +114,14 @@ Prim *ir_view(Ir *ir, Prim *a, const Shape *shape, const View *view)
                                 .input_count = 1,
                                 .view = settled,
                                 .provenance.absorbed = absorbed});
+}
+
+Prim *ir_view(Ir *ir, Prim *a, const Shape *shape, const View *view)
+{
+    Prim *made = try_view(ir, a, shape, view);
+    if (!made)
+        ir_refuse_empty(ir, a);
+    return made;
 }
 
 Prim *ir_fill(Ir *ir, Type type, const Shape *shape, Scalar value)
@@ -99,9 +135,15 @@ Shape ir_broadcast_shapes(Ir *ir, const Shape *a, const Shape *b)
     Shape shape = a->rank < b->rank ? *b : *a;
     for (int axis = 0; axis < shorter->rank; axis++) {
         Expr *dim = &shape.dims[shape.rank - shorter->rank + axis], other = shorter->dims[axis];
-        if ((*dim)->value == other->value ? !other->symbolic : (*dim)->value == 1)
+        if (expr_is(other, 1))
+            continue;
+        if (expr_is(*dim, 1))
             *dim = other;
-        else if (other->value != 1 && other->value != (*dim)->value)
+        else if (size_equal(*dim, other))
+            *dim = other->symbolic ? *dim : other;
+        else if (size_is(*dim, 1))
+            *dim = other;
+        else if (!size_is(other, 1))
             INVALID(ir, "the shapes %s and %s do not broadcast", strchr(shape_describe(ir->arena, 0, a), '['),
                     strchr(shape_describe(ir->arena, 0, b), '['));
     }
@@ -116,49 +158,18 @@ Prim *ir_broadcast(Ir *ir, Prim *a, const Shape *shape)
     if (!shape_matches(&both, shape))
         INVALID(ir, "%s does not broadcast to %s", DESCRIBE(ir, a),
                 shape_describe(ir->arena, a->type, shape));
-    if (shape_count(shape) == shape_count(&a->shape) && shape_count(shape) > 1)
-        return ir_reshape(ir, a, shape);
-    Index own = ir_coordinates(ir->exprs, shape);
-    View view = {0};
-    for (int axis = 0; axis < a->shape.rank; axis++)
-        view.index.at[axis] = a->shape.dims[axis]->value == 1 ? expr_int(ir->exprs, 0)
-                                                              : own.at[shape->rank - a->shape.rank + axis];
-    return ir_view(ir, a, shape, &view);
-}
-
-/* The index in `to` of each element of `from`. Runs of axes that hold equally many are reshaped apart. */
-static Index reshaped_index(Exprs *x, const Shape *from, const Shape *to)
-{
-    Index own = ir_coordinates(x, from), index = {0};
-    for (int axis = 0; axis < to->rank; axis++)
-        index.at[axis] = expr_int(x, 0);
-    for (int i = 0, j = 0; i < from->rank && j < to->rank;) {
-        int first_i = i, first_j = j;
-        int64_t have = from->dims[i++]->value, want = to->dims[j++]->value;
-        while (have != want)
-            if (have < want)
-                have *= from->dims[i++]->value;
-            else
-                want *= to->dims[j++]->value;
-        Expr position = expr_flatten(x, i - first_i, from->dims + first_i, own.at + first_i);
-        if (want > 1)
-            expr_unflatten(x, j - first_j, to->dims + first_j, position, index.at + first_j);
+    Exprs *x = ir->exprs;
+    Index own = ir_coordinates(x, shape), inverse = {0};
+    View view = {.inverse = &inverse};
+    for (int axis = 0, source = a->shape.rank - shape->rank; axis < shape->rank; axis++, source++) {
+        Expr from = source < 0 ? expr_int(x, 1) : a->shape.dims[source];
+        bool stays = expr_is(from, 1) ? expr_is(shape->dims[axis], 1) : size_equal(from, shape->dims[axis]);
+        if (source >= 0)
+            view.index.at[source] = stays ? own.at[axis] : expr_int(x, 0);
+        inverse.at[axis] = expr_var(x, source, from);
+        view.inverse = stays ? view.inverse : NULL;
     }
-    return index;
-}
-
-Prim *ir_reshape(Ir *ir, Prim *a, const Shape *shape)
-{
-    bool valid = shape_count(shape) == shape_count(&a->shape);
-    for (int axis = 0; axis < shape->rank; axis++)
-        valid &= shape->dims[axis]->value >= 0;
-    if (!valid)
-        INVALID(ir, "cannot reshape %s to %s", DESCRIBE(ir, a), shape_describe(ir->arena, a->type, shape));
-    if (!shape_count(shape))
-        return ir_constant(ir, a->type, shape, NULL);
-    Index inverse = reshaped_index(ir->exprs, &a->shape, shape);
-    return ir_view(ir, a, shape,
-                   &(View){.index = reshaped_index(ir->exprs, shape, &a->shape), .inverse = &inverse});
+    return ir_view(ir, a, shape, &view);
 }
 
 Prim *ir_transpose(Ir *ir, Prim *a, const int *order)
@@ -208,5 +219,7 @@ Prim *ir_narrow(Ir *ir, Prim *a, unsigned axes)
             shape.dims[axis] = expr_int(ir->exprs, 1);
     if (shape_identical(&shape, &a->shape))
         return a;
-    return ir_view(ir, a, &shape, &(View){.index = ir_coordinates(ir->exprs, &shape)});
+    /* Without elements, `a` is as well served by any value. */
+    Prim *core = try_view(ir, a, &shape, &(View){.index = ir_coordinates(ir->exprs, &shape)});
+    return core ? core : ir_fill(ir, a->type, &shape, (Scalar){0});
 }

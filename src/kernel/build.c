@@ -7,7 +7,7 @@ Kernel *kernel_create(Arena *arena)
 {
     Kernel *k = NEW(arena, Kernel);
     k->arena = arena;
-    k->root = k->block = NEW(arena, Block);
+    k->root = k->block = k->ceiling = NEW(arena, Block);
     k->root->times = 1;
     return k;
 }
@@ -47,12 +47,12 @@ static Inst *append(Kernel *k, Inst inst)
     return made;
 }
 
-Inst *kernel_add_size(Kernel *k, Type type, int64_t value)
+Inst *kernel_add_size(Kernel *k, Type type, Expr size)
 {
-    Inst *size = append(
-        k, (Inst){.opcode = INST_SIZE, .type = type, .lanes = 1, .literal.i = value, .block = k->root});
-    PUSH(k->arena, k->sizes, size);
-    return size;
+    Inst *argument =
+        append(k, (Inst){.opcode = INST_SIZE, .type = type, .lanes = 1, .size = size, .block = k->root});
+    PUSH(k->arena, k->sizes, argument);
+    return argument;
 }
 
 /* ---- Values ---- */
@@ -72,7 +72,7 @@ static Block *place(const Kernel *k, const Inst *inst)
     if (inst->opcode == INST_PIN || inst->opcode == INST_SUB_GROUP_SUM ||
         (inst->memory && inst->memory->rewritten))
         return k->block;
-    Block *block = inst->after ? common_block(inst->after->block, k->block) : k->root;
+    Block *block = inst->after ? common_block(inst->after->block, k->block) : k->ceiling;
     for (int i = 0; i < inst->operand_count; i++)
         block = inst->operands[i]->block->depth > block->depth ? inst->operands[i]->block : block;
     return block;
@@ -106,7 +106,7 @@ Inst *emit_value(Kernel *k, Inst wanted, Inst *const *operands)
     Inst inst = with_operands(wanted, operands);
     inst.block = place(k, &inst);
     inst.constant =
-        inst.opcode == INST_LITERAL || (inst.operand_count && !inst.memory && inst.block == k->root);
+        inst.opcode == INST_LITERAL || (inst.operand_count && !inst.memory && inst.block == k->ceiling);
     for (int i = 0; i < inst.operand_count; i++)
         inst.constant &= inst.operands[i]->constant;
     uint64_t hash = hash_value(&inst);

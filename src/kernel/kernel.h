@@ -18,7 +18,7 @@ enum { MAX_LANES = 16 };
 typedef enum Opcode {
     /* Values */
     INST_LITERAL, /* `literal` */
-    INST_SIZE,    /* an argument, which is `literal` at the present sizes */
+    INST_SIZE,    /* an argument, which the host sets to `size` */
     INST_ID,      /* `id` */
     INST_COUNTER, /* of the loop whose block it is in */
     /* `op`, as ir/scalar.h has it, but not a cast. The builder sees to it that a signed integer does not
@@ -84,6 +84,7 @@ typedef struct Inst {
     Op op;
     Id id;
     Scalar literal;
+    Expr size;         /* NULL for the ends of a range: see Step */
     const Pick *picks; /* one for each lane */
     Memory *memory;
     const struct Inst *after; /* of a load: the last store to its memory, or barrier, before it */
@@ -109,6 +110,7 @@ typedef struct Block {
 typedef struct Kernel {
     Arena *arena;
     Block *root, *block; /* statements go into `block` */
+    Block *ceiling;      /* no value rises above this one */
     VEC(Memory *) memories;
     VEC(Inst *) sizes;
     int group_size; /* the only size of work-group that it may run in, or 0 for any */
@@ -139,7 +141,7 @@ static inline bool memory_is_argument(const Memory *memory)
 
 Kernel *kernel_create(Arena *arena);
 Memory *kernel_add_memory(Kernel *k, Memory memory);
-Inst *kernel_add_size(Kernel *k, Type type, int64_t value);
+Inst *kernel_add_size(Kernel *k, Type type, Expr size);
 
 /* The value like `wanted`, as wide as its widest operand unless it says. `operands` is NULL or ends with it.
  */

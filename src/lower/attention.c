@@ -146,7 +146,7 @@ static Value rotation(Lowering *l, const Node *node, int k, Expr pairs)
 {
     bool looked_up = has_input(node, 3);
     Value cache = ranked_input(l, node, k, looked_up ? 2 : 3, looked_up ? 2 : 3);
-    check_size(l, cache, rank_of(cache) - 1, pairs->value, "the cache");
+    check_size(l, cache, rank_of(cache) - 1, size_fix(pairs), "the cache");
     return insert_axes(l, looked_up ? looked_up_rows(l, node, k, 3) : cache, 1u << 1);
 }
 

@@ -82,11 +82,12 @@ static Value columns_of(Lowering *l, const Node *node, Value x, int part)
     if (sizes.count && sizes.count != PARTS)
         invalid(l, "'qkv_hidden_sizes' has %d entries, but needs %d", sizes.count, PARTS);
     for (int i = 0; i < PARTS; i++)
-        starts[i + 1] = saturating_add(starts[i], sizes.count ? max64(sizes.at[i]->value, 0) : total / PARTS);
+        starts[i + 1] =
+            saturating_add(starts[i], sizes.count ? max64(size_fix(sizes.at[i]), 0) : total / PARTS);
     if (starts[PARTS] != total)
         invalid(l, "the %" PRId64 " columns of the weights do not divide into queries, keys and values",
                 total);
-    if (shape_count(&x->shape) == 1)
+    if (shape_is_single(&x->shape))
         return reshape(l, x, &(Shape){0});
     int last = checked_axis(l, -1, rank_of(x));
     check_size(l, x, last, total, "a parameter of the projection");

@@ -148,8 +148,8 @@ static Value dequantised_table(Lowering *l, const Node *node)
         if (input_type(l, node, 3) != input_type(l, node, 0))
             invalid(l, "the zero points must have the type of the data");
         Value zeros = table_codes(l, node, 3, bits);
-        if (in_bytes && rank_of(zeros) == blocks.rank && size_of(zeros, axis) > blocks.dims[axis]->value)
-            zeros = slice(l, zeros, axis, 0, blocks.dims[axis]->value);
+        if (in_bytes && rank_of(zeros) == blocks.rank && size_of(zeros, axis) > size_fix(blocks.dims[axis]))
+            zeros = slice(l, zeros, axis, 0, size_fix(blocks.dims[axis]));
         table = sub(l, table, per_block(l, zeros, table, axis, size, "the zero points"));
     } else if (in_bytes) {
         table = plus(l, table, -(1 << (bits - 1)));

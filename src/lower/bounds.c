@@ -7,7 +7,7 @@
 static bool is_affordable(const Prim *node, int64_t *budget)
 {
     enum { PER_NODE = 256 };
-    *budget -= PER_NODE + (node->kind == PRIM_CONSTANT ? 0 : shape_count(&node->shape));
+    *budget -= PER_NODE + (node->kind == PRIM_CONSTANT ? 0 : shape_fix_count(&node->shape));
     for (int i = 0; *budget >= 0 && i < node->input_count; i++)
         is_affordable(node->inputs[i], budget);
     return *budget >= 0;
@@ -21,7 +21,7 @@ static const Prim *known_values(Lowering *l, Value indices)
         core = core->inputs[0];
     if (core->kind == PRIM_CONSTANT)
         return core;
-    if (!core->facts.known || !is_affordable(core, &(int64_t){1 << 17}))
+    if (!core->facts.known || core->facts.sized || !is_affordable(core, &(int64_t){1 << 17}))
         return NULL;
     Prim values = {.type = core->type, .shape = core->shape, .data = ir_fold(l->ir, core)};
     return COPY_ARRAY(l->arena, Prim, &values, 1);
@@ -32,14 +32,14 @@ static Value checked(Lowering *l, Op op, Value indices, Expr extent)
     const Prim *values = l->rehearses ? NULL : known_values(l, indices);
     if (!values)
         return ir_map(l->ir, op, indices, extent_value(l, extent, FUSECL_INT64), NULL);
-    int64_t lowest = op == OP_WRAP ? -extent->value : 0, count = shape_count(&values->shape);
+    int64_t count = shape_fix_count(&values->shape);
     exprs_spend(l->x, count / 64);
     for (int64_t i = 0; i < count; i++) {
         int64_t value = scalar_load(values->type, values->data, i).i;
-        if (value < lowest || value >= extent->value)
+        if ((value < 0 && op != OP_WRAP) || size_at_most(extent, value < 0 ? ~value : value))
             fail(l->arena->trap, FUSECL_INVALID_ARGUMENT,
                  "the index or length %" PRId64 " is out of range: it must be from %" PRId64 " to %" PRId64,
-                 value, lowest, extent->value - 1);
+                 value, op == OP_WRAP ? -extent->present : 0, extent->present - 1);
     }
     return op == OP_WRAP ? from_front(l, indices, extent) : indices;
 }
@@ -63,7 +63,7 @@ void check_element_indices(Lowering *l, Value x, int axis, Value indices)
 {
     bool fits = rank_of(indices) == rank_of(x);
     for (int i = 0; fits && i < rank_of(x); i++)
-        fits = i == axis || size_of(indices, i) <= size_of(x, i);
+        fits = i == axis || !size_below(dim_of(x, i), dim_of(indices, i));
     if (!fits)
         invalid(l, "the indices %s do not fit %s", describe(l, indices), describe(l, x));
 }

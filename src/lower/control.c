@@ -28,9 +28,9 @@ static Carried carried(Lowering *l, const Edge *edge)
 
 static bool holds(Lowering *l, Value condition)
 {
-    if (condition->type != FUSECL_BOOL || shape_count(&condition->shape) != 1)
+    if (condition->type != FUSECL_BOOL || !shape_is_single(&condition->shape))
         invalid(l, "the condition is %s, but must be one bool", describe(l, condition));
-    return ir_extent_at(l->ir, lower_read(l, condition), 0)->value;
+    return size_fix(extent_at(l, condition, 0));
 }
 
 static Value branch(Lowering *l, const Node *node)
@@ -62,10 +62,10 @@ static Carried kept(Lowering *l, const Edge *edge)
 {
     Carried value = carried(l, edge);
     Value x = value.codes;
-    if (!x->facts.known || shape_count(&x->shape) > MAX_LIST)
+    if (!x->facts.known || shape_fix_count(&x->shape) > MAX_LIST)
         return (Carried){ir_stored(l->ir, x), value.type};
     const void *data = ir_fold(l->ir, x);
-    bool is_counter = shape_count(&x->shape) == 1 && (x->type == FUSECL_INT32 || x->type == FUSECL_INT64);
+    bool is_counter = shape_is_single(&x->shape) && (x->type == FUSECL_INT32 || x->type == FUSECL_INT64);
     int64_t count = is_counter ? scalar_load(x->type, data, 0).i : -1;
     value.codes = count >= 0 && count < INT32_MAX
                       ? broadcast_like(l, extent_value(l, step_number(l, count), x->type), x)
@@ -115,7 +115,6 @@ static bool rehearse_pass(Lowering *l, const Passes *p)
     l->arena->trap = outer;
     l->ir->origin = origin;
     before->work = l->work;
-    before->dim_count = l->dim_count;
     *l = *before;
     if (trap->status == FUSECL_OUT_OF_MEMORY)
         fail(outer, trap->status, "out of memory");
@@ -162,7 +161,7 @@ static int64_t entry(Lowering *l, const Node *node, const char *name, int i, int
     Extents list = extents(l, node, name, -1);
     if (list.count && list.count != count)
         invalid(l, "'%s' has %d entries, but needs %d", name, list.count, count);
-    return list.count ? list.at[i]->value : 0;
+    return list.count ? size_fix(list.at[i]) : 0;
 }
 
 /* The state, and then the scan outputs. */
@@ -205,7 +204,7 @@ static Value loop(Lowering *l, const Node *node)
     if (!has_input(node, 0) && !has_input(node, 1))
         invalid(l, "it has neither a trip count nor a condition, so it never ends");
     p.body = attr_graph(l, node, "body", node->inputs.count, 1 + node->outputs.count);
-    int64_t trips = has_input(node, 0) ? known_extent(l, node, 0, "M")->value : INT64_MAX;
+    int64_t trips = has_input(node, 0) ? size_fix(known_extent(l, node, 0, "M")) : INT64_MAX;
     Value condition = has_input(node, 1) ? input(l, node, 1) : scalar(l, FUSECL_BOOL, 1);
     begin_passes(l, &p, node->inputs.at + 2);
     while (p.count < trips && (!has_input(node, 1) || holds(l, condition))) {
@@ -239,7 +238,7 @@ static Carried *scan_over(Lowering *l, const Node *node, Passes *p, const Carrie
     const char *directions = node->opset < 9 ? "directions" : "scan_input_directions";
     for (int i = 0; i < count; i++) {
         axes[i] = checked_axis(l, entry(l, node, "scan_input_axes", i, count), rank_of(sequences[i].codes));
-        check_size(l, sequences[i].codes, axes[i], size_of(sequences[0].codes, axes[0]), "a scan input");
+        check_dim(l, sequences[i].codes, axes[i], dim_of(sequences[0].codes, axes[0]), "a scan input");
     }
     for (int64_t length = size_of(sequences[0].codes, axes[0]); p->count < length; run_pass(l, p))
         for (int i = 0; i < count; i++) {

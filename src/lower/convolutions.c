@@ -157,12 +157,13 @@ static void place_transposed(Lowering *l, const Node *node, Window *window, int 
     axis->count = wanted.count ? wanted.at[wanted.count - window->rank + i]
                   : same       ? stretched
                                : expr_sub(l->x, whole, expr_add(l->x, axis->before, axis->after));
-    if (axis->count->value < 1 || axis->count->value > MAX_TENSOR_ELEMENTS)
-        invalid(l, "the result would have an extent of %" PRId64, axis->count->value);
+    if (size_fix(axis->count) < 1 || size_fix(axis->count) > MAX_TENSOR_ELEMENTS)
+        invalid(l, "the result would have an extent of %" PRId64, size_fix(axis->count));
     if (wanted.count || same)
-        window_split_pads(
-            l, axis, whole->value > axis->count->value ? expr_sub(l->x, whole, axis->count) : number(l, 0),
-            window->auto_pad == SAME_UPPER);
+        window_split_pads(l, axis,
+                          size_fix(whole) > size_fix(axis->count) ? expr_sub(l->x, whole, axis->count)
+                                                                  : number(l, 0),
+                          window->auto_pad == SAME_UPPER);
 }
 
 /* The results that are a stride apart use the same taps. So each such phase is a plain convolution with those
@@ -220,7 +221,7 @@ static Value transposed_by_phases(Lowering *l, Value x, Value weights, const Win
         append_dim(l, &channels, number(l, window->axes[i].stride));
     }
     append_dim(l, &channels, number(l, size_of(weights, 1)));
-    Shape space = convolution_space(l, x, &phased, groups, shape_count(&channels));
+    Shape space = convolution_space(l, x, &phased, groups, shape_fix_count(&channels));
     for (int i = 0; i < 2 * window->rank + 1; i++)
         append_dim(l, &apart, i < channels.rank ? channels.dims[i] : phased.axes[i - channels.rank].count);
     Value image = image_view(l, x, &phased, &space);
@@ -235,7 +236,7 @@ static bool is_certainly_finite(Value x, int depth)
     if (!type_is_float(x->type))
         return true;
     if (x->kind == PRIM_CONSTANT) {
-        int64_t i = shape_count(&x->shape);
+        int64_t i = shape_fix_count(&x->shape);
         while (i && isfinite(scalar_load(x->type, x->data, i - 1).f))
             i--;
         return !i;

@@ -92,7 +92,7 @@ static Value spread(Lowering *l, Equation *e, const Subscripts *term, Value x)
         shape.dims[axis_of(l, e, term->labels[i])] = dim_of(x, i);
     for (int i = 0; i < term->rank; i++) {
         int axis = axis_of(l, e, term->labels[i]);
-        check_size(l, x, i, shape.dims[axis]->value, "an input with a repeated label");
+        check_size(l, x, i, size_fix(shape.dims[axis]), "an input with a repeated label");
         view.index.at[i] = expr_var(l->x, axis, shape.dims[axis]);
     }
     return ir_view(l->ir, x, &shape, &view);

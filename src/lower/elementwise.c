@@ -12,7 +12,7 @@ static Value unary(Lowering *l, const Node *node)
 static Value operand(Lowering *l, const Node *node, int k)
 {
     Value x = input(l, node, k);
-    if (!node_attribute(node, "axis") || !attr_int(l, node, "broadcast", 0) || shape_count(&x->shape) == 1)
+    if (!node_attribute(node, "axis") || !attr_int(l, node, "broadcast", 0) || shape_is_single(&x->shape))
         return x;
     Value first = input(l, node, 0);
     int axis = attr_axis(l, node, 0, rank_of(first));
@@ -185,7 +185,7 @@ static Value dropout(Lowering *l, const Node *node)
     Value x = input(l, node, 0);
     if (node->opset < 7 && !attr_int(l, node, "is_test", 0) && attr_float(l, node, "ratio", 0.5f) != 0)
         unsupported(l, "training is not supported");
-    if (has_input(node, 2) && known_extent(l, node, 2, "training_mode")->value &&
+    if (has_input(node, 2) && size_fix(known_extent(l, node, 2, "training_mode")) &&
         (!has_input(node, 1) || *known_numbers(l, node, 1, "ratio", 1) != 0))
         unsupported(l, "training is not supported");
     set_output(l, node, 1, broadcast_like(l, scalar(l, node->opset < 10 ? x->type : FUSECL_BOOL, 1), x));

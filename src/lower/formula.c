@@ -57,7 +57,7 @@ Value iota(Lowering *l, const Shape *shape, Expr value)
 {
     Shape used = *shape;
     for (int axis = 0; axis < used.rank; axis++)
-        if (!(value->vars & var_bit(axis)) && used.dims[axis]->value)
+        if (!(value->vars & var_bit(axis)) && !expr_is(used.dims[axis], 0))
             used.dims[axis] = number(l, 1);
     return ir_iota(l->ir, &used, value);
 }
@@ -199,7 +199,7 @@ Value stack(Lowering *l, const Value *pieces, int count, int axis)
 
 Value along_axis(Lowering *l, Value vector, Value like, int axis)
 {
-    if (rank_of(vector) != 1 || size_of(vector, 0) != size_of(like, axis))
+    if (rank_of(vector) != 1 || !size_equal(dim_of(vector, 0), dim_of(like, axis)))
         invalid(l, "%s must be a vector with one element for each along axis %d of %s", describe(l, vector),
                 axis, describe(l, like));
     return insert_axes(l, vector, axis_range(1, rank_of(like) - axis));
@@ -229,12 +229,12 @@ Value mean(Lowering *l, Value x, unsigned axes)
 
 Value position_of_extreme(Lowering *l, Op op, Value x, int axis, bool last)
 {
-    if (!size_of(x, axis))
+    if (size_is(dim_of(x, axis), 0))
         invalid(l, "%s is empty along axis %d", describe(l, x), axis);
     Value found = equal(l, x, reduce(l, op, x, 1u << axis));
     if (type_is_float(x->type))
         found = either(l, found, is_nan(l, x));
-    Type type = size_of(x, axis) <= INT32_MAX ? FUSECL_INT32 : FUSECL_INT64;
+    Type type = size_at_most(dim_of(x, axis), INT32_MAX) ? FUSECL_INT32 : FUSECL_INT64;
     Value position = cast(l, positions(l, &x->shape, axis), type);
     Value candidates = where(l, found, position, scalar(l, type, last ? 0 : INFINITY));
     return cast(l, reduce(l, last ? OP_MAX : OP_MIN, candidates, 1u << axis), FUSECL_INT64);
@@ -257,7 +257,7 @@ Value matmul(Lowering *l, Value a, Value b)
 {
     bool a_is_vector = rank_of(a) == 1, b_is_vector = rank_of(b) == 1;
     if (!rank_of(a) || !rank_of(b) ||
-        size_of(a, rank_of(a) - 1) != size_of(b, b_is_vector ? 0 : rank_of(b) - 2))
+        !size_equal(dim_of(a, rank_of(a) - 1), dim_of(b, b_is_vector ? 0 : rank_of(b) - 2)))
         invalid(l, "cannot multiply %s by %s", describe(l, a), describe(l, b));
     a = a_is_vector ? insert_axes(l, a, 1) : a;
     b = b_is_vector ? insert_axes(l, b, 1) : swap_axes(l, b, rank_of(b) - 2, rank_of(b) - 1);

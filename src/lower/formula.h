@@ -16,10 +16,10 @@ static inline Expr dim_of(Value x, int axis)
     return x->shape.dims[axis];
 }
 
-/* At the present sizes. */
+/* This ties the plan to the present size, so where an axis may be free, ask less of it: see ir/guard.h. */
 static inline int64_t size_of(Value x, int axis)
 {
-    return x->shape.dims[axis]->value;
+    return size_fix(x->shape.dims[axis]);
 }
 
 static inline Expr number(Lowering *l, int64_t value)
@@ -27,16 +27,10 @@ static inline Expr number(Lowering *l, int64_t value)
     return expr_int(l->x, value);
 }
 
-/* A free dimension: kernels take it as an argument, so their text does not depend on its size. */
-static inline Expr new_dim(Lowering *l, int64_t size)
-{
-    return expr_dim(l->x, l->dim_count++, size);
-}
-
-/* Likewise for the number of a step, so that all the steps of a loop share their kernels. */
+/* The number of a step, as an argument, so that all the steps share their kernels. No run binds it anew. */
 static inline Expr step_number(Lowering *l, int64_t step)
 {
-    return expr_offset(l->x, new_dim(l, step + 2), -2);
+    return expr_dim(l->x, step, 1);
 }
 
 /* A bit for each axis from `first` up to, but without, `end`. */

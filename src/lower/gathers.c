@@ -3,11 +3,12 @@
 
 static Value one_known_position(Lowering *l, Value x, int axis, Value indices)
 {
-    Expr at = ir_extent_at(l->ir, indices, 0);
-    if (at->value < -size_of(x, axis) || at->value >= size_of(x, axis))
-        invalid(l, "index %" PRId64 " is out of range for axis %d of %s", at->value, axis, describe(l, x));
-    return ir_slice(l->ir, x, axis, at->value < 0 ? expr_add(l->x, at, dim_of(x, axis)) : at, 1,
-                    number(l, 1));
+    Expr at = extent_at(l, indices, 0), extent = dim_of(x, axis);
+    Expr position =
+        size_negative(at) && size_at_least(at, -MAX_TENSOR_ELEMENTS) ? expr_add(l->x, at, extent) : at;
+    if (size_negative(position) || !size_below(position, extent))
+        invalid(l, "index %" PRId64 " is out of range for axis %d of %s", at->present, axis, describe(l, x));
+    return ir_slice(l->ir, x, axis, position, 1, number(l, 1));
 }
 
 static Value gather(Lowering *l, const Node *node)
@@ -18,7 +19,7 @@ static Value gather(Lowering *l, const Node *node)
     append_dims(l, &shape, x, 0, axis);
     append_dims(l, &shape, indices, 0, rank_of(indices));
     append_dims(l, &shape, x, axis + 1, rank_of(x));
-    if (indices->facts.known && shape_count(&indices->shape) == 1)
+    if (indices->facts.known && !shape_is_free(&indices->shape) && shape_is_single(&indices->shape))
         return reshape(l, one_known_position(l, x, axis, indices), &shape);
 
     Index own = ir_coordinates(l->x, &shape), index = {0};
@@ -55,7 +56,7 @@ static Value gather_nd(Lowering *l, const Node *node)
 
     Index own = ir_coordinates(l->x, &shape), index = {0};
     for (int axis = 0; axis < batch; axis++) {
-        check_size(l, x, axis, size_of(tuples, axis), "the data");
+        check_dim(l, x, axis, dim_of(tuples, axis), "the data");
         index.at[axis] = own.at[axis];
     }
     for (int k = 0; k < count; k++) {

@@ -49,11 +49,11 @@ static Value range(Lowering *l, const Node *node)
     if (type_is_float(type))
         return float_range(l, node);
     Expr start = known_extent(l, node, 0, "start"), limit = known_extent(l, node, 1, "limit");
-    int64_t delta = max64(known_extent(l, node, 2, "delta")->value, -INT64_MAX);
+    int64_t delta = max64(size_fix(known_extent(l, node, 2, "delta")), -INT64_MAX);
     if (!delta)
         invalid(l, "the range has no end");
     Expr distance = expr_scale(l->x, expr_sub(l->x, limit, start), delta < 0 ? -1 : 1);
-    Expr count = distance->value > 0 ? expr_ceil_div(l->x, distance, imaxabs(delta)) : number(l, 0);
+    Expr count = !size_negative(distance) ? expr_ceil_div(l->x, distance, imaxabs(delta)) : number(l, 0);
     Expr value = expr_add(l->x, start, expr_scale(l->x, expr_var(l->x, 0, count), delta));
     return cast(l, ir_iota(l->ir, SHAPE(count), value), type);
 }

@@ -147,13 +147,13 @@ Value dequantise_gguf(Lowering *l, const Node *node)
         invalid(l, "'format' is missing");
     const BlockFormat *f = &FORMATS[attr_choice(l, node, "format", NAMES)];
     Shape shape = shape_from(l, required_extents(l, node, "shape", -1));
-    if (!shape.rank || shape.dims[shape.rank - 1]->value % f->elements)
+    if (!shape.rank || size_fix(shape.dims[shape.rank - 1]) % f->elements)
         invalid(l, "the last entry of 'shape' must be a multiple of %d", f->elements);
     Value x = ranked_input(l, node, 0, 1, 1);
     if (x->type != FUSECL_UINT8)
         invalid(l, "the input is %s, but must be uint8", describe(l, x));
-    Expr count = number(l, shape_count(&shape) / f->elements);
-    check_size(l, x, 0, saturating_mul(count->value, f->bytes), "the input");
+    Expr count = number(l, shape_fix_count(&shape) / f->elements);
+    check_size(l, x, 0, saturating_mul(size_fix(count), f->bytes), "the input");
     Blocks b = {f, reshape(l, x, SHAPE(count, number(l, f->bytes))), *SHAPE(count, number(l, f->elements))};
 
     Value scale = float_at(l, &b, f->scale, f->scheme == WIDE_SCALE ? FUSECL_FLOAT32 : FUSECL_FLOAT16);

@@ -19,7 +19,7 @@ Value merge_heads(Lowering *l, Value x)
 Value grouped_product(Lowering *l, Value x, Value shared)
 {
     Expr groups = dim_of(shared, 1);
-    if (!groups->value || size_of(x, 1) % groups->value || size_of(x, 0) != size_of(shared, 0))
+    if (!size_fix(groups) || size_of(x, 1) % size_fix(groups) || size_of(x, 0) != size_of(shared, 0))
         invalid(l, "the heads of %s cannot share those of %s", describe(l, x), describe(l, shared));
     Expr members = expr_div(l->x, dim_of(x, 1), groups);
     Value grouped = reshape(l, x, SHAPE(dim_of(x, 0), groups, members, dim_of(x, 2), dim_of(x, 3)));

@@ -1,23 +1,48 @@
 /* Checks a run's inputs against the model's declarations, and binds the free dimensions. */
 #include "lower/operator.h"
 
-/* Exporters reuse a name for sizes that differ, so that is no error: each size is a dimension of its own. */
-static Expr free_dim(Lowering *l, Table *named, const char *name, int64_t size)
-{
-    if (!name)
-        return new_dim(l, size);
-    uint64_t key = hash_mix(hash_string(name), (uint64_t)size);
-    Expr dim = table_find(named, key, NULL, NULL);
-    if (!dim) {
-        dim = new_dim(l, size);
-        table_add(l->arena, named, key, (void *)dim);
-    }
-    return dim;
-}
-
 static const char *dim_name(const fusecl_value_info *info, int axis)
 {
     return info->rank >= 0 && info->dim_names ? info->dim_names[axis] : NULL;
+}
+
+static bool is_free(const fusecl_value_info *info, int axis)
+{
+    return info->rank < 0 || info->dims[axis] < 0;
+}
+
+/* What schedules take a free dimension to be. It follows from the declaration alone, so that the kernels are
+ * the same whichever request comes first. A batch is mostly of one, unless its items are tiny, as points are.
+ */
+static int64_t typical_size(const fusecl_value_info *info, const InputType *given, int axis)
+{
+    enum { TINY = 64, SIDE = 384, SAMPLES = 16384 };
+    int64_t others = 1; /* the elements along its other axes, but for the first */
+    for (int other = 1; other < given->rank; other++)
+        if (other != axis)
+            others = saturating_mul(others, is_free(info, other) ? TYPICAL_LENGTH : given->dims[other]);
+    const char *name = dim_name(info, axis);
+    if (axis ? name && strstr(name, "batch") : others >= TINY || (name && strstr(name, "batch")))
+        return 1;
+    return !type_is_float(given->type) ? TYPICAL_LENGTH : others == 1 ? SAMPLES : SIDE;
+}
+
+/* Inputs share a dimension by its name. Exporters reuse a name for sizes that differ, so that is no error,
+ * and two axes of one input are never the same dimension. */
+static Expr free_dim(Lowering *l, Table *named, const fusecl_value_info *info, const InputType *given,
+                     int axis)
+{
+    const char *name = dim_name(info, axis);
+    uint64_t key = name ? hash_mix(hash_string(name), (uint64_t)given->dims[axis]) : 0;
+    for (int earlier = 0; name && earlier < axis; earlier++)
+        key += dim_name(info, earlier) && !strcmp(dim_name(info, earlier), name);
+    Expr dim = name ? table_find(named, key, NULL, NULL) : NULL;
+    if (dim)
+        return dim;
+    dim = expr_dim(l->x, given->dims[axis], typical_size(info, given, axis));
+    if (name)
+        table_add(l->arena, named, key, (void *)dim);
+    return dim;
 }
 
 static const char *describe_declaration(Arena *arena, const fusecl_value_info *info)
@@ -55,8 +80,9 @@ static void lower_input(Lowering *l, Table *dims, int number, const Edge *edge)
              dims_describe(l->arena, given->type, given->rank, given->dims));
     Shape shape = shape_of(l->x, given->rank, given->dims);
     for (int axis = 0; axis < shape.rank; axis++)
-        if (info->rank < 0 || info->dims[axis] < 0)
-            shape.dims[axis] = free_dim(l, dims, dim_name(info, axis), given->dims[axis]);
+        if (is_free(info, axis))
+            shape.dims[axis] = free_dim(l, dims, info, given, axis);
+    l->signature->inputs[number] = (Declared){given->type, shape};
     Shape stored = shape;
     Type type = stored_type(l, given->type, &stored);
     edge_assign(l, edge, unpack(l, ir_input(l->ir, number, type, &stored), given->type, &shape), given->type);
@@ -72,5 +98,6 @@ void lower_inputs(Lowering *l)
         trap->subject = arena_printf(l->arena, "input '%s'", edge->info.name);
         lower_input(l, &dims, number, edge);
     }
+    l->signature->input_dims = l->x->dims.count;
     trap->subject = outer_subject;
 }

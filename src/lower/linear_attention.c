@@ -58,8 +58,8 @@ static Value in_order(Lowering *l, const Value *steps, Expr length, Value like)
 {
     Shape shape = insert_axes(l, like, 1u << 1)->shape;
     shape.dims[1] = length;
-    return length->value ? reshape(l, stack(l, steps, (int)length->value, 1), &shape)
-                         : ir_constant(l->ir, like->type, &shape, NULL);
+    return size_fix(length) ? reshape(l, stack(l, steps, (int)size_fix(length), 1), &shape)
+                            : ir_constant(l->ir, like->type, &shape, NULL);
 }
 
 Value linear_attention(Lowering *l, const Node *node)
@@ -69,15 +69,15 @@ Value linear_attention(Lowering *l, const Node *node)
     Value q = sequences[QUERY], v = sequences[VALUE];
     Expr length = dim_of(q, 2);
     const Shape *shape = SHAPE(dim_of(v, 0), dim_of(v, 1), dim_of(q, 3), dim_of(v, 3));
-    check_size(l, sequences[KEY], 3, size_of(q, 3), "the key, by heads,");
+    check_dim(l, sequences[KEY], 3, dim_of(q, 3), "the key, by heads,");
     Value state = has_input(node, PAST)
                       ? shaped(l, cast(l, input(l, node, PAST), q->type), shape, "'past_state'")
                       : ir_broadcast(l->ir, scalar_like(l, q, 0), shape);
-    lower_count_work(l, 4 * length->value);
-    Value *states = NEW_ARRAY(l->arena, Value, length->value),
-          *rows = NEW_ARRAY(l->arena, Value, length->value);
+    lower_count_work(l, 4 * size_fix(length));
+    Value *states = NEW_ARRAY(l->arena, Value, size_fix(length)),
+          *rows = NEW_ARRAY(l->arena, Value, size_fix(length));
     const Shape *row = SHAPE(dim_of(q, 0), expr_mul(l->x, dim_of(q, 1), dim_of(v, 3)));
-    for (int64_t i = 0; i < length->value; i++) {
+    for (int64_t i = 0; i < size_fix(length); i++) {
         Value token[INPUTS] = {0};
         Expr time = step_number(l, i);
         for (int k = 0; k < INPUTS; k++)

@@ -9,11 +9,7 @@ static void lower_outputs(Lowering *l)
         const Edge *edge = l->model->graph.outputs.at[k];
         Value codes = lower_edge(l, edge), bytes = pack(l, codes, edge_type(l, edge));
         PUSH(l->arena, l->ir->outputs, bytes);
-        InputType output = {.type = edge_type(l, edge), .rank = rank_of(codes)};
-        for (int axis = 0; axis < output.rank; axis++)
-            output.dims[axis] = size_of(codes, axis);
-        if (l->options->outputs)
-            l->options->outputs[k] = output;
+        l->signature->outputs[k] = (Declared){edge_type(l, edge), codes->shape};
     }
 }
 
@@ -26,12 +22,16 @@ Ir *lower_model(Arena *arena, const Model *model, const LowerOptions *options)
                   .x = x,
                   .model = model,
                   .options = options,
+                  .signature = options->signature ? options->signature : NEW(arena, Signature),
                   .lower_graph = lower_graph,
                   .find_row = operator_find,
                   .values = NEW_ARRAY(arena, Value, model->edge_count),
                   .narrow = NEW_ARRAY(arena, Type, model->edge_count),
                   .needed = lower_needed_edges(arena, model)};
     l.ir->unfused = options->no_fuse;
+    *l.signature = (Signature){.sizes = x,
+                               .inputs = NEW_ARRAY(arena, Declared, model->graph.inputs.count),
+                               .outputs = NEW_ARRAY(arena, Declared, model->graph.outputs.count)};
     lower_inputs(&l);
     if (options->partition)
         lower_with_backends(&l);

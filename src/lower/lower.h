@@ -12,6 +12,19 @@ typedef struct InputType {
     int64_t dims[MAX_TENSOR_RANK];
 } InputType;
 
+/* An input or an output, at every size that the graph serves. */
+typedef struct Declared {
+    Type type; /* as the model has it: a narrow type is lowered to bytes */
+    Shape shape;
+} Declared;
+
+/* Each axis of an input is a constant or a free dimension. Those are the first `input_dims` of `sizes`. */
+typedef struct Signature {
+    Exprs *sizes;
+    int input_dims;
+    Declared *inputs, *outputs;
+} Signature;
+
 /* If the model draws random numbers, the slot after its inputs has these, each a uint32: the number of the
  * run, and the run's seed for the nodes that have none of their own. */
 enum { RUN_NUMBER, RUN_SEED, RUN_WORDS };
@@ -24,22 +37,28 @@ static inline int lower_run_slot(const Model *model)
 /* The work that must run before lowering can read a value, and go on. Tensors pass between segments in slots,
  * the first of which are the model's inputs. */
 typedef struct Segment {
-    Ir *ir;                   /* NULL if the value is in a slot already */
-    uint64_t key;             /* equal for graphs that one plan can serve */
+    Ir *ir;       /* NULL if the value is in a slot already */
+    bool on_host; /* it is so little work, on inputs and sizes, that the evaluator does it */
+    uint64_t key; /* equal for segments that do the same to the slots, after the same before them */
     VEC(int) inputs, outputs; /* the slots of the graph's */
-    int slot;                 /* that is to be read */
-    size_t bytes;
-    const char *reader; /* the node that reads it, as messages name it */
+    int slot;                 /* that is to be read, unless the host computes the value */
+    const char *reader;       /* the node that reads it, as messages name it */
+
+    Type type;
+    int count;
+    const void *value; /* that lowering was told */
+    Expr *dims;        /* for each element, the dimension that it is; or NULL, if it must be as in `value` */
+    int dim_count;     /* of all the dimensions, up to those */
 } Segment;
 
 typedef struct LowerOptions {
     const InputType *inputs; /* one for each of the model's */
-    InputType *outputs;   /* if not NULL, receives what each output is: a narrow type is lowered to bytes */
-    bool no_fuse;         /* store each operator's results */
-    Partition *partition; /* NULL without backends */
-    bool *draws;          /* is set as soon as the graph needs the run's words */
-    /* Runs the segment, which lasts as long as the graph, and copies out the value. */
-    void (*read)(void *user, const Segment *segment, void *value);
+    Signature *signature;    /* unless it is NULL, it is filled in, with the inputs before anything is read */
+    bool no_fuse;            /* store each operator's results */
+    Partition *partition;    /* NULL without backends */
+    bool *draws;             /* is set as soon as the graph needs the run's words */
+                             /* Runs the segment, which lasts as long as the graph, and gives the value. */
+    const void *(*read)(void *user, const Segment *segment);
     void *user;
 } LowerOptions;
 

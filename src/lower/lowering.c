@@ -41,9 +41,14 @@ int word_position(const char *words, const char *word)
     return -1;
 }
 
+void check_dim(Lowering *l, Value x, int axis, Expr dim, const char *name)
+{
+    if (axis >= rank_of(x) || !size_equal(dim_of(x, axis), dim))
+        invalid(l, "%s is %s, but must have %" PRId64 " elements along axis %d", name, describe(l, x),
+                dim->present, axis);
+}
+
 void check_size(Lowering *l, Value x, int axis, int64_t size, const char *name)
 {
-    if (axis >= rank_of(x) || size_of(x, axis) != size)
-        invalid(l, "%s is %s, but must have %" PRId64 " elements along axis %d", name, describe(l, x), size,
-                axis);
+    check_dim(l, x, axis, number(l, size), name);
 }

@@ -5,6 +5,8 @@
 #include "lower/lower.h"
 
 enum { LATEST_OPSET = 29, MANY = INT32_MAX, MAX_LIST = 4096 };
+enum { MAX_NEW_DIMS = 32 };    /* that one tensor gives when it is read */
+enum { TYPICAL_LENGTH = 128 }; /* of a sequence */
 
 typedef Prim *Value;
 typedef struct Lowering Lowering;
@@ -40,6 +42,7 @@ struct Lowering {
     Exprs *x;
     const Model *model;
     const LowerOptions *options;
+    Signature *signature;
     /* The walk and the table are built on the operators. These serve an operator that has a subgraph, and one
      * that is written in terms of another. */
     void (*lower_graph)(Lowering *l, const Graph *graph);
@@ -50,7 +53,6 @@ struct Lowering {
     const Operator *row; /* of the node that is being lowered */
     bool widens;         /* whether its float16 inputs arrive as float32 */
     bool rehearses;      /* a pass that never runs, for the sake of its shapes */
-    int dim_count;       /* of free dimensions so far */
     Table draw_counts;   /* by node: its random tensors so far */
     int64_t work;        /* operators and steps lowered so far, which loops multiply */
     struct Cuts *cuts;
@@ -95,10 +97,19 @@ void lower_with_backends(Lowering *l);
 
 /* ---- segments.c ---- */
 
-/* `x`, which is small, as a value that the host can evaluate. If need be, the graph is cut and run so far. */
+/* `x`, which is small, as a value that the host can evaluate. If need be, the graph is cut and run so far,
+ * and the plan then serves only runs in which `x` is the same. */
 Value lower_read(Lowering *l, Value x);
+/* One integer of `x`, read likewise. If it could be a length, it is a new dimension, and may differ from run
+ * to run. */
+Expr lower_read_extent(Lowering *l, Value x, int64_t position);
 /* What is left to compute of the graph's outputs. */
 Ir *lower_last_segment(Lowering *l);
+
+/* ---- extents.c ---- */
+
+/* One element of a small tensor of integers. This is how lowering learns shapes, axes and bounds. */
+Expr extent_at(Lowering *l, Value x, int64_t position);
 
 /* ---- needed.c ---- */
 

@@ -44,7 +44,7 @@ Value ranked_input(Lowering *l, const Node *node, int k, int min_rank, int max_r
 Value scalar_input(Lowering *l, const Node *node, int k)
 {
     Value x = input(l, node, k);
-    if (shape_count(&x->shape) != 1)
+    if (!shape_is_single(&x->shape))
         invalid(l, "input %d is %s, but must have one element", k, describe(l, x));
     return ir_reshape(l->ir, x, &(Shape){0});
 }
@@ -74,7 +74,7 @@ void set_output_codes(Lowering *l, const Node *node, int k, Value codes, Type ty
         return;
     int64_t dims[MAX_RANK] = {0};
     for (int axis = 0; axis < rank_of(codes); axis++)
-        dims[axis] = size_of(codes, axis);
+        dims[axis] = dim_of(codes, axis)->present;
     dims_count(l->arena->trap, FUSECL_UNSUPPORTED, rank_of(codes), dims);
     edge_assign(l, node->outputs.at[k],
                 l->options->no_fuse && !codes->facts.known ? ir_stored(l->ir, codes) : codes, type);
@@ -184,28 +184,28 @@ int attr_axis(Lowering *l, const Node *node, int64_t otherwise, int rank)
 
 /* ---- Shapes, axes and bounds ---- */
 
-Value known_input(Lowering *l, const Node *node, int k, const char *name)
+static Value list_input(Lowering *l, const Node *node, int k, const char *name)
 {
     Value x = raw_input(l, node, k);
-    if (shape_count(&x->shape) > MAX_LIST)
+    if (shape_fix_count(&x->shape) > MAX_LIST)
         unsupported(l, "'%s' is %s, past the limit of %d entries", name, describe(l, x), MAX_LIST);
-    return lower_read(l, x);
+    return x;
 }
 
 Expr known_extent(Lowering *l, const Node *node, int k, const char *name)
 {
-    Value x = known_input(l, node, k, name);
-    if (shape_count(&x->shape) != 1)
+    Value x = list_input(l, node, k, name);
+    if (!shape_is_single(&x->shape))
         invalid(l, "'%s' is %s, but must have one element", name, describe(l, x));
-    return ir_extent_at(l->ir, cast(l, x, FUSECL_INT64), 0);
+    return extent_at(l, cast(l, x, FUSECL_INT64), 0);
 }
 
 const double *known_numbers(Lowering *l, const Node *node, int k, const char *name, int count)
 {
-    Value x = known_input(l, node, k, name);
-    if (shape_count(&x->shape) != count)
+    Value x = list_input(l, node, k, name);
+    if (shape_fix_count(&x->shape) != count)
         invalid(l, "'%s' is %s, but must have %d elements", name, describe(l, x), count);
-    return COPY_ARRAY(l->arena, double, ir_fold(l->ir, cast(l, x, FUSECL_FLOAT64)), count);
+    return COPY_ARRAY(l->arena, double, ir_fold(l->ir, cast(l, lower_read(l, x), FUSECL_FLOAT64)), count);
 }
 
 Extents extents(Lowering *l, const Node *node, const char *name, int k)
@@ -213,13 +213,13 @@ Extents extents(Lowering *l, const Node *node, const char *name, int k)
     const Attribute *attribute = attr(l, node, name, ATTRIBUTE_INTS);
     if (!attribute && !has_input(node, k))
         return (Extents){0};
-    Value x = attribute ? NULL : known_input(l, node, k, name);
+    Value x = attribute ? NULL : list_input(l, node, k, name);
     if (x && (type_is_float(x->type) || rank_of(x) > 1))
         invalid(l, "'%s' is %s, but must be a list of integers", name, describe(l, x));
-    int count = x ? (int)shape_count(&x->shape) : attribute->count;
+    int count = x ? (int)shape_fix_count(&x->shape) : attribute->count;
     Expr *at = NEW_ARRAY(l->arena, Expr, count);
     for (int i = 0; i < count; i++)
-        at[i] = x ? ir_extent_at(l->ir, x, i) : number(l, attribute->ints[i]);
+        at[i] = x ? extent_at(l, x, i) : number(l, attribute->ints[i]);
     return (Extents){.given = true, .count = count, .at = at};
 }
 
@@ -235,8 +235,8 @@ Shape shape_from(Lowering *l, Extents dims)
 {
     Shape shape = {0};
     for (int axis = 0; axis < dims.count; axis++) {
-        if (dims.at[axis]->value < 0)
-            invalid(l, "the shape has a dimension of %" PRId64, dims.at[axis]->value);
+        if (size_negative(dims.at[axis]))
+            invalid(l, "the shape has a dimension of %" PRId64, dims.at[axis]->present);
         append_dim(l, &shape, dims.at[axis]);
     }
     return shape;
@@ -254,7 +254,7 @@ unsigned axis_set(Lowering *l, Extents axes, int rank)
     unsigned set = 0;
     check_rank(l, rank);
     for (int i = 0; i < axes.count; i++) {
-        int axis = checked_axis(l, axes.at[i]->value, rank);
+        int axis = checked_axis(l, size_fix(axes.at[i]), rank);
         if (set >> axis & 1)
             invalid(l, "axis %d is named twice", axis);
         set |= 1u << axis;
@@ -269,7 +269,7 @@ const int *axis_list(Lowering *l, Extents axes, int count, int rank)
     axis_set(l, axes, rank);
     int *list = NEW_ARRAY(l->arena, int, count);
     for (int i = 0; i < count; i++)
-        list[i] = checked_axis(l, axes.given ? axes.at[i]->value : i, rank);
+        list[i] = checked_axis(l, axes.given ? size_fix(axes.at[i]) : i, rank);
     return list;
 }
 

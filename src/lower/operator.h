@@ -79,12 +79,10 @@ typedef struct Extents {
     const Expr *at;
 } Extents;
 
-/* Input k, which is read from the device unless it follows from constants and shapes. `name` is for messages.
- */
-Value known_input(Lowering *l, const Node *node, int k, const char *name);
-/* A known input of one element. */
+/* Each of these takes a small input, which is read in each run unless it follows from constants and shapes.
+ * `name` is for messages. The first has one element. */
 Expr known_extent(Lowering *l, const Node *node, int k, const char *name);
-/* The elements of a known input, of which there must be `count`. */
+/* There must be `count` elements. */
 const double *known_numbers(Lowering *l, const Node *node, int k, const char *name, int count);
 /* The attribute `name`, or else input k, as which later opsets pass it. With k negative, only the former. */
 Extents extents(Lowering *l, const Node *node, const char *name, int k);
@@ -98,7 +96,8 @@ unsigned axis_set(Lowering *l, Extents axes, int rank);
 const int *axis_list(Lowering *l, Extents axes, int count, int rank);
 /* Fails unless the extent of `x` along `axis` is `size`. */
 void check_size(Lowering *l, Value x, int axis, int64_t size, const char *name);
-/* Fails unless `x` has this shape at the present sizes, and gives it these very extents. */
+void check_dim(Lowering *l, Value x, int axis, Expr dim, const char *name);
+/* Fails unless `x` has this shape, and gives it these very extents. */
 Value shaped(Lowering *l, Value x, const Shape *shape, const char *name);
 
 #endif

@@ -11,7 +11,7 @@ Value running(Lowering *l, Op op, Value x)
 {
     enum { BLOCK = 16 };
     int axis = rank_of(x) - 1;
-    if (size_of(x, axis) < 2 || !shape_count(&x->shape))
+    if (size_of(x, axis) < 2 || !shape_has_elements(&x->shape))
         return x;
     Expr block = number(l, BLOCK);
     Scalar identity = scalar_identity(op, x->type);
@@ -40,7 +40,7 @@ static Value cumulative(Lowering *l, const Node *node)
 {
     Value x = input(l, node, 0);
     Op op = (Op)l->row->variant;
-    int axis = checked_axis(l, known_extent(l, node, 1, "axis")->value, rank_of(x)), last = rank_of(x) - 1;
+    int axis = checked_axis(l, size_fix(known_extent(l, node, 1, "axis")), rank_of(x)), last = rank_of(x) - 1;
     bool reverse = attr_int(l, node, "reverse", 0);
     x = move_axis(l, reverse ? backwards(l, x, axis) : x, axis, last);
     if (attr_int(l, node, "exclusive", 0)) {
@@ -99,8 +99,8 @@ static Value top_k(Lowering *l, const Node *node)
     Value x = input(l, node, 0);
     int axis = attr_axis(l, node, -1, rank_of(x)), last = rank_of(x) - 1;
     Expr k = node->opset < 10 ? number(l, attr_count(l, node, "k", 0)) : known_extent(l, node, 1, "K");
-    if (k->value < 0 || k->value > size_of(x, axis))
-        invalid(l, "K is %" PRId64 ", outside axis %d of %s", k->value, axis, describe(l, x));
+    if (size_fix(k) < 0 || size_fix(k) > size_of(x, axis))
+        invalid(l, "K is %" PRId64 ", outside axis %d of %s", size_fix(k), axis, describe(l, x));
     Value order = sorted_positions(l, move_axis(l, x, axis, last), k, attr_int(l, node, "largest", 1));
     order = cast(l, move_axis(l, order, last, axis), FUSECL_INT64);
     set_output(l, node, 1, order);
@@ -118,13 +118,13 @@ static Value counting(Lowering *l, Expr count)
 Value true_positions(Lowering *l, Value mask)
 {
     Value flags = cast(l, flattened(l, mask), FUSECL_INT32);
-    if (size_of(flags, 0) > INT32_MAX)
+    if (!size_at_most(dim_of(flags, 0), INT32_MAX))
         unsupported(l, "%s is past the limit of %d elements", describe(l, mask), INT32_MAX);
     Value counts = ir_stored(l->ir, running(l, OP_ADD, flags));
     PUSH(l->arena, l->held, counts);
-    Value total = lower_read(l, ir_reduce(l->ir, OP_ADD, flags, 1));
+    Expr total = lower_read_extent(l, ir_reduce(l->ir, OP_ADD, flags, 1), 0);
     l->held.count--;
-    Value bounds = plus(l, counting(l, new_dim(l, ir_extent_at(l->ir, total, 0)->value)), 1);
+    Value bounds = plus(l, counting(l, total), 1);
     return cast(l, ir_count_below(l->ir, counts, bounds), FUSECL_INT64);
 }
 
@@ -224,9 +224,9 @@ static Value suppress(Lowering *l, const Node *node)
          limit = has_input(node, 2) ? known_extent(l, node, 2, "max_output_boxes_per_class") : number(l, 0);
     Value boxes = shaped(l, cast(l, input(l, node, 0), FUSECL_FLOAT32),
                          SHAPE(dim_of(scores, 0), count, number(l, 4)), "'boxes'");
-    if (limit->value <= 0 || !shape_count(&scores->shape))
+    if (size_fix(limit) <= 0 || !shape_has_elements(&scores->shape))
         return ir_constant(l->ir, FUSECL_INT64, SHAPE(number(l, 0), number(l, 3)), NULL);
-    limit = limit->value < count->value ? limit : count;
+    limit = size_fix(limit) < size_fix(count) ? limit : count;
 
     Value passes = invert(l, is_nan(l, scores));
     if (has_input(node, 4))

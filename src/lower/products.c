@@ -71,7 +71,7 @@ static Value product_and_gelu(Lowering *l, const Node *node)
 static Value chosen_products(Lowering *l, const Node *node)
 {
     Value x = ranked_input(l, node, 0, 2, 2), weights = ranked_input(l, node, 1, 3, 3);
-    check_size(l, ranked_input(l, node, 2, 2, 2), 0, size_of(x, 0), "'group_indices'");
+    check_dim(l, ranked_input(l, node, 2, 2, 2), 0, dim_of(x, 0), "'group_indices'");
     Value y = swap_axes(
         l, matmul(l, x, attr_int(l, node, "transB", 0) ? swap_axes(l, weights, 1, 2) : weights), 0, 1);
     if (has_input(node, 3))
@@ -84,7 +84,7 @@ static Value determinant(Lowering *l, const Node *node)
 {
     Value x = ranked_input(l, node, 0, 2, MAX_RANK), zero = scalar_like(l, x, 0);
     int last = rank_of(x) - 1;
-    check_size(l, x, last - 1, size_of(x, last), "the input");
+    check_dim(l, x, last - 1, dim_of(x, last), "the input");
     Value a = reshape(l, x, SHAPE(volume(l, x, axis_range(0, last - 1)), dim_of(x, last), dim_of(x, last)));
     Value row = positions(l, &a->shape, 1), product = scalar_like(l, x, 1);
     lower_count_work(l, 4 * size_of(x, last));

@@ -20,7 +20,7 @@ typedef struct Stretch {
 
 static double fraction_value(Fraction f)
 {
-    return (double)f.over->value / (double)f.under->value;
+    return (double)size_fix(f.over) / (double)size_fix(f.under);
 }
 
 /* The first convergent that rounds to `value`: what was meant, such as 3/5 for 0.6f. */
@@ -44,10 +44,10 @@ static Fraction ratio(Lowering *l, Expr over, Expr under)
 {
     if (over->symbolic || under->symbolic)
         return (Fraction){over, under};
-    int64_t a = over->value, b = under->value;
+    int64_t a = size_fix(over), b = size_fix(under);
     for (int64_t rest; b; a = b, b = rest)
         rest = a % b;
-    return (Fraction){number(l, over->value / a), number(l, under->value / a)};
+    return (Fraction){number(l, size_fix(over) / a), number(l, size_fix(under) / a)};
 }
 
 /* ---- Positions ---- */
@@ -57,7 +57,7 @@ static Fraction cropped_position(Lowering *l, const Stretch *s, Expr last, Expr 
     enum { ONE = 1 << 22 };
     Exprs *x = l->x;
     int64_t start = llround(s->start * ONE), end = llround(s->end * ONE);
-    if (s->size->value == 1)
+    if (size_fix(s->size) == 1)
         return (Fraction){expr_scale(x, last, start + end), number(l, 2 * ONE)};
     Expr steps = expr_offset(x, s->size, -1);
     Expr share = expr_add(x, expr_scale(x, steps, start), expr_scale(x, i, end - start));
@@ -70,7 +70,7 @@ static Fraction source_position(Lowering *l, Mapping mapping, const Stretch *s, 
     Exprs *x = l->x;
     Expr p = s->scale.over, q = s->scale.under, last = expr_offset(x, extent, -1);
     Expr centre = expr_mul(x, expr_offset(x, expr_scale(x, i, 2), 1), q), twice = expr_scale(x, p, 2);
-    if (s->size->value == 1 && (mapping == PYTORCH || mapping == CORNERS))
+    if (size_fix(s->size) == 1 && (mapping == PYTORCH || mapping == CORNERS))
         return (Fraction){number(l, 0), number(l, 1)};
     switch (mapping) {
     case CROP: return cropped_position(l, s, last, i);
@@ -195,8 +195,9 @@ static void stretch_to_sizes(Lowering *l, const Node *node, Value x, Stretch *st
     for (Stretch *s = stretches; s < stretches + count; s++) {
         Expr extent = dim_of(x, s->axis);
         s->size = sizes.dims[s - stretches];
-        s->scale = extent->value && extent->value != s->size->value ? ratio(l, s->size, extent)
-                                                                    : (Fraction){number(l, 1), number(l, 1)};
+        s->scale = size_fix(extent) && size_fix(extent) != size_fix(s->size)
+                       ? ratio(l, s->size, extent)
+                       : (Fraction){number(l, 1), number(l, 1)};
         if (!common.over || (fraction_value(s->scale) < fraction_value(common)) == (policy == NOT_LARGER))
             common = s->scale;
     }
@@ -220,7 +221,7 @@ static Stretch *read_stretches(Lowering *l, const Node *node, Mapping mapping, V
         if (!(fabs(stretches[i].start) <= 16 && fabs(stretches[i].end) <= 16))
             unsupported(l, "'roi' must lie within -16 to 16");
     }
-    bool sized = has_input(node, 3) && shape_count(&raw_input(l, node, 3)->shape);
+    bool sized = has_input(node, 3) && shape_fix_count(&raw_input(l, node, 3)->shape);
     (sized ? stretch_to_sizes : stretch_by_scales)(l, node, x, stretches, *count);
     return stretches;
 }
@@ -238,13 +239,14 @@ static Value resize(Lowering *l, const Node *node)
     const Stretch *stretches = read_stretches(l, node, mapping, x, &count);
     for (const Stretch *s = stretches; s < stretches + count; s++) {
         Expr extent = dim_of(x, s->axis);
-        if (s->size->value == extent->value && fraction_value(s->scale) == 1 && s->start == 0 && s->end == 1)
+        if (size_fix(s->size) == size_fix(extent) && fraction_value(s->scale) == 1 && s->start == 0 &&
+            s->end == 1)
             continue;
-        if (saturating_mul(s->size->value, extent->value) > (mapping == CROP ? 1LL << 32 : 1LL << 56))
+        if (saturating_mul(size_fix(s->size), size_fix(extent)) > (mapping == CROP ? 1LL << 32 : 1LL << 56))
             unsupported(l, "axis %d of %s is too long to resize exactly", s->axis, describe(l, x));
         Shape shape = x->shape;
         shape.dims[s->axis] = s->size;
-        if (!shape_count(&shape)) {
+        if (!shape_has_elements(&shape)) {
             x = ir_constant(l->ir, x->type, &shape, NULL);
             continue;
         }
@@ -255,7 +257,7 @@ static Value resize(Lowering *l, const Node *node)
             inside =
                 inside ? both(l, inside, is_inside(l, &shape, at, extent)) : is_inside(l, &shape, at, extent);
     }
-    if (inside && shape_count(&x->shape))
+    if (inside && shape_fix_count(&x->shape))
         x = where(l, inside, x, scalar_like(l, x, attr_float(l, node, "extrapolation_value", 0)));
     return x->type == given->type ? x : cast(l, round_even(l, x), given->type);
 }

@@ -110,7 +110,7 @@ static Value grid_sample(Lowering *l, const Node *node)
     Value x = type_is_float(given->type) ? given : cast(l, given, FUSECL_FLOAT32);
     int rank = rank_of(x);
     Value grid = cast(l, ranked_input(l, node, 1, rank, rank), x->type);
-    check_size(l, grid, 0, size_of(x, 0), "the grid");
+    check_dim(l, grid, 0, dim_of(x, 0), "the grid");
     check_size(l, grid, rank - 1, rank - 2, "the grid");
     Shape shape = *SHAPE(dim_of(x, 0), dim_of(x, 1));
     append_dims(l, &shape, grid, 1, rank - 1);
@@ -166,10 +166,10 @@ static Value per_region(Lowering *l, Value vector)
 static Expr most_samples(Lowering *l, Value counts)
 {
     Value most = ir_reduce(l->ir, OP_MAX, cast(l, counts, FUSECL_INT32), axis_range(0, rank_of(counts)));
-    int64_t count = max64(ir_extent_at(l->ir, lower_read(l, most), 0)->value, 1);
-    if (count > MAX_LIST)
+    Expr count = expr_max(l->x, lower_read_extent(l, most, 0), number(l, 1));
+    if (!size_at_most(count, MAX_LIST))
         unsupported(l, "a bin spans more than the limit of %d samples", MAX_LIST);
-    return most->facts.known ? number(l, count) : new_dim(l, count);
+    return count;
 }
 
 static Value roi_align(Lowering *l, const Node *node)

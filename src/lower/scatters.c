@@ -34,7 +34,7 @@ static Value scatter_rows(Lowering *l, const Node *node, Value x, int depth, Val
     Value rows = reshape(l, x, SHAPE(volume(l, x, axis_range(0, depth)), width));
     updates = reshape(l, updates, SHAPE(dim_of(targets, 0), width));
     if (op == OP_DIV)
-        return width->value ? reshape(l, scattered_mean(l, rows, targets, updates), &x->shape) : x;
+        return size_fix(width) ? reshape(l, scattered_mean(l, rows, targets, updates), &x->shape) : x;
     return reshape(l, ir_scatter(l->ir, op, rows, targets, updates), &x->shape);
 }
 
@@ -77,7 +77,7 @@ static Value tensor_scatter(Lowering *l, const Node *node)
     Shape shape = cache->shape;
     shape.dims[axis] = dim_of(update, axis);
     update = shaped(l, update, &shape, "'update'");
-    if (!shape_count(&shape))
+    if (!shape_has_elements(&shape))
         return cache;
     Value at = positions(l, &cache->shape, axis), length = dim_value(l, cache, axis);
     bool circular = attr_choice(l, node, "mode", "linear circular");

@@ -7,7 +7,8 @@
  *                        +-> gather(count) -> y      last segment: `relu` to y
  *
  * Later segments stop at the nodes that are kept. Any other that they meet they compute again, so the choice
- * of what to keep can cost time, but never a wrong result. */
+ * of what to keep can cost time, but never a wrong result. A value that takes only a few operations on small
+ * inputs and on sizes needs no cut, since the host works it out. */
 #include "lower/operator.h"
 
 #include <stdlib.h>
@@ -20,7 +21,7 @@ typedef struct Mark {
     int slot;          /* that holds the node's value, or -1 */
     int walk, segment; /* the last walk that met it, and the last segment that computed it */
     Value image;       /* in that segment */
-    Value constant;    /* what it was read to be */
+    Segment *reading;  /* NULL until it has been read */
 } Mark;
 
 typedef struct Cuts {
@@ -191,35 +192,19 @@ static Ir *copy_graph(Lowering *l, Values nodes, const Value *outputs, int count
     return ir;
 }
 
-/* A node's own hash leaves out the present values of the free dimensions. */
-static uint64_t hash_sizes(uint64_t hash, const Expr *exprs, int count)
+static uint64_t segment_key(const Lowering *l, const Segment *segment)
 {
-    for (const Expr *e = exprs; e < exprs + count && *e; e++) {
-        if (!(*e)->symbolic)
-            continue;
-        hash = hash_sizes(hash_mix(hash, (uint64_t)(*e)->value), (Expr[]){(*e)->a, (*e)->b}, 2);
-        for (int i = 0; i < (*e)->term_count; i++)
-            hash = hash_sizes(hash, &(*e)->terms[i].atom, 1);
-    }
-    return hash;
-}
-
-static uint64_t graph_key(const Ir *ir)
-{
-    uint64_t key = 0;
-    for (int id = 0; id < ir->nodes.count; id++) {
-        const Prim *node = ir->nodes.at[id];
-        key =
-            hash_mix(hash_mix(key, node->hash), node->provenance.origin ? node->provenance.origin->index : 0);
-        key = hash_sizes(key, node->shape.dims, node->shape.rank);
-        if (node->view)
-            key = hash_sizes(key, node->view->index.at, MAX_RANK);
-        if (node->view && node->view->guard_count)
-            key = hash_sizes(key, node->view->guards, node->view->guard_count);
-    }
-    for (int k = 0; k < ir->outputs.count; k++)
-        key = hash_mix(key, (uint64_t)ir->outputs.at[k]->id);
-    return key;
+    uint64_t key = hash_mix(segment->on_host, (uint64_t)segment->slot);
+    for (int i = 0; i < l->model->graph.inputs.count; i++)
+        for (int axis = 0; axis < l->signature->inputs[i].shape.rank; axis++)
+            key = hash_mix(key, l->signature->inputs[i].shape.dims[axis]->hash);
+    for (int i = 0; i < segment->inputs.count; i++)
+        key = hash_mix(key, (uint64_t)segment->inputs.at[i]);
+    for (int k = 0; k < segment->outputs.count; k++)
+        key = hash_mix(key, (uint64_t)segment->outputs.at[k]);
+    for (int k = 0; segment->ir && k < segment->ir->outputs.count; k++)
+        key = hash_mix(key, segment->ir->outputs.at[k]->hash);
+    return hash_mix(key, (uint64_t)l->x->dims.count);
 }
 
 static void cut(Lowering *l, Value wanted, Segment *segment)
@@ -240,7 +225,6 @@ static void cut(Lowering *l, Value wanted, Segment *segment)
             PUSH(scratch, nodes, outputs.at[k]);
 
     segment->ir = copy_graph(l, nodes, outputs.at, outputs.count, segment);
-    segment->key = graph_key(segment->ir);
     for (int k = 0; k < outputs.count; k++)
         PUSH(l->arena, segment->outputs, take_slot(l, outputs.at[k]));
     free_dead_slots(l);
@@ -250,42 +234,97 @@ static void cut(Lowering *l, Value wanted, Segment *segment)
 
 /* ---- Reading ---- */
 
-static Value read_from_device(Lowering *l, Value x)
+static bool is_for_host(const Lowering *l, const Values *nodes)
 {
+    enum { MAX_WORK = 512 };
+    int64_t work = 0;
+    for (int i = 0; i < nodes->count && work <= MAX_WORK; i++) {
+        const Prim *node = nodes->at[i];
+        if (mark_of(l, node)->slot >= lower_run_slot(l->model) || node->kind == PRIM_CALL ||
+            op_checks(node->op) || shape_is_free(&node->shape))
+            return false;
+        work += node->kind == PRIM_CONSTANT ? 0 : shape_fix_count(&node->shape);
+    }
+    return work <= MAX_WORK;
+}
+
+static void make_segment(Lowering *l, Value x, Segment *segment)
+{
+    Arena *scratch = arena_child(l->arena);
+    Values nodes = ancestors(l, scratch, &x, 1);
+    segment->on_host = is_for_host(l, &nodes);
+    if (segment->on_host)
+        segment->ir = copy_graph(l, nodes, &x, 1, segment);
+    arena_free(scratch);
+    if (!segment->on_host) {
+        lower_before_cut(l);
+        cut(l, x, segment);
+    }
+}
+
+static void add_dims(Lowering *l, Segment *segment)
+{
+    bool has_lengths = op_accepts(OP_SHL, segment->type) && segment->count <= MAX_NEW_DIMS;
+    segment->dims = NEW_ARRAY(l->arena, Expr, segment->count);
+    for (int i = 0; has_lengths && i < segment->count; i++) {
+        int64_t value = scalar_load(segment->type, segment->value, i).i;
+        segment->dims[i] = value >= 0 && value < INT32_MAX ? expr_dim(l->x, value, TYPICAL_LENGTH) : NULL;
+    }
+    segment->dim_count = l->x->dims.count;
+}
+
+static const Segment *read_in_run(Lowering *l, Value x)
+{
+    cuts_of(l);
+    if (mark_of(l, x)->reading)
+        return mark_of(l, x)->reading;
     if (!l->options->read)
         unsupported(l, "it needs a value that is known only at run time");
-    if (mark_of(l, x)->slot < 0)
-        lower_before_cut(l);
     if (++l->cuts->reads > MAX_READS)
         unsupported(l, "the run reads shapes and conditions more often than the limit of %d", MAX_READS);
     Segment *segment = NEW(l->arena, Segment);
+    *segment = (Segment){
+        .type = x->type, .count = (int)shape_fix_count(&x->shape), .reader = l->arena->trap->subject};
     if (mark_of(l, x)->slot < 0)
-        cut(l, x, segment);
+        make_segment(l, x, segment);
     segment->slot = mark_of(l, x)->slot;
-    segment->bytes = (size_t)prim_bytes(x);
-    void *data = arena_alloc(l->arena, segment->bytes, 1);
-    const char *subject = segment->reader = l->arena->trap->subject;
+    segment->key = segment_key(l, segment);
+
     int64_t max_steps = l->x->max_steps;
     l->arena->trap->subject = NULL;
     l->x->max_steps = 0; /* compiling is not lowering */
-    l->options->read(l->options->user, segment, data);
+    segment->value = arena_copy(l->arena, l->options->read(l->options->user, segment),
+                                (size_t)type_bytes(x->type, segment->count), 1);
     l->x->max_steps = max_steps;
-    l->arena->trap->subject = subject;
-    return ir_constant(l->ir, x->type, &x->shape, data);
+    l->arena->trap->subject = segment->reader;
+    add_dims(l, segment);
+    return mark_of(l, x)->reading = segment;
+}
+
+/* Without a run to read in, a value that follows from sizes is folded, which fixes them. */
+static bool is_constant(const Lowering *l, const Prim *x)
+{
+    return x->facts.known && (!x->facts.sized || !l->options->read);
 }
 
 Value lower_read(Lowering *l, Value x)
 {
-    if (x->facts.known)
+    if (is_constant(l, x))
         return x;
-    if (prim_is_view(x) && x->inputs[0]->kind == PRIM_INPUT && shape_count(&x->inputs[0]->shape) <= MAX_LIST)
-        return ir_view(l->ir, lower_read(l, x->inputs[0]), &x->shape, x->view);
-    cuts_of(l);
-    if (!mark_of(l, x)->constant) {
-        Value constant = read_from_device(l, x);
-        mark_of(l, x)->constant = constant;
-    }
-    return mark_of(l, x)->constant;
+    const Segment *segment = read_in_run(l, x);
+    for (int i = 0; i < segment->count; i++)
+        if (segment->dims[i])
+            size_fix(segment->dims[i]);
+    return ir_constant(l->ir, x->type, &x->shape, segment->value);
+}
+
+Expr lower_read_extent(Lowering *l, Value x, int64_t position)
+{
+    if (is_constant(l, x))
+        return number(l, scalar_load(x->type, ir_fold(l->ir, x), position).i);
+    const Segment *segment = read_in_run(l, x);
+    return segment->dims[position] ? segment->dims[position]
+                                   : number(l, scalar_load(x->type, segment->value, position).i);
 }
 
 Ir *lower_last_segment(Lowering *l)

@@ -10,16 +10,17 @@ static Value reshape_to(Lowering *l, const Node *node)
     int inferred = -1;
     for (int axis = 0; axis < wanted.count; axis++) {
         Expr dim = wanted.at[axis];
-        if (dim->value == -1 && inferred < 0) {
+        if (inferred < 0 && size_negative(dim) && size_is(dim, -1)) {
             inferred = axis;
             dim = number(l, 1);
-        } else if (!dim->value && zero_copies) {
+        } else if (zero_copies && (axis >= rank_of(x) || dim != dim_of(x, axis)) && size_is(dim, 0)) {
             dim = dim_of(x, checked_axis(l, axis, rank_of(x)));
         }
         append_dim(l, &shape, dim);
     }
-    if (inferred >= 0 && shape_count(&shape) <= 0)
-        invalid(l, "cannot infer the dimension -1 beside one that is zero or negative");
+    for (int axis = 0; inferred >= 0 && axis < shape.rank; axis++)
+        if (!size_at_least(shape.dims[axis], 1))
+            invalid(l, "cannot infer the dimension -1 beside one that is zero or negative");
     if (inferred >= 0)
         shape.dims[inferred] = expr_div(l->x, shape_volume(l->x, &x->shape), shape_volume(l->x, &shape));
     return reshape(l, x, &shape);
@@ -38,7 +39,7 @@ static Value squeeze(Lowering *l, const Node *node)
     Extents axes = extents(l, node, "axes", 1);
     unsigned set = axis_set(l, axes, rank_of(x));
     for (int axis = 0; !axes.count && axis < rank_of(x); axis++)
-        set |= (unsigned)(size_of(x, axis) == 1) << axis;
+        set |= (unsigned)size_is(dim_of(x, axis), 1) << axis;
     return remove_axes(l, x, set);
 }
 
@@ -79,7 +80,7 @@ static Value tile(Lowering *l, const Node *node)
         shape.dims[axis] = expr_mul(l->x, shape.dims[axis], dim_of(x, axis));
     View view = {.index = ir_coordinates(l->x, &shape)};
     for (int axis = 0; axis < shape.rank; axis++)
-        if (size_of(x, axis))
+        if (!expr_is(dim_of(x, axis), 0))
             view.index.at[axis] = expr_mod(l->x, view.index.at[axis], dim_of(x, axis));
     return ir_view(l->ir, x, &shape, &view);
 }

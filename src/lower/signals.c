@@ -60,7 +60,7 @@ static Complex turned(Lowering *l, Complex z, int64_t rows, int64_t columns, con
 static Complex transform(Lowering *l, Complex z)
 {
     Shape shape = z.re->shape;
-    int64_t n = shape.dims[1]->value, first = min64(n, DIRECT);
+    int64_t n = size_fix(shape.dims[1]), first = min64(n, DIRECT);
     while (n % first)
         first--;
     for (int64_t factor = DIRECT; first == 1 && factor <= min64(n, MAX_FACTOR); factor++)
@@ -108,7 +108,7 @@ static Value spectrum(Lowering *l, Value x)
     int parts = rank_of(x) - 1;
     Shape shape = x->shape;
     shape.dims[parts] = number(l, 2);
-    if (!shape_count(&shape))
+    if (!shape_has_elements(&shape))
         return ir_constant(l->ir, x->type, &shape, NULL);
     Expr n = number(l, size_of(x, parts - 1));
     x = reshape(l, x, SHAPE(volume(l, x, axis_range(0, parts - 1)), n, dim_of(x, parts)));
@@ -133,14 +133,14 @@ static int64_t checked_length(Lowering *l, int64_t length, const char *name)
 
 static int64_t length_input(Lowering *l, const Node *node, int k, const char *name)
 {
-    return checked_length(l, known_extent(l, node, k, name)->value, name);
+    return checked_length(l, size_fix(known_extent(l, node, k, name)), name);
 }
 
 static Value fourier(Lowering *l, const Node *node)
 {
     Value x = checked_signal(l, ranked_input(l, node, 0, 2, MAX_RANK));
     int time = rank_of(x) - 2;
-    int64_t named = has_input(node, 2) ? known_extent(l, node, 2, "axis")->value
+    int64_t named = has_input(node, 2) ? size_fix(known_extent(l, node, 2, "axis"))
                                        : attr_int(l, node, "axis", node->opset < 20 ? 1 : -2);
     int axis = checked_axis(l, named, rank_of(x));
     if (axis > time)

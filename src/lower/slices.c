@@ -1,15 +1,20 @@
-/* Cutting, joining and padding. A graph serves only the sizes that it was lowered for, so a choice between
- * two bounds may go by their present values, and the one chosen stays an expression. */
+/* Cutting, joining and padding. */
 #include "lower/operator.h"
+
+/* The lesser of two. Where they are equal now, either will do, and the guard is the one likelier to last. */
+static Expr lesser(Expr a, Expr b)
+{
+    return (a->typical <= b->typical ? !size_below(b, a) : size_below(a, b)) ? a : b;
+}
 
 /* A bound of a slice, counted from the front and brought within lowest..highest. */
 static Expr slice_bound(Lowering *l, Expr bound, Expr extent, Expr lowest, Expr highest)
 {
-    if (bound->value < -MAX_TENSOR_ELEMENTS)
+    if (!size_at_least(bound, -MAX_TENSOR_ELEMENTS))
         return lowest;
-    if (bound->value < 0)
+    if (size_negative(bound))
         bound = expr_add(l->x, bound, extent);
-    return bound->value < lowest->value ? lowest : bound->value > highest->value ? highest : bound;
+    return size_below(bound, lowest) ? lowest : lesser(bound, highest);
 }
 
 static Value slice_axis(Lowering *l, Value x, int axis, Expr start, Expr end, int64_t step)
@@ -20,10 +25,10 @@ static Value slice_axis(Lowering *l, Value x, int axis, Expr start, Expr end, in
     start = slice_bound(l, start, extent, zero, step > 0 ? extent : last);
     end = slice_bound(l, end, extent, step > 0 ? zero : number(l, -1), step > 0 ? extent : last);
     Expr distance = step > 0 ? expr_sub(l->x, end, start) : expr_sub(l->x, start, end);
-    if (distance->value <= 0 || !extent->value)
+    if (size_negative(distance) || (step < 0 && size_is(extent, 0)))
         return ir_slice(l->ir, x, axis, zero, 1, zero);
-    if (step >= extent->value || step <= -extent->value)
-        return ir_slice(l->ir, x, axis, start, 1, number(l, 1));
+    if (step >= extent->hi || step <= -extent->hi)
+        return ir_slice(l->ir, x, axis, start, 1, expr_min(l->x, distance, number(l, 1)));
     return ir_slice(l->ir, x, axis, start, step, expr_ceil_div(l->x, distance, imaxabs(step)));
 }
 
@@ -36,7 +41,7 @@ static Value strided_slice(Lowering *l, const Node *node)
         invalid(l, "'starts', 'ends' and 'steps' must be equally long");
     const int *axes = axis_list(l, extents(l, node, "axes", 3), starts.count, rank_of(x));
     for (int i = 0; i < starts.count; i++)
-        x = slice_axis(l, x, axes[i], starts.at[i], ends.at[i], steps.given ? steps.at[i]->value : 1);
+        x = slice_axis(l, x, axes[i], starts.at[i], ends.at[i], steps.given ? size_fix(steps.at[i]) : 1);
     return x;
 }
 
@@ -50,8 +55,8 @@ static Value split(Lowering *l, const Node *node)
     Expr start = number(l, 0), share = expr_ceil_div(l->x, dim_of(x, axis), count);
     for (int k = 0; k < count; k++) {
         Expr left = expr_sub(l->x, dim_of(x, axis), start);
-        Expr size = sizes.count ? sizes.at[k] : share->value > left->value ? left : share;
-        if (size->value < 0 || size->value > left->value || (k == count - 1 && size->value != left->value))
+        Expr size = sizes.count ? sizes.at[k] : k == count - 1 ? left : lesser(share, left);
+        if (size_negative(size) || size_below(left, size) || (k == count - 1 && !size_equal(size, left)))
             invalid(l, "the parts do not add up to axis %d of %s", axis, describe(l, x));
         Value part = ir_slice(l->ir, x, axis, start, 1, size);
         if (k)
@@ -80,9 +85,9 @@ static Expr pad_source(Lowering *l, PadMode mode, Expr at, Expr extent)
 {
     if (mode == PAD_CONSTANT)
         return at;
-    if (!extent->value)
+    if (size_is(extent, 0))
         invalid(l, "an empty axis can be padded only with a constant");
-    if (mode == PAD_EDGE || extent->value == 1)
+    if (mode == PAD_EDGE || (mode == PAD_REFLECT && size_is(extent, 1)))
         return expr_clamp(l->x, at, extent);
     if (mode == PAD_WRAP)
         return expr_mod(l->x, at, extent);
@@ -104,16 +109,16 @@ static Value padded_with(Lowering *l, Value x, const Shape *shape, const Index *
 static Value cropped(Lowering *l, Value x, int axis, Expr *before, Expr *after)
 {
     Expr start = number(l, 0), count = dim_of(x, axis);
-    if ((*before)->value < 0) {
+    if (size_negative(*before)) {
         start = expr_scale(l->x, *before, -1);
         count = expr_add(l->x, count, *before);
         *before = number(l, 0);
     }
-    if ((*after)->value < 0) {
+    if (size_negative(*after)) {
         count = expr_add(l->x, count, *after);
         *after = number(l, 0);
     }
-    if (count->value < 0)
+    if (size_negative(count))
         invalid(l, "the pads remove more than all of axis %d of %s", axis, describe(l, x));
     return ir_slice(l->ir, x, axis, start, 1, count);
 }
@@ -133,13 +138,14 @@ static Value pad(Lowering *l, const Node *node)
         int axis = axes[i];
         Expr before = pads.at[i], after = pads.at[count + i];
         Expr size = shape.dims[axis] = expr_add(l->x, expr_add(l->x, before, after), dim_of(x, axis));
-        if (size->value < 0)
+        if (size_negative(size))
             invalid(l, "the pads remove more than all of axis %d of %s", axis, describe(l, x));
-        if (!size->value)
+        if (expr_is(size, 0))
             continue;
         x = mode == PAD_CONSTANT ? x : cropped(l, x, axis, &before, &after);
         Expr at = expr_sub(l->x, expr_var(l->x, axis, size), before);
-        index.at[axis] = before->value || after->value ? pad_source(l, mode, at, dim_of(x, axis)) : at;
+        index.at[axis] =
+            !expr_is(before, 0) || !expr_is(after, 0) ? pad_source(l, mode, at, dim_of(x, axis)) : at;
     }
     if (mode != PAD_CONSTANT)
         return ir_view(l->ir, x, &shape, &(View){.index = index});
@@ -158,7 +164,7 @@ static Value center_crop_pad(Lowering *l, const Node *node)
     for (int i = 0; i < sizes.rank; i++) {
         Expr excess = expr_sub(l->x, dim_of(x, axes[i]), sizes.dims[i]);
         Expr start =
-            excess->value < 0 ? expr_ceil_div(l->x, excess, 2) : expr_div(l->x, excess, number(l, 2));
+            size_negative(excess) ? expr_ceil_div(l->x, excess, 2) : expr_div(l->x, excess, number(l, 2));
         shape.dims[axes[i]] = sizes.dims[i];
         index.at[axes[i]] = expr_add(l->x, start, expr_var(l->x, axes[i], sizes.dims[i]));
     }

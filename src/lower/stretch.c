@@ -3,12 +3,19 @@
 #include "ir/plan.h"
 #include "lower/operator.h"
 
+/* A backend compiles for one shape. So one that is there only for speed is offered nothing with a free
+ * dimension, and any other ties the plan to the sizes that it has been shown. */
+static bool fixes_sizes(const Lowering *l)
+{
+    return !partition_is_optional(l->options->partition);
+}
+
 /* Elements narrower than a byte are unpacked, so a backend is told of bytes. */
 static HostTensor tensor_of(Lowering *l, Value value, Type type)
 {
     int64_t *dims = NEW_ARRAY(l->arena, int64_t, rank_of(value));
     for (int axis = 0; axis < rank_of(value); axis++)
-        dims[axis] = size_of(value, axis);
+        dims[axis] = fixes_sizes(l) ? size_of(value, axis) : dim_of(value, axis)->present;
     return (HostTensor){fusecl_type_bits(type) < 8 ? value->type : type, rank_of(value), dims,
                         shape_count(&value->shape), value->kind == PRIM_CONSTANT ? value->data : NULL};
 }
@@ -20,9 +27,9 @@ static void describe_edges(Lowering *l, Edges edges)
         Value value = edge ? l->values[edge->id] : NULL;
         if (value)
             partition_describe(l->options->partition, edge, tensor_of(l, value, edge_type(l, edge)),
-                               value->facts.known);
+                               value->facts.known, shape_is_free(&value->shape) && !fixes_sizes(l));
         else if (edge && edge->constant)
-            partition_describe(l->options->partition, edge, *edge->constant, true);
+            partition_describe(l->options->partition, edge, *edge->constant, true, false);
     }
 }
 
@@ -32,7 +39,7 @@ uint64_t hash_node(const Lowering *l, uint64_t hash, const Node *node)
         Value value = node->inputs.at[i] ? l->values[node->inputs.at[i]->id] : NULL;
         hash = hash_mix(hash, value ? value->hash : 0);
         for (int axis = 0; value && axis < rank_of(value); axis++)
-            hash = hash_mix(hash, (uint64_t)size_of(value, axis));
+            hash = hash_mix(hash, (uint64_t)dim_of(value, axis)->present);
     }
     return hash_mix(hash, (uint64_t)node->id);
 }

@@ -59,7 +59,7 @@ static void place_same(Lowering *l, WindowAxis *axis, Expr extent, bool more_aft
     axis->count = expr_ceil_div(l->x, extent, axis->stride);
     Expr reach =
         expr_offset(l->x, expr_scale(l->x, axis->count, axis->stride), window_span(axis) - axis->stride);
-    if (reach->value > extent->value)
+    if (!size_below(reach, extent))
         window_split_pads(l, axis, expr_sub(l->x, reach, extent), more_after);
 }
 
@@ -70,11 +70,12 @@ static void place_padded(Lowering *l, WindowAxis *axis, Expr extent, bool ceil_m
     Expr room = expr_offset(l->x, expr_add(l->x, end, axis->after), -window_span(axis));
     Expr moves =
         ceil_mode ? expr_ceil_div(l->x, room, axis->stride) : expr_div(l->x, room, number(l, axis->stride));
-    if (moves->value < 0)
+    if (size_negative(moves))
         invalid(l, "a window of %" PRId64 " does not fit an axis of %" PRId64 " and its pads",
-                window_span(axis), extent->value);
-    axis->count =
-        ceil_mode && moves->value * axis->stride >= end->value ? moves : expr_offset(l->x, moves, 1);
+                window_span(axis), extent->present);
+    axis->count = ceil_mode && !size_below(expr_scale(l->x, moves, axis->stride), end)
+                      ? moves
+                      : expr_offset(l->x, moves, 1);
 }
 
 Window window_over(Lowering *l, const Node *node, Value x, Value weights)

@@ -36,6 +36,12 @@ static bool is_free(const Operator *op)
     for (int i = 0; i < op->node->attributes.count; i++)
         if (op->node->attributes.at[i].kind == ATTRIBUTE_GRAPH)
             return false;
+    for (int i = 0; i < op->operands.count; i++)
+        if (op->operands.at[i]->varies)
+            return false;
+    for (size_t k = 0; k < op->shown.output_count; k++)
+        if (op->shown.outputs[k] && ((const Value *)op->shown.outputs[k])->varies)
+            return false;
     return !op->match;
 }
 

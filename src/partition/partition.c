@@ -23,6 +23,11 @@ static void choose_operators(Partition *partition, int first, int end)
     }
 }
 
+bool partition_is_optional(const Partition *partition)
+{
+    return partition->is_optional;
+}
+
 const Units *partition_run(Partition *partition, int first, int end)
 {
     choose_operators(partition, first, end);

@@ -61,8 +61,11 @@ typedef struct Partition Partition;
 /* Regions are released with the arena. */
 Partition *partition_create(Arena *arena, const Model *model, const Backends *backends);
 /* Gives an edge its type and shape, and its data if it is a constant. It is `known` if it follows from
- * constants and shapes: lowering may need such a value, so no region ends in one. */
-void partition_describe(Partition *partition, const Edge *edge, HostTensor tensor, bool known);
+ * constants and shapes: lowering may need such a value, so no region ends in one. If its shape `varies`
+ * from run to run, no region has it at all. */
+void partition_describe(Partition *partition, const Edge *edge, HostTensor tensor, bool known, bool varies);
+/* Whether generated kernels could take the place of all its backends, which are there only for speed. */
+bool partition_is_optional(const Partition *partition);
 /* For a node that backends_define, whose inputs are described: a shape for each output. */
 const fusecl_shape *partition_infer(Partition *partition, const Node *node);
 /* Partitions the main graph's nodes from `first` up to `end`, whose edges are described. Each call takes

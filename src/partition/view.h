@@ -14,7 +14,7 @@ typedef struct Value {
     const Edge *edge;
     Operator *producer;
     Operators readers;
-    bool is_output, known;
+    bool is_output, known, varies;
     const Region *listed_by; /* the last region to find it among its inputs or outputs, or to add it */
     bool follows_call;       /* it is an output of that region, or is computed from one */
 } Value;
@@ -65,6 +65,7 @@ struct Partition {
     Arena *arena;
     const Model *model;
     const Backends *backends;
+    bool is_optional;
     Value **values;      /* by edge id */
     Operator **by_node;  /* by node id; NULL within subgraphs */
     int first, end;      /* the nodes that are being partitioned */

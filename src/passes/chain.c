@@ -22,6 +22,7 @@ typedef struct Chainer {
     const Fusing *fusing;
     const Traits *traits;
     const Tuner *tuner;
+    Plan *plan;
 } Chainer;
 
 typedef struct Use {
@@ -103,7 +104,7 @@ static Reach follow(const Chainer *c, Reach reach, const Group *reader, const In
         if (read->at[d] == own && extent == frame->dims[reach.axis])
             return (Reach){axis, reach.span};
         Expr coordinate = without_clamp(c->x, read->at[d], extent);
-        int64_t stride = expr_stride(c->x, coordinate, reach.axis);
+        int64_t stride = expr_stride(coordinate, reach.axis);
         Expr rest = expr_sub(c->x, coordinate, expr_scale(c->x, own, stride));
         if (stride > 0 && !(rest->vars & own->vars) && !coordinate->symbolic && !extent->symbolic)
             return reach_through(c, axis, (Span){reach.span, stride, rest->lo, rest->hi, extent});
@@ -163,7 +164,7 @@ static int vector_axis(Exprs *x, const Group *group)
         return schedule_vectors(&group->schedule).axis;
     Expr address = expr_substitute(x, group->stores.at->place.address, group->stores.at->index.at, MAX_RANK);
     int axis = group->space.rank - 1;
-    while (axis >= 0 && expr_stride(x, address, axis) != 1)
+    while (axis >= 0 && expr_stride(address, axis) != 1)
         axis--;
     return axis;
 }
@@ -190,10 +191,11 @@ typedef struct Range {
     Expr start, size;
 } Range;
 
-/* A range that would leave its axis is moved back, so that all blocks have one size. */
+/* A range that would leave its axis is moved back, so that all blocks have one size. The launch runs
+ * only where a free axis is long enough for that. */
 static Range fit(Exprs *x, Expr start, Expr size, Expr extent)
 {
-    size = expr_min(x, size, extent);
+    size = extent->symbolic ? size : expr_min(x, size, extent);
     return (Range){expr_min(x, expr_max(x, start, expr_int(x, 0)), expr_sub(x, extent, size)), size};
 }
 
@@ -208,9 +210,9 @@ static Range widen(Exprs *x, Range block, const Span *span)
         span->extent);
 }
 
-/* Returns the number of blocks. */
-static Expr cut_blocks(Exprs *x, const Chain *chain, const Schedule *cut)
+static void cut_blocks(Exprs *x, const Chain *chain, Launch *launch)
 {
+    const Schedule *cut = &launch->cut;
     const Shape *frame = group_frame(chain->links->group);
     Shape counts = *frame;
     for (int axis = 0; axis < frame->rank; axis++) {
@@ -223,6 +225,9 @@ static Expr cut_blocks(Exprs *x, const Chain *chain, const Schedule *cut)
         int axis = cut->choices.at[i].axes.at[0];
         int64_t size = cut->choices.at[i].amount;
         Range block = fit(x, expr_scale(x, number[axis], size), expr_int(x, size), frame->dims[axis]);
+        if (!expr_reaches(frame->dims[axis], block.size->constant))
+            launch->condition =
+                condition_and(x, launch->condition, expr_sub(x, frame->dims[axis], block.size));
         for (const Link *link = chain->links; link < chain->links + chain->count; link++) {
             const Reach *reach = &link->reach[axis];
             if (reach->axis < 0)
@@ -232,11 +237,11 @@ static Expr cut_blocks(Exprs *x, const Chain *chain, const Schedule *cut)
             link->group->block.dims[reach->axis] = range.size;
         }
     }
-    return total;
+    launch->blocks = total;
 }
 
-/* Shrinks the store's buffer to the link's block, and moves it to local memory. */
-static void make_local(const Chainer *c, const Chain *chain, const Group *group, Store *store, int64_t room)
+/* Gives the store a buffer in local memory, which holds the link's block. */
+static Buffer *make_local(const Chainer *c, const Chain *chain, const Group *group, Store *store)
 {
     Index written = in_frame(c->x, group, &store->index), within = ir_coordinates(c->x, &store->node->shape);
     Shape shape = store->node->shape;
@@ -247,16 +252,39 @@ static void make_local(const Chainer *c, const Chain *chain, const Group *group,
             within.at[d] = expr_sub(c->x, within.at[d], group->origin.at[axis]);
         }
     }
-    Buffer *buffer = store->place.buffer;
-    buffer->kind = BUFFER_LOCAL;
-    buffer->type = store->node->type; /* halves would save no traffic here */
-    buffer->bytes =
-        shape_volume(c->x, &shape)->symbolic ? room : type_bytes(buffer->type, shape_count(&shape));
+    const Buffer *buffer = store->place.buffer;
+    Buffer *local = store->place.buffer = NEW(c->arena, Buffer);
+    /* Halves would save no traffic here. */
+    *local = (Buffer){BUFFER_LOCAL, c->plan->buffers.count, store->node->type, .shape = shape};
+    PUSH(c->arena, c->plan->buffers, local);
     store->place.address = layout_address(c->x, &shape, &within, c->fusing->layouts[store->node->id]);
     for (const Link *reader = chain->links; reader < chain->links + chain->count; reader++)
         for (int i = 0; i < reader->group->loads.count; i++)
             if (reader->group->loads.at[i].place.buffer == buffer)
                 reader->group->loads.at[i].place = store->place;
+    return local;
+}
+
+typedef VEC(Buffer *) Locals;
+
+/* Blocks of a free size share what the others leave, and the launch runs only where they fit. */
+static void share_local_memory(const Chainer *c, Launch *launch, Locals locals)
+{
+    int64_t left = c->traits->local_bytes, sharing = 0;
+    for (int i = 0; i < locals.count; i++)
+        if (shape_is_free(&locals.at[i]->shape))
+            sharing++;
+        else
+            left -= locals.at[i]->room = buffer_bytes(locals.at[i]);
+    for (int i = 0; i < locals.count; i++) {
+        Buffer *local = locals.at[i];
+        if (!sharing || !shape_is_free(&local->shape))
+            continue;
+        local->room = max64(left / sharing / 64, 1) * 64;
+        Expr spare = expr_sub(c->x, expr_int(c->x, local->room / type_bytes(local->type, 1)),
+                              shape_volume(c->x, &local->shape));
+        launch->condition = condition_and(c->x, launch->condition, spare);
+    }
 }
 
 static Schedule choose_cut(const Chainer *c, Chain *chain)
@@ -272,18 +300,22 @@ static Schedule choose_cut(const Chainer *c, Chain *chain)
     return cut;
 }
 
-static Launch build_chain(const Chainer *c, Chain *chain)
+static Launch build_chain(const Chainer *c, Chain *chain, const Launch *first)
 {
-    Launch launch = {.cut = choose_cut(c, chain)};
-    launch.blocks = cut_blocks(c->x, chain, &launch.cut);
-    int64_t room = open_ended_room(chain, c->traits);
+    Launch launch = {.cut = choose_cut(c, chain),
+                     .unchained = COPY_ARRAY(c->arena, Launch, first, chain->count)};
+    for (int i = 0; i < chain->count; i++)
+        chain->links[i].group = group_copy(c->arena, chain->links[i].group);
+    cut_blocks(c->x, chain, &launch);
+    Locals locals = {0};
     for (int i = chain->count - 1; i >= 0; i--) {
         const Link *link = &chain->links[i];
         PUSH(c->arena, launch.groups, link->group);
         for (int s = 0; s < link->group->stores.count; s++)
             if (link->inner_stores >> s & 1)
-                make_local(c, chain, link->group, &link->group->stores.at[s], room);
+                PUSH(c->arena, locals, make_local(c, chain, link->group, &link->group->stores.at[s]));
     }
+    share_local_memory(c, &launch, locals);
     return launch;
 }
 
@@ -331,10 +363,10 @@ static Chain best_ending(const Chainer *c, const Launches *launches, const Use *
     return best;
 }
 
-Launches chain_launches(const Fusing *fusing, const Traits *traits, const Tuner *tuner, const Plan *plan,
+Launches chain_launches(const Fusing *fusing, const Traits *traits, const Tuner *tuner, Plan *plan,
                         Launches launches)
 {
-    const Chainer *c = &(Chainer){fusing->ir->arena, fusing->ir->exprs, fusing, traits, tuner};
+    const Chainer *c = &(Chainer){fusing->ir->arena, fusing->ir->exprs, fusing, traits, tuner, plan};
     const Use *uses = find_uses(c->arena, plan, &launches);
     Arena *scratch = arena_child(c->arena);
     Chain *best = NEW_ARRAY(scratch, Chain, launches.count);
@@ -343,7 +375,9 @@ Launches chain_launches(const Fusing *fusing, const Traits *traits, const Tuner 
 
     int first = launches.count;
     for (int last = launches.count - 1; last >= 0; last -= best[last].count)
-        launches.at[--first] = best[last].count > 1 ? build_chain(c, &best[last]) : launches.at[last];
+        launches.at[--first] = best[last].count > 1
+                                   ? build_chain(c, &best[last], &launches.at[last + 1 - best[last].count])
+                                   : launches.at[last];
     arena_free(scratch);
     Launches chained = {0};
     for (int i = first; i < launches.count; i++)

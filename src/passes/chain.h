@@ -49,7 +49,5 @@ double cycles_apart(const Group *group, const Traits *traits);
 /* The time with the best cut, which is infinite if none is possible. If there is an
  * `arena`, every possible cut is added to `candidates`. */
 double try_cuts(Chain *chain, const Traits *traits, Arena *arena, Candidates *candidates);
-/* The bytes of local memory for each buffer whose size is not fixed. */
-int64_t open_ended_room(const Chain *chain, const Traits *traits);
 
 #endif

@@ -10,6 +10,7 @@ enum {
     FAR_BYTES = 5,       /* that a core moves in a cycle, from or to memory */
     NEAR_BYTES = 48,     /* and from its own cache */
     LAUNCH = 50000,      /* the cycles that it takes to start the cores, and to wait for the last */
+    HEADROOM = 8,        /* a block of a free size must fit local memory this many times over */
     MAX_BLOCKS = 64,     /* along one axis */
     MAX_FREE_BLOCK = 32, /* along a free dimension, whose last block may nearly repeat the one before */
 };
@@ -33,7 +34,7 @@ static double compute_cycles(const Group *group, const Traits *traits)
         const Prim *node = group->members.at[i];
         if (node->kind == PRIM_CONTRACT)
             operations += shape_typical(&node->inputs[0]->shape) * traits->lanes /
-                          (lane_axis < 0 ? 1 : typical_lanes(traits->lanes, node->shape.dims[lane_axis]));
+                          (lane_axis < 0 ? 1 : fitting_lanes(traits->lanes, node->shape.dims[lane_axis]));
         else if (node->kind == PRIM_MAP || node->kind == PRIM_REDUCE)
             operations += shape_typical(&node->inputs[0]->shape) * (1 + op_info(node->op)->cost);
     }
@@ -71,7 +72,7 @@ double cycles_apart(const Group *group, const Traits *traits)
 static int64_t span_size(const Span *span, int64_t block)
 {
     return span ? min64(span->stride * (span_size(span->within, block) - 1) + span->hi - span->lo + 1,
-                        span->extent->value)
+                        span->extent->constant)
                 : block;
 }
 
@@ -83,14 +84,14 @@ static bool may_divide(const Group *group, const Reach *reach, int64_t size)
         return true;
     Expr extent = group_frame(group)->dims[reach->axis];
     return !reach->span && !extent->symbolic && size % (vectors.lanes * vectors.count) == 0 &&
-           extent->value % size == 0;
+           extent->constant % size == 0;
 }
 
 /* The part of a link that one block computes. */
 typedef struct Share {
     double of_axis[MAX_RANK], whole;
-    double now;     /* `whole`, at the present sizes */
     unsigned fixed; /* the axes on which its size is the same at every size of the model */
+    bool is_free;   /* on another, it is not */
     bool exact;     /* the blocks tile the link */
     bool possible;
 } Share;
@@ -98,7 +99,7 @@ typedef struct Share {
 static Share share_of(const Link *link, const Cut *cut, const Shape *last)
 {
     const Shape *frame = group_frame(link->group);
-    Share share = {.whole = 1, .now = 1, .exact = true, .possible = true};
+    Share share = {.whole = 1, .exact = true, .possible = true};
     for (int axis = 0; axis < MAX_RANK; axis++)
         share.of_axis[axis] = 1;
     for (int axis = 0; axis < last->rank; axis++) {
@@ -116,8 +117,9 @@ static Share share_of(const Link *link, const Cut *cut, const Shape *last)
         share.fixed |= 1u << reach->axis;
         share.whole *= share.of_axis[reach->axis] =
             (double)size / (double)expr_typical(frame->dims[reach->axis]);
-        share.now *= fmin(1, (double)size / (double)frame->dims[reach->axis]->value);
     }
+    for (int axis = 0; axis < frame->rank; axis++)
+        share.is_free |= frame->dims[axis]->symbolic && !(share.fixed >> axis & 1);
     return share;
 }
 
@@ -143,7 +145,7 @@ static bool is_read_within(const Chain *chain, const Buffer *buffer)
 static bool may_overlap(const Chain *chain)
 {
     Expr extent = chain->cut.axis < 0 ? NULL : group_frame(chain->links->group)->dims[chain->cut.axis];
-    return extent && chain->cut.size > 1 && (extent->symbolic || extent->value % chain->cut.size);
+    return extent && chain->cut.size > 1 && (extent->symbolic || extent->constant % chain->cut.size);
 }
 
 static double part_read(const Group *group, const Load *load, const Share *share)
@@ -161,26 +163,11 @@ static double part_read(const Group *group, const Load *load, const Share *share
     return part;
 }
 
-int64_t open_ended_room(const Chain *chain, const Traits *traits)
-{
-    int count = 0;
-    for (int i = 0; i < chain->count; i++)
-        count += __builtin_popcount(chain->links[i].inner_stores);
-    return traits->local_bytes / max64(count, 1) / 64 * 64;
-}
-
-static bool is_symbolic(const Shape *shape)
-{
-    bool symbolic = false;
-    for (int axis = 0; axis < shape->rank; axis++)
-        symbolic |= shape->dims[axis]->symbolic;
-    return symbolic;
-}
-
 /* What one core does, in `turns` blocks. */
 typedef struct Bill {
     double compute, far, again; /* cycles; bytes from and to memory; bytes that it has read before */
     double kept, local;         /* bytes that its cache must hold for those to be near; local memory */
+    bool may_grow;              /* the work in one block depends on a free dimension */
 } Bill;
 
 static bool add_link(Bill *bill, const Chain *chain, const Link *link, double turns, const Traits *traits)
@@ -205,10 +192,16 @@ static bool add_link(Bill *bill, const Chain *chain, const Link *link, double tu
                                                is_read_within(chain, group->stores.at[s].place.buffer));
             continue;
         }
-        double room = (double)open_ended_room(chain, traits);
         bill->kept += node_bytes(node) * share.whole;
-        bill->local += is_symbolic(&node->shape) ? room : node_bytes(node) * share.whole;
-        share.possible &= !is_symbolic(&node->shape) || (double)prim_bytes(node) * share.now <= room;
+        bill->local += node_bytes(node) * share.whole * (share.is_free ? HEADROOM : 1);
+    }
+    bill->may_grow |= share.is_free;
+    for (int i = 0; i < group->members.count; i++) {
+        const Prim *node = group->members.at[i];
+        for (int axis = node->shape.rank;
+             (node == group->contraction || node->kind == PRIM_REDUCE) && axis < node->inputs[0]->shape.rank;
+             axis++)
+            bill->may_grow |= node->inputs[0]->shape.dims[axis]->symbolic;
     }
     return share.possible;
 }
@@ -217,21 +210,21 @@ static double cycles_of(const Chain *chain, const Traits *traits)
 {
     const Shape *frame = group_frame(chain->links->group);
     double blocks = 1, sure = 1; /* at the typical sizes, and at the least */
+    Bill bill = {0};
     for (int axis = 0; axis < frame->rank; axis++)
         if (cut_axes(&chain->cut) >> axis & 1) {
             double size = axis == chain->cut.axis ? (double)chain->cut.size : 1;
-            blocks *= ceil((double)expr_typical(frame->dims[axis]) / size);
-            sure *= ceil((double)max64(frame->dims[axis]->lo, 1) / size);
+            double count = (double)expr_typical(frame->dims[axis]) / size;
+            bool is_long = frame->dims[axis]->symbolic && expr_typical(frame->dims[axis]) > 1;
+            blocks *=
+                is_long ? count + (1 - 1 / size) / 2 : ceil(count); /* on average, half a block is repeated */
+            sure *= is_long ? 1 : ceil(count);
+            bill.may_grow |= is_long;
         }
     double turns = ceil(sure / (double)traits->threads) * blocks / sure;
-    Bill bill = {0};
-    for (const Link *link = chain->links; link < chain->links + chain->count; link++) {
-        const Group *group = link->group;
-        bool may_grow =
-            is_symbolic(group->contraction ? &group->contraction->inputs[0]->shape : &group->space);
-        if (!add_link(&bill, chain, link, turns, traits) || (may_grow && sure < (double)traits->threads))
+    for (const Link *link = chain->links; link < chain->links + chain->count; link++)
+        if (!add_link(&bill, chain, link, turns, traits) || (bill.may_grow && sure < (double)traits->threads))
             return INFINITY;
-    }
     if (bill.local > (double)traits->local_bytes)
         return INFINITY;
     double cycles = bill.compute + bill.far / FAR_BYTES +

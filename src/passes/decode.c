@@ -8,10 +8,7 @@ bool is_decoded_weight(const Prim *node)
 {
     while (prim_is_view(node))
         node = node->inputs[0];
-    bool decoded = node->kind == PRIM_MAP && node->facts.known && !node->facts.fixed;
-    for (int axis = 0; axis < node->shape.rank; axis++)
-        decoded &= !node->shape.dims[axis]->symbolic;
-    return decoded;
+    return node->kind == PRIM_MAP && node->facts.known && !node->facts.fixed && !shape_is_free(&node->shape);
 }
 
 /* What repeats, as a block's scale may, would grow if it were stored in this order. */

@@ -73,7 +73,10 @@ static Prim *split_long_row(Ir *ir, const Prim *node, Prim *row)
     enum { PART = 1 << 12 };
     Exprs *x = ir->exprs;
     int axis = node->shape.rank;
-    if (row->shape.dims[axis]->value <= MAX_ROW || axis + 2 > MAX_RANK || node->type == FUSECL_FLOAT16)
+    Expr length = row->shape.dims[axis];
+    bool may_well_be_long = length->symbolic && expr_typical(length) > MAX_ROW / 8; /* which spares a guard */
+    if (axis + 2 > MAX_RANK || node->type == FUSECL_FLOAT16 ||
+        (!may_well_be_long && size_at_most(length, MAX_ROW)))
         return NULL;
     Shape parts = row->shape;
     parts.dims[axis] = expr_div(x, row->shape.dims[axis], expr_int(x, PART));
@@ -92,7 +95,8 @@ static Prim *split_long_row(Ir *ir, const Prim *node, Prim *row)
 static Prim *fold(Ir *ir, const Prim *node, Prim *const *inputs, const Rewrite *rewrite)
 {
     if (is_map(node, OP_MUL) && node->type == FUSECL_FLOAT32 && inputs[1]->facts.varies &&
-        !node->facts.fixed && core_of(ir, inputs[1])->facts.held_bytes < prim_bytes(node) &&
+        !node->facts.fixed &&
+        (double)core_of(ir, inputs[1])->facts.held_bytes < 4 * shape_typical(&node->shape) &&
         is_finite_constant(inputs[1]))
         return scale_product(ir, node->inputs[0], inputs[0], inputs[1], rewrite->readers);
     if (node->kind == PRIM_CONTRACT)

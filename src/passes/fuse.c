@@ -202,7 +202,7 @@ static bool choose_place(Fusion *f, const Prim *node, const char *reason)
     for (int i = 0; i < state->destinations.count; i++) {
         state->place = state->destinations.at[i].place;
         bool wide_enough = state->place.buffer->type == type || state->place.buffer->type == node->type;
-        if (wide_enough && (layout.axis < 0 || expr_stride(f->x, state->place.address, layout.axis) == 1))
+        if (wide_enough && (layout.axis < 0 || expr_stride(state->place.address, layout.axis) == 1))
             return false;
     }
     BufferKind kind = node->kind == PRIM_INPUT                           ? BUFFER_INPUT
@@ -418,16 +418,10 @@ static void visit(Fusion *f, const Prim *node)
         compute_read(f, node, state->reads.at[i]);
 }
 
-/* Each free dimension may take one of a kernel's arguments. */
-static int count_free_dimensions(const Ir *ir)
+/* Each free dimension may take one of a kernel's arguments, and its range of work-items takes two. */
+static int count_size_arguments(const Ir *ir)
 {
-    int count = 0;
-    for (int id = 0; id < ir->nodes.count; id++)
-        for (int axis = 0; axis < ir->nodes.at[id]->shape.rank; axis++) {
-            Expr dim = ir->nodes.at[id]->shape.dims[axis];
-            count = dim->kind == EXPR_DIM && dim->id >= count ? dim->id + 1 : count;
-        }
-    return count;
+    return ir->exprs->dims.count ? ir->exprs->dims.count + 2 : 0;
 }
 
 /* The alarm, and the kernel's first code. */
@@ -442,7 +436,7 @@ static int count_check_arguments(const Ir *ir)
 Fusing fusing_for(const Ir *ir, const Schedule *tiles, const Layout *layouts, const Target *target,
                   const Traits *traits)
 {
-    int reserved = count_free_dimensions(ir) + count_check_arguments(ir) + (traits->images ? MAX_IMAGES : 0),
+    int reserved = count_size_arguments(ir) + count_check_arguments(ir) + (traits->images ? MAX_IMAGES : 0),
         most = target->max_arguments;
     return (Fusing){ir, tiles, layouts, most - (reserved < most / 2 ? reserved : most / 2)};
 }
@@ -465,7 +459,7 @@ Launches fuse_graph(const Fusing *fusing, Plan *plan)
         Buffer *buffer = add_buffer(&f, BUFFER_OUTPUT, node);
         buffer->number = k;
         PUSH(f.arena, plan->outputs, buffer);
-        if (buffer->bytes)
+        if (!shape_is_empty(&node->shape))
             PUSH(f.arena, state_of(&f, node)->destinations,
                  (Destination){.place = dense_place(&f, buffer, node, ROW_MAJOR)});
     }

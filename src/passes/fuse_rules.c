@@ -151,6 +151,15 @@ static int count_candidates(const Fusion *f, const Prim *concat, const Read *rea
     return count;
 }
 
+/* A reader loads from each candidate before it selects one. */
+static bool has_piece_that_may_vanish(const Prim *concat)
+{
+    for (int i = 0; i < concat->input_count; i++)
+        if (concat->inputs[i]->shape.dims[concat->number]->lo < 1)
+            return true;
+    return false;
+}
+
 const char *refuse_pull(const Fusion *f, const Prim *concat)
 {
     const NodeState *state = &f->nodes[concat->id];
@@ -162,6 +171,8 @@ const char *refuse_pull(const Fusion *f, const Prim *concat)
             return "it is written in any case";
         if (read->in_product)
             return "a product reads each of its elements many times";
+        if (candidates > 1 && has_piece_that_may_vanish(concat))
+            return "one of its pieces may be empty";
         if (selected > MAX_CANDIDATES)
             return "its readers would choose among too many pieces";
         const char *refusal = refuse_reach(read);

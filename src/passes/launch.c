@@ -6,11 +6,7 @@
 Buffer *add_buffer(Fusion *f, BufferKind kind, const Prim *node)
 {
     Buffer *buffer = NEW(f->arena, Buffer);
-    *buffer = (Buffer){.kind = kind,
-                       .id = f->plan->buffers.count,
-                       .type = node->type,
-                       .shape = node->shape,
-                       .bytes = prim_bytes(node)};
+    *buffer = (Buffer){.kind = kind, .id = f->plan->buffers.count, .type = node->type, .shape = node->shape};
     PUSH(f->arena, f->plan->buffers, buffer);
     return buffer;
 }
@@ -143,8 +139,7 @@ static void describe_call(Fusion *f, const Prim *node, Step *step)
     for (int i = 0; i < call->origin_count; i++)
         PUSH(f->arena, step->origins, call->origins[i]);
     for (int i = 0; i < node->input_count; i++)
-        PUSH(f->arena, step->arguments,
-             (Argument){operand_buffer(f, node->inputs[i]), false, .bytes = prim_bytes(node->inputs[i])});
+        PUSH(f->arena, step->arguments, (Argument){.buffer = operand_buffer(f, node->inputs[i])});
     Buffer **results = NEW_ARRAY(f->arena, Buffer *, call->result_count);
     for (int id = node->id + 1; id < f->ir->nodes.count; id++) {
         const Prim *result = f->ir->nodes.at[id];
@@ -155,8 +150,8 @@ static void describe_call(Fusion *f, const Prim *node, Step *step)
     }
     for (int k = 0; k < call->result_count; k++)
         PUSH(f->arena, step->arguments,
-             (Argument){results[k] ? results[k] : add_bytes(f, call->result_bytes[k]), true,
-                        .bytes = call->result_bytes[k]});
+             (Argument){.buffer = results[k] ? results[k] : add_bytes(f, call->result_bytes[k]),
+                        .written = true});
     if (call->source) {
         step->name = call->name;
         step->source = call->source;
@@ -169,8 +164,7 @@ static void describe_call(Fusion *f, const Prim *node, Step *step)
         return;
     }
     step->call = call;
-    PUSH(f->arena, step->arguments,
-         (Argument){add_bytes(f, call->scratch_bytes), true, .bytes = call->scratch_bytes});
+    PUSH(f->arena, step->arguments, (Argument){.buffer = add_bytes(f, call->scratch_bytes), .written = true});
 }
 
 /* ---- Launches ---- */

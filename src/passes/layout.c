@@ -5,28 +5,28 @@
 #include "passes/passes.h"
 
 /* The axis of a view's input that moves by one when `axis` of the view does, or -1. */
-static int source_axis(Exprs *x, const Prim *view, int axis)
+static int source_axis(const Prim *view, int axis)
 {
     for (int source = view->inputs[0]->shape.rank - 1; source >= 0; source--)
-        if (expr_stride(x, view->view->index.at[source], axis) == 1)
+        if (expr_stride(view->view->index.at[source], axis) == 1)
             return source;
     return -1;
 }
 
 /* Follows views down to the tensor that they read, and `*axis` with them. */
-static const Prim *source_of(Exprs *x, const Prim *node, int *axis)
+static const Prim *source_of(const Prim *node, int *axis)
 {
     for (; prim_is_view(node) && *axis >= 0; node = node->inputs[0])
-        *axis = source_axis(x, node, *axis);
+        *axis = source_axis(node, *axis);
     return node;
 }
 
 /* A tensor whose layout is given is worth copying only if its vectors lie apart and many rows read them. */
-static bool worth_packing(Exprs *x, const Prim *node, const Prim *operand, int lane_axis)
+static bool worth_packing(const Prim *node, const Prim *operand, int lane_axis)
 {
     enum { MIN_REUSE = 32 };
     int axis = lane_axis;
-    const Prim *source = source_of(x, operand, &axis);
+    const Prim *source = source_of(operand, &axis);
     bool given = source->kind == PRIM_INPUT || source->kind == PRIM_STORED || source->kind == PRIM_RESULT;
     return given && axis != source->shape.rank - 1 && !node->shape.dims[lane_axis]->symbolic &&
            shape_typical(&node->inputs[1]->shape) >= MIN_REUSE * shape_typical(&operand->shape);
@@ -39,8 +39,8 @@ static Prim *pack(Ir *ir, const Prim *node, Prim *const *inputs, const Rewrite *
     if (vectors.axis < 0 || inputs[1]->shape.rank == MAX_RANK)
         return NULL;
     Prim *operand = ir_narrow(ir, inputs[1], inputs[1]->facts.varies);
-    bool decoded = is_decoded_weight(operand) && !shape_volume(x, &operand->shape)->symbolic;
-    if (!operand->facts.fixed && !decoded && !worth_packing(x, node, operand, vectors.axis))
+    bool decoded = is_decoded_weight(operand) && !shape_is_free(&operand->shape);
+    if (!operand->facts.fixed && !decoded && !worth_packing(node, operand, vectors.axis))
         return NULL;
 
     int axis = vectors.axis, last = operand->shape.rank, width = vectors.lanes * vectors.count;
@@ -62,8 +62,8 @@ static Prim *pack(Ir *ir, const Prim *node, Prim *const *inputs, const Rewrite *
 
     /* The operand as a view of its packed form. The last vector was moved back, so its elements lie later. */
     Index own = ir_coordinates(x, &inputs[1]->shape);
-    int64_t whole = extent->value / vectors.lanes * vectors.lanes,
-            moved = floor_mod(-extent->value, vectors.lanes);
+    int64_t whole = extent->constant / vectors.lanes * vectors.lanes,
+            moved = floor_mod(-extent->constant, vectors.lanes);
     own.at[axis] =
         expr_add(x, own.at[axis], expr_scale(x, expr_div(x, own.at[axis], expr_int(x, whole)), moved));
     View unpacked = {.index = packed_index(x, axis, &shape, &own)};
@@ -76,14 +76,14 @@ Ir *pack_operands(const Ir *ir, Schedule **tiles)
     return rewrite_graph(ir, pack, tiles);
 }
 
-static int inherited_axis(Exprs *x, const Prim *node, const Schedule *tile, const int *minor)
+static int inherited_axis(const Prim *node, const Schedule *tile, const int *minor)
 {
     switch (node->kind) {
     case PRIM_CONTRACT: return schedule_vectors(tile).axis;
     case PRIM_REDUCE: return minor[node->inputs[0]->id] < node->shape.rank ? minor[node->inputs[0]->id] : -1;
     case PRIM_VIEW:
         for (int axis = node->shape.rank - 1; axis >= 0 && minor[node->inputs[0]->id] >= 0; axis--)
-            if (expr_stride(x, node->view->index.at[minor[node->inputs[0]->id]], axis) == 1)
+            if (expr_stride(node->view->index.at[minor[node->inputs[0]->id]], axis) == 1)
                 return axis;
         return -1;
     case PRIM_MAP:
@@ -110,13 +110,13 @@ Layout *choose_layouts(const Ir *ir, const Schedule *tiles, const Traits *traits
 {
     int *minor = NEW_ARRAY(ir->arena, int, ir->nodes.count);
     for (int id = 0; id < ir->nodes.count; id++)
-        minor[id] = inherited_axis(ir->exprs, ir->nodes.at[id], &tiles[id], minor);
+        minor[id] = inherited_axis(ir->nodes.at[id], &tiles[id], minor);
     /* A reader's wish wins: it loads each vector many times, where the writer stores it once. */
     for (int id = 0; id < ir->nodes.count; id++) {
         const Prim *node = ir->nodes.at[id];
         for (int i = 0; node->kind == PRIM_CONTRACT && i < 2; i++) {
             int axis = loaded_axis(node, &tiles[id], i);
-            const Prim *source = source_of(ir->exprs, node->inputs[i], &axis);
+            const Prim *source = source_of(node->inputs[i], &axis);
             if (axis >= 0)
                 minor[source->id] = axis;
         }
@@ -124,7 +124,7 @@ Layout *choose_layouts(const Ir *ir, const Schedule *tiles, const Traits *traits
     Layout *layouts = NEW_ARRAY(ir->arena, Layout, ir->nodes.count);
     for (int id = 0; id < ir->nodes.count; id++) {
         Expr extent = traits->blocked && minor[id] >= 0 ? ir->nodes.at[id]->shape.dims[minor[id]] : NULL;
-        bool blocked = extent && !extent->symbolic && extent->value % traits->lanes == 0;
+        bool blocked = extent && !extent->symbolic && extent->constant % traits->lanes == 0;
         layouts[id] = (Layout){.axis = minor[id], .lanes = blocked ? traits->lanes : 0};
     }
     return layouts;

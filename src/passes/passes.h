@@ -52,11 +52,9 @@ Fusing fusing_for(const Ir *ir, const Schedule *tiles, const Layout *layouts, co
 /* Groups the nodes into launches, in running order, and adds their buffers to `plan`. */
 Launches fuse_graph(const Fusing *fusing, Plan *plan);
 /* Joins neighbouring launches into chains, where that pays. */
-Launches chain_launches(const Fusing *fusing, const Traits *traits, const Tuner *tuner, const Plan *plan,
+Launches chain_launches(const Fusing *fusing, const Traits *traits, const Tuner *tuner, Plan *plan,
                         Launches launches);
 /* Gives the plan a step for each launch, without source. */
 void list_steps(Arena *arena, Launches launches, Plan *plan);
-/* Gives the activations their places in the pools. */
-void plan_memory(Arena *arena, Plan *plan, const Target *target);
 
 #endif

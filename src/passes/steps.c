@@ -1,5 +1,4 @@
 /* A step for each launch, which says what it stands for: its operators, its arithmetic and its schedules. */
-#include "base/arith.h"
 #include "passes/passes.h"
 
 #include <stdlib.h>
@@ -33,13 +32,6 @@ static int by_index(const void *a, const void *b)
     return (i > j) - (i < j);
 }
 
-/* What a kernel computes twice, or for lanes that it throws away, is not counted. */
-static int64_t count_flops(const Prim *node)
-{
-    int each = node->kind == PRIM_CONTRACT ? 2 : node->kind == PRIM_MAP || node->kind == PRIM_REDUCE;
-    return each ? saturating_mul(each, shape_count(&node->inputs[0]->shape)) : 0;
-}
-
 static void add_key(Arena *arena, Step *step, const Schedule *schedule)
 {
     if (schedule->key)
@@ -58,7 +50,9 @@ static Step *describe_kernel(Arena *arena, const Launch *launch)
         const Group *group = launch->groups.at[g];
         add_key(arena, step, &group->schedule);
         for (int i = 0; i < group->members.count; i++) {
-            step->flops = saturating_add(step->flops, count_flops(group->members.at[i]));
+            PrimKind kind = group->members.at[i]->kind;
+            if (kind == PRIM_CONTRACT || kind == PRIM_MAP || kind == PRIM_REDUCE)
+                PUSH(arena, step->work, group->members.at[i]);
             if (!prim_is_literal(group->members.at[i], NULL))
                 add_origins(arena, step, &seen, past_operand_views(group, group->members.at[i]));
         }
@@ -76,6 +70,7 @@ void list_steps(Arena *arena, Launches launches, Plan *plan)
         Launch *launch = &launches.at[i];
         launch->step = launch->groups.count ? describe_kernel(arena, launch) : launch->step;
         launch->step->at_load = launch->at_load;
+        launch->step->condition = launch->condition;
         PUSH(arena, plan->steps, launch->step);
     }
 }

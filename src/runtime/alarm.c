@@ -46,27 +46,24 @@ static void messages_release(Messages *messages)
         messages->shared.host.deallocate(messages->shared.host.user, messages);
 }
 
-static void release_own_messages(void *resource)
+static void release_own_messages(void *alarm)
 {
-    messages_release(*(Messages **)resource);
+    messages_release(((Alarm *)alarm)->messages);
 }
 
-static Messages *messages_create(Arena *arena, const Plan *plan)
+static Messages *messages_create(Arena *scratch, const Plan *plan)
 {
-    Messages **owned = arena_resource(arena, sizeof(Messages *), release_own_messages);
-    Arena *scratch = arena_child(arena);
     Text text = {.arena = scratch};
     for (const Check *check = plan->checks.at; check < plan->checks.at + plan->checks.count; check++) {
         if (check->origin)
             text_printf(&text, "node '%.200s' (%.64s): ", check->origin->name, check->origin->op);
         text_printf(&text, "an index or a length is out of range: it must be from %" PRId64 " to %" PRId64,
-                    check->lowest, check->highest);
+                    check->wraps ? -check->extent->present : 0, check->extent->present - 1);
         text_append(&text, "", 1);
     }
-    *owned = shared_create(arena, sizeof(Messages) + text.length);
-    memcpy((*owned)->text, text_string(&text), text.length);
-    arena_free(scratch);
-    return *owned;
+    Messages *messages = shared_create(scratch, sizeof(Messages) + text.length);
+    memcpy(messages->text, text_string(&text), text.length);
+    return messages;
 }
 
 static const char *message_of(const Messages *messages, int code)
@@ -83,12 +80,27 @@ Alarm *alarm_create(Arena *arena, const Plan *plan, Stream *stream)
 {
     if (!plan->checks.count)
         return NULL;
-    Alarm *alarm = NEW(arena, Alarm);
-    *alarm = (Alarm){.stream = stream, .messages = messages_create(arena, plan)};
+    Alarm *alarm = arena_resource(arena, sizeof *alarm, release_own_messages);
+    alarm->stream = stream;
+    Arena *scratch = arena_child(arena);
+    alarm->messages = messages_create(scratch, plan);
+    arena_free(scratch);
     Owned *owned = driver_own(arena, stream->device->cl);
     alarm->memory = owned->memory =
         device_allocate(stream->device, arena->trap, CL_MEM_READ_WRITE, sizeof(cl_int), NULL);
     return alarm;
+}
+
+void alarm_describe(Alarm *alarm, Arena *scratch, const Plan *plan)
+{
+    bool is_stale = false;
+    for (int i = 0; i < plan->checks.count; i++)
+        is_stale |= plan->checks.at[i].extent->symbolic;
+    if (!is_stale)
+        return;
+    Messages *old = alarm->messages;
+    alarm->messages = messages_create(scratch, plan);
+    messages_release(old);
 }
 
 void alarm_arm(Alarm *alarm, Trap *trap)

@@ -18,6 +18,8 @@ typedef struct Alarm {
 
 /* NULL for a plan without checks. The functions below then do nothing. */
 Alarm *alarm_create(Arena *arena, const Plan *plan, Stream *stream);
+/* Brings its messages up to date with the present sizes. */
+void alarm_describe(Alarm *alarm, Arena *scratch, const Plan *plan);
 /* Comes before a run's steps. */
 void alarm_arm(Alarm *alarm, Trap *trap);
 /* Comes after them, and does not wait. */

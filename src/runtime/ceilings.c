@@ -21,8 +21,10 @@ typedef struct Meter {
 static double least_seconds(Meter *meter, const char *name, int64_t items, int64_t size, int repeats)
 {
     Trap *trap = meter->arena->trap;
-    Step step = {.name = name, .items = items, .group_size = meter->group_size, .arguments.count = 1};
-    PUSH(meter->arena, step.sizes, size);
+    Exprs x = {.arena = meter->arena};
+    Step step = {
+        .name = name, .items = expr_int(&x, items), .group_size = meter->group_size, .arguments.count = 1};
+    PUSH(meter->arena, step.sizes, expr_int(&x, size));
     Command *command = command_create(meter->arena, meter->stream.device, &step, meter->program);
     command_bind(command, trap, 0, meter->memory);
     double least = INFINITY;

@@ -2,24 +2,34 @@
 
 #include "base/arith.h"
 
+/* PoCL compiles a kernel again for a launch with this many work-items or more. */
+enum { LARGE_GRID = 0xFFFF };
+
 static void set_argument(const Command *command, Trap *trap, int argument, size_t size, const void *value)
 {
     driver_check(trap, command->cl->SetKernelArg(command->kernel, (cl_uint)argument, size, value),
                  "set a kernel's argument");
 }
 
-static void bind_sizes(const Command *command, Trap *trap)
+/* The ends of a range count as the first two. */
+static void set_size(const Command *command, Trap *trap, int position, int64_t size)
+{
+    if (command->sizes[position] == size)
+        return;
+    const Step *step = command->step;
+    int argument = step->arguments.count + step->checks + position;
+    if (step->wide)
+        set_argument(command, trap, argument, sizeof(cl_long), &(cl_long){size});
+    else
+        set_argument(command, trap, argument, sizeof(cl_int), &(cl_int){(cl_int)size});
+    command->sizes[position] = size;
+}
+
+static void set_sizes(const Command *command, Trap *trap)
 {
     const Step *step = command->step;
-    int first = step->arguments.count + step->checks;
-    for (int i = 0; i < step->sizes.count; i++) {
-        cl_long wide = step->sizes.at[i];
-        cl_int narrow = (cl_int)wide;
-        if (step->wide)
-            set_argument(command, trap, first + i, sizeof wide, &wide);
-        else
-            set_argument(command, trap, first + i, sizeof narrow, &narrow);
-    }
+    for (int i = 0; i < step->sizes.count; i++)
+        set_size(command, trap, 2 * step->ranged + i, step->sizes.at[i]->present);
 }
 
 static void choose_range(Command *command, Trap *trap, const Hardware *hardware)
@@ -32,22 +42,28 @@ static void choose_range(Command *command, Trap *trap, const Hardware *hardware)
     int64_t allowed = min64((int64_t)limit, hardware->target.max_group_size);
     command->is_too_large = command->step->cooperative && allowed < command->step->group_size;
     int64_t local = max64(1, min64(command->step->group_size, allowed));
-    command->local_size = (size_t)local;
-    command->global_size = (size_t)(ceil_div(command->step->items, local) * local);
+    command->local_size = local;
+    command->max_items =
+        hardware->compiles_for_grids && command->step->ranged ? (LARGE_GRID - 1) / local * local : INT64_MAX;
 }
 
 Command *command_create(Arena *arena, const Device *device, const Step *step, cl_program program)
 {
     Command *command = NEW(arena, Command);
-    *command =
-        (Command){.step = step, .cl = device->cl, .buffers = NEW_ARRAY(arena, void *, step->arguments.count)};
+    *command = (Command){.step = step,
+                         .device = device,
+                         .cl = device->cl,
+                         .buffers = NEW_ARRAY(arena, void *, step->arguments.count)};
     if (step->call)
         return command;
     Owned *owned = driver_own(arena, device->cl);
     cl_int code;
     command->kernel = owned->kernel = device->cl->CreateKernel(program, step->name, &code);
     driver_check(arena->trap, code, "create a kernel");
-    bind_sizes(command, arena->trap);
+    int size_count = 2 * step->ranged + step->sizes.count;
+    command->sizes = NEW_ARRAY(arena, int64_t, size_count);
+    for (int i = 0; i < size_count; i++)
+        command->sizes[i] = INT64_MIN;
     choose_range(command, arena->trap, &device->hardware);
     return command;
 }
@@ -56,7 +72,7 @@ void command_bind(Command *command, Trap *trap, int argument, cl_mem memory)
 {
     if (!command->step->call)
         set_argument(command, trap, argument, sizeof memory, &memory);
-    else if (!command->step->arguments.at[argument].buffer->bytes)
+    else if (!buffer_bytes(command->step->arguments.at[argument].buffer))
         memory = NULL;
     command->buffers[argument] = memory;
 }
@@ -66,14 +82,66 @@ void command_bind_alarm(const Command *command, Trap *trap, cl_mem alarm)
     set_argument(command, trap, command->step->arguments.count, sizeof alarm, &alarm);
 }
 
+void command_bind_image(Command *command, Arena *arena, int argument, cl_mem memory, int64_t bytes)
+{
+    const Device *device = command->device;
+    Type type = command->step->arguments.at[argument].buffer->type;
+    cl_image_format format = {CL_RGBA, type == FUSECL_FLOAT16 ? CL_HALF_FLOAT : CL_FLOAT};
+    cl_image_desc shape = {
+        .image_type = CL_MEM_OBJECT_IMAGE1D_BUFFER,
+        .image_width = (size_t)min64(bytes / type_bytes(type, 4), device->hardware.target.max_texels)};
+    shape.buffer = memory;
+    Owned *image = driver_own(arena, device->cl);
+    cl_int code;
+    image->memory = device->cl->CreateImage(device->context, CL_MEM_READ_ONLY, &format, &shape, NULL, &code);
+    driver_check(arena->trap, code, "view a buffer as an image");
+    command_bind(command, arena->trap, argument, image->memory);
+}
+
+static void launch(const Command *command, Trap *trap, cl_command_queue queue, int64_t items, cl_event *event)
+{
+    size_t local = (size_t)command->local_size, global = (size_t)ceil_div(items, command->local_size) * local;
+    driver_check(
+        trap,
+        command->cl->EnqueueNDRangeKernel(queue, command->kernel, 1, NULL, &global, &local, 0, NULL, event),
+        "launch a kernel");
+}
+
 void command_enqueue(const Command *command, Trap *trap, cl_command_queue queue, cl_event *event)
 {
-    const Call *call = command->step->call;
-    if (call)
-        call->enqueue(call, queue, command->buffers, trap);
-    else if (command->global_size)
-        driver_check(trap,
-                     command->cl->EnqueueNDRangeKernel(queue, command->kernel, 1, NULL, &command->global_size,
-                                                       &command->local_size, 0, NULL, event),
-                     "launch a kernel");
+    const Step *step = command->step;
+    if (step->call) {
+        step->call->enqueue(step->call, queue, command->buffers, trap);
+        return;
+    }
+    set_sizes(command, trap);
+    for (int64_t first = 0, count; first < step->items->present; first += count) {
+        count = min64(step->items->present - first, command->max_items);
+        if (step->ranged) {
+            set_size(command, trap, 0, first);
+            set_size(command, trap, 1, first + count);
+        }
+        launch(command, trap, queue, count, event);
+    }
+}
+
+bool command_is_one_launch(const Command *command)
+{
+    const Step *step = command->step;
+    return !step->call && step->items->present > 0 && step->items->present <= command->max_items;
+}
+
+/* A hand-written kernel has no range, but its first size is the number of its work-items. */
+void command_warm(const Command *command, Trap *trap, cl_command_queue queue)
+{
+    const Step *step = command->step;
+    if (step->call || !(step->ranged || step->items->symbolic))
+        return;
+    set_sizes(command, trap);
+    set_size(command, trap, 0, 0);
+    if (step->ranged)
+        set_size(command, trap, 1, 0);
+    launch(command, trap, queue, 1, NULL);
+    if (!step->ranged && command->device->hardware.compiles_for_grids)
+        launch(command, trap, queue, LARGE_GRID, NULL);
 }

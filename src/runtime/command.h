@@ -7,9 +7,12 @@
 
 typedef struct Command {
     const Step *step;
+    const Device *device;
     const Driver *cl;
     cl_kernel kernel;
-    size_t global_size, local_size;
+    int64_t local_size;
+    int64_t max_items; /* in one launch, if it has a range */
+    int64_t *sizes;    /* what its last arguments have been set to */
     bool is_too_large; /* the driver has built it for smaller work-groups than it needs */
     void **buffers;    /* the cl_mem of each argument */
 } Command;
@@ -18,7 +21,14 @@ typedef struct Command {
 Command *command_create(Arena *arena, const Device *device, const Step *step, cl_program program);
 void command_bind(Command *command, Trap *trap, int argument, cl_mem memory);
 void command_bind_alarm(const Command *command, Trap *trap, cl_mem alarm);
-/* `event` may be NULL, and is set only by a kernel that has work-items. */
+/* An image over the first `bytes` of `memory`, which lasts as long as `arena`. */
+void command_bind_image(Command *command, Arena *arena, int argument, cl_mem memory, int64_t bytes);
+
+/* For the present sizes. `event` may be NULL, and must be unless the step is one launch. */
 void command_enqueue(const Command *command, Trap *trap, cl_command_queue queue, cl_event *event);
+bool command_is_one_launch(const Command *command);
+/* Some drivers compile a kernel only when it is first launched. This launches it with nothing to do, in each
+ * way that the sizes of later runs could call for. */
+void command_warm(const Command *command, Trap *trap, cl_command_queue queue);
 
 #endif

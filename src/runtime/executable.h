@@ -14,12 +14,16 @@ typedef struct Port {
 } Port;
 
 typedef struct Executable {
-    const Plan *plan;
+    Plan *plan;
     Stream *stream;
+    Arena *scratch;
     VEC(Command *) commands;
     VEC(Port) ports;
-    Table weights; /* the cl_mem of each weight that runs read, by its key */
-    Alarm *alarm;  /* NULL without checks; the caller of a run fetches it */
+    Table weights;    /* the cl_mem of each weight that runs read, by its key */
+    Alarm *alarm;     /* NULL without checks; the caller of a run fetches it */
+    uint64_t version; /* of the sizes that it is ready for */
+    uint64_t epoch;   /* of the pools, when its activations were bound; 0 before that */
+    int placements;   /* of the plan, likewise */
     bool has_run;
     int work, work_done;     /* towards the first result: kernels to build, and steps to run */
     struct Executable *next; /* on the device */
@@ -27,9 +31,13 @@ typedef struct Executable {
 
 /* The result lasts as long as `arena`. The caller frees `scratch` afterwards, also on failure, and before it
  * frees `arena`: until then the device is locked. */
-Executable *executable_load(Arena *arena, Arena *scratch, const Plan *plan, Stream *stream);
+Executable *executable_load(Arena *arena, Arena *scratch, Plan *plan, Stream *stream);
 
-/* Gives the outputs their types and shapes, and enqueues the steps. An input that no step reads may be NULL.
+/* As tensor_reshape, for a shape at the present sizes. */
+void tensor_take_shape(Tensor *tensor, Trap *trap, Type type, const Shape *shape);
+
+/* Gives the outputs their types and shapes, and enqueues the steps, at the present sizes. An input that no
+ * step reads may be NULL.
  */
 void executable_run(Executable *executable, Trap *trap, Tensor *const *inputs, Tensor *const *outputs);
 

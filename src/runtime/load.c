@@ -1,7 +1,7 @@
 /* Loading goes one weight at a time: a raw weight is uploaded just before the step that packs it and released
  * just after, so the device never holds two copies of the model. Nor does the host hold one, since the pages
  * of the file are given back as they are read. The largest weights go first, while there is most room for
- * them, and the activations last. */
+ * them. Activations get their memory when the plan runs. */
 #include "base/arith.h"
 #include "base/file.h"
 #include "runtime/executable.h"
@@ -28,9 +28,8 @@ typedef struct Loader {
     Arena *arena, *scratch;
     Device *device;
     Executable *executable;
-    Slot *slots;     /* for each buffer */
-    VEC(Task) tasks; /* the steps that are needed, in the order to prepare them */
-    cl_mem *pools;
+    Slot *slots;                        /* for each buffer */
+    VEC(Task) tasks;                    /* the steps that are needed, in the order to prepare them */
     void *room;                         /* for a piece of a weight, on its way from a watched file */
     int64_t piece_bytes, touched_bytes; /* how much of the model's file may be in memory, and how much is */
 } Loader;
@@ -52,7 +51,6 @@ static void share_weight(Loader *loader, const Buffer *buffer)
 
 static void create_slots(Loader *loader, const Plan *plan)
 {
-    loader->pools = NEW_ARRAY(loader->scratch, cl_mem, plan->pools.count);
 
     loader->slots = NEW_ARRAY(loader->scratch, Slot, plan->buffers.count);
     for (int i = 0; i < plan->buffers.count; i++) {
@@ -71,7 +69,8 @@ static int64_t urgency_at_load(const Loader *loader, const Step *step)
         const Slot *slot = slot_of(loader, step, i);
         bool is_awaited = step->arguments.at[i].written && (slot->resident || slot->urgency);
         is_needed |= is_awaited && !slot->owned->memory;
-        urgency = max64(urgency, max64(step->arguments.at[i].buffer->bytes, is_awaited ? slot->urgency : 0));
+        urgency =
+            max64(urgency, max64(buffer_bytes(step->arguments.at[i].buffer), is_awaited ? slot->urgency : 0));
     }
     return is_needed ? urgency : 0;
 }
@@ -137,7 +136,7 @@ static int64_t choose_piece_bytes(const Plan *plan)
     enum { PIECES = 32 };
     int64_t bytes = 0;
     for (int i = 0; i < plan->buffers.count; i++)
-        bytes = saturating_add(bytes, plan->buffers.at[i]->data ? plan->buffers.at[i]->bytes : 0);
+        bytes = saturating_add(bytes, plan->buffers.at[i]->data ? buffer_bytes(plan->buffers.at[i]) : 0);
     return max64(MIN_PIECE_BYTES, bytes / PIECES);
 }
 
@@ -159,13 +158,13 @@ static void upload(Loader *loader, const Buffer *buffer, Owned *owned)
     if (is_watched && !loader->room)
         loader->room = arena_alloc(loader->scratch, MIN_PIECE_BYTES, 1);
     int64_t piece_bytes = is_watched ? MIN_PIECE_BYTES : loader->piece_bytes;
-    for (int64_t done = 0, bytes; done < buffer->bytes; done += bytes) {
-        bytes = min64(piece_bytes, buffer->bytes - done);
+    for (int64_t done = 0, bytes; done < buffer_bytes(buffer); done += bytes) {
+        bytes = min64(piece_bytes, buffer_bytes(buffer) - done);
         const void *piece =
             file_fetch(files, trap, (const char *)buffer->data + done, (size_t)bytes, loader->room);
-        bool is_whole = bytes == buffer->bytes;
+        bool is_whole = bytes == buffer_bytes(buffer);
         if (!done)
-            owned->memory = device_allocate(loader->device, trap, CL_MEM_READ_ONLY, buffer->bytes,
+            owned->memory = device_allocate(loader->device, trap, CL_MEM_READ_ONLY, buffer_bytes(buffer),
                                             is_whole ? piece : NULL);
         if (!is_whole)
             driver_check(trap,
@@ -177,45 +176,15 @@ static void upload(Loader *loader, const Buffer *buffer, Owned *owned)
     }
 }
 
-static cl_mem memory_of(Loader *loader, const Buffer *buffer)
+static cl_mem weight_of(Loader *loader, const Buffer *buffer)
 {
-    Trap *trap = loader->arena->trap;
     Owned *owned = loader->slots[buffer->id].owned;
-    if (owned->memory || !buffer->bytes)
-        return owned->memory;
-    if (buffer->kind == BUFFER_WEIGHT) {
-        if (buffer->data)
-            upload(loader, buffer, owned);
-        else
-            owned->memory = device_allocate(loader->device, trap, CL_MEM_READ_WRITE, buffer->bytes, NULL);
-        return owned->memory;
-    }
-    cl_mem *pool = &loader->pools[buffer->number];
-    if (!*pool) {
-        Owned *owner = driver_own(loader->arena, loader->device->cl);
-        *pool = owner->memory = device_allocate(loader->device, trap, CL_MEM_READ_WRITE,
-                                                loader->executable->plan->pools.at[buffer->number], NULL);
-    }
-    cl_buffer_region region = {(size_t)buffer->offset, (size_t)buffer->bytes};
-    cl_int code;
-    owned->memory = loader->device->cl->CreateSubBuffer(*pool, CL_MEM_READ_WRITE,
-                                                        CL_BUFFER_CREATE_TYPE_REGION, &region, &code);
-    driver_check(trap, code, "place an activation");
+    if (!owned->memory && buffer->data)
+        upload(loader, buffer, owned);
+    else if (!owned->memory)
+        owned->memory = device_allocate(loader->device, loader->arena->trap, CL_MEM_READ_WRITE,
+                                        buffer_bytes(buffer), NULL);
     return owned->memory;
-}
-
-static cl_mem image_of(Loader *loader, Arena *arena, const Buffer *buffer)
-{
-    const Device *device = loader->device;
-    cl_image_format format = {CL_RGBA, buffer->type == FUSECL_FLOAT16 ? CL_HALF_FLOAT : CL_FLOAT};
-    cl_image_desc shape = {.image_type = CL_MEM_OBJECT_IMAGE1D_BUFFER,
-                           .image_width = (size_t)(buffer->bytes / type_bytes(buffer->type, 4))};
-    shape.buffer = buffer->kind == BUFFER_WEIGHT ? memory_of(loader, buffer) : loader->pools[buffer->number];
-    Owned *image = driver_own(arena, device->cl);
-    cl_int code;
-    image->memory = device->cl->CreateImage(device->context, CL_MEM_READ_ONLY, &format, &shape, NULL, &code);
-    driver_check(arena->trap, code, "view a buffer as an image");
-    return image->memory;
 }
 
 static Command *prepare(Loader *loader, Arena *arena, const Step *step, cl_program program)
@@ -225,17 +194,17 @@ static Command *prepare(Loader *loader, Arena *arena, const Step *step, cl_progr
         loader->executable->stream->build_failed = true;
         loader->executable->stream->allowed_group = (int)command->local_size;
         fail(arena->trap, FUSECL_UNSUPPORTED,
-             "the kernel %s needs work-groups of %d, but the driver allows it %zu", step->name,
-             step->group_size, command->local_size);
+             "the kernel %s needs work-groups of %d, but the driver allows it %d", step->name,
+             step->group_size, (int)command->local_size);
     }
     for (int i = 0; i < step->arguments.count; i++) {
         const Buffer *buffer = step->arguments.at[i].buffer;
-        bool is_port = buffer->kind == BUFFER_INPUT || buffer->kind == BUFFER_OUTPUT;
-        command_bind(command, arena->trap, i,
-                     is_port                       ? NULL
-                     : step->arguments.at[i].image ? image_of(loader, arena, buffer)
-                                                   : memory_of(loader, buffer));
-        if (is_port)
+        cl_mem weight = buffer->kind == BUFFER_WEIGHT ? weight_of(loader, buffer) : NULL;
+        if (!step->arguments.at[i].image)
+            command_bind(command, arena->trap, i, weight);
+        else if (weight)
+            command_bind_image(command, arena, i, weight, buffer_bytes(buffer));
+        if (buffer->kind == BUFFER_INPUT || buffer->kind == BUFFER_OUTPUT)
             PUSH(arena, loader->executable->ports,
                  (Port){.command = command, .argument = i, .buffer = buffer});
     }
@@ -293,10 +262,16 @@ static void offer_weights(Loader *loader)
     loader->device->executables = loader->executable;
 }
 
-Executable *executable_load(Arena *arena, Arena *scratch, const Plan *plan, Stream *stream)
+static void drop_views(void *resource)
+{
+    pools_drop_views(*(Pools **)resource);
+}
+
+Executable *executable_load(Arena *arena, Arena *scratch, Plan *plan, Stream *stream)
 {
     Executable *executable = NEW(arena, Executable);
-    *executable = (Executable){.plan = plan, .stream = stream};
+    *executable = (Executable){.plan = plan, .stream = stream, .scratch = arena_child(arena)};
+    *(Pools **)arena_resource(arena, sizeof(Pools *), drop_views) = stream->pools;
     Loader loader = {.arena = arena,
                      .scratch = scratch,
                      .device = stream->device,

@@ -234,6 +234,7 @@ static Hardware describe(const Probe *probe)
 
                       .shares_memory = shares_memory(*probe),
                       .saving = saving_of(&info),
+                      .compiles_for_grids = is_pocl(info.platform),
                       .hangs_when_timed = mentions(info.name, "Mali-T628"),
                       .has_full_floats = floats & CL_FP_INF_NAN && floats & CL_FP_ROUND_TO_NEAREST,
                       .has_queue_priority = probe->cl->CreateCommandQueueWithProperties &&

@@ -4,6 +4,7 @@ void queue_open(Queue *queue, Arena *arena, Stream stream)
 {
     const Device *device = stream.device;
     stream.queue = device_queue(device, arena, 0);
+    stream.pools = pools_create(arena, device);
     *queue =
         (Queue){.stream = stream,
                 .opencl = {.context = device->context, .device = device->hardware.id, .queue = stream.queue},

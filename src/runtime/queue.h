@@ -15,7 +15,7 @@ typedef struct Queue {
     Arena events; /* the timeline's */
 } Queue;
 
-/* `stream` lacks only its queue. The queues last as long as `arena`, and fail as it does. */
+/* `stream` lacks only its queue and its pools. They last as long as `arena`, and fail as it does. */
 void queue_open(Queue *queue, Arena *arena, Stream stream);
 
 /* Between these two, the stream records when each step runs. */

@@ -1,13 +1,19 @@
+#include "ir/memory.h"
 #include "runtime/executable.h"
+
+void tensor_take_shape(Tensor *tensor, Trap *trap, Type type, const Shape *shape)
+{
+    int64_t dims[MAX_RANK];
+    for (int axis = 0; axis < shape->rank; axis++)
+        dims[axis] = shape->dims[axis]->present;
+    tensor_reshape(tensor, trap, type, shape->rank, dims, NULL);
+}
 
 static void prepare_output(const Executable *executable, Trap *trap, Tensor *tensor, const Buffer *buffer)
 {
-    int64_t dims[MAX_RANK];
-    for (int axis = 0; axis < buffer->shape.rank; axis++)
-        dims[axis] = buffer->shape.dims[axis]->value;
     tensor_unmap(tensor, trap, executable->stream->queue);
     tensor_set_outcome(tensor, NULL);
-    tensor_reshape(tensor, trap, buffer->type, buffer->shape.rank, dims, NULL);
+    tensor_take_shape(tensor, trap, buffer->type, &buffer->shape);
 }
 
 static void connect(const Executable *executable, Trap *trap, Port *port, Tensor *tensor)
@@ -20,12 +26,57 @@ static void connect(const Executable *executable, Trap *trap, Port *port, Tensor
     port->bound = tensor->allocation;
 }
 
+static void bind_activations(Executable *executable, Trap *trap)
+{
+    const Plan *plan = executable->plan;
+    Pools *pools = executable->stream->pools;
+    if (executable->epoch == pools->epoch)
+        pools_drop_views(pools);
+    pools_reserve(pools, plan);
+    cl_mem *views = NEW_ARRAY(executable->scratch, cl_mem, plan->buffers.count);
+    for (int c = 0; c < executable->commands.count; c++) {
+        Command *command = executable->commands.at[c];
+        for (int i = 0; i < command->step->arguments.count; i++) {
+            const Buffer *buffer = command->step->arguments.at[i].buffer;
+            cl_mem *view = &views[buffer->id];
+            if (buffer->kind != BUFFER_ACTIVATION)
+                continue;
+            if (command->step->arguments.at[i].image)
+                command_bind_image(command, pools->views, i, pools->all.at[buffer->number].owned->memory,
+                                   buffer->room);
+            else
+                command_bind(command, trap, i, *view = *view ? *view : pools_view(pools, buffer));
+        }
+    }
+    executable->epoch = pools->epoch;
+    executable->placements = plan->placements;
+}
+
+static void follow_sizes(Executable *executable, Trap *trap)
+{
+    Plan *plan = executable->plan;
+    arena_free(executable->scratch);
+    if (executable->version != plan->sizes->version || !plan->is_placed) {
+        plan_make_room(plan, executable->scratch);
+        alarm_describe(executable->alarm, executable->scratch, plan);
+        executable->version = plan->sizes->version;
+    }
+    if (executable->epoch != executable->stream->pools->epoch || executable->placements != plan->placements)
+        bind_activations(executable, trap);
+    arena_free(executable->scratch);
+}
+
 /* Some drivers, and CLBlast, do most of their compiling at a kernel's first launch. */
 static void run_first(Executable *executable, Trap *trap)
 {
     Stream *stream = executable->stream;
     for (int i = 0; i < executable->commands.count; i++) {
-        stream_run_step(executable->stream, trap, executable->plan, executable->commands.at[i]);
+        const Command *command = executable->commands.at[i];
+        bool runs = step_runs(command->step);
+        if (!runs || !command_is_one_launch(command) || !command->step->ranged)
+            command_warm(command, trap, stream->queue);
+        if (runs)
+            stream_run_step(stream, trap, executable->plan, command);
         if (stream->progress)
             stream_finish(stream, trap);
         stream_report(stream, trap, (double)(executable->work_done + i + 1) / executable->work);
@@ -38,6 +89,7 @@ static void run_first(Executable *executable, Trap *trap)
 void executable_run(Executable *executable, Trap *trap, Tensor *const *inputs, Tensor *const *outputs)
 {
     const Plan *plan = executable->plan;
+    follow_sizes(executable, trap);
     for (int k = 0; k < plan->outputs.count; k++)
         prepare_output(executable, trap, outputs[k], plan->outputs.at[k]);
     for (int i = 0; i < executable->ports.count; i++) {
@@ -52,5 +104,6 @@ void executable_run(Executable *executable, Trap *trap, Tensor *const *inputs, T
         return;
     }
     for (int i = 0; i < executable->commands.count; i++)
-        stream_run_step(executable->stream, trap, executable->plan, executable->commands.at[i]);
+        if (step_runs(executable->commands.at[i]->step))
+            stream_run_step(executable->stream, trap, executable->plan, executable->commands.at[i]);
 }

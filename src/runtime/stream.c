@@ -12,7 +12,7 @@ static void launch_timed(const Stream *stream, Trap *trap, const Command *comman
 {
     Timeline *timeline = stream->timeline;
     Span span = {.step = command->step, .after = driver_own(timeline->arena, command->cl)};
-    if (command->global_size) {
+    if (command_is_one_launch(command)) {
         command_enqueue(command, trap, stream->queue, &span.after->event);
     } else {
         mark(stream, trap, span.before = driver_own(timeline->arena, command->cl));
@@ -38,7 +38,7 @@ static const Step *first_use(const Plan *plan, const Buffer *buffer)
 {
     for (const Step *const *step = (const Step *const *)plan->steps.at;; step++)
         for (int i = 0; i < (*step)->arguments.count; i++)
-            if ((*step)->arguments.at[i].buffer == buffer)
+            if ((*step)->arguments.at[i].buffer == buffer && step_runs(*step))
                 return *step;
 }
 
@@ -48,11 +48,12 @@ static void fill_with_nan(const Stream *stream, Trap *trap, const Plan *plan, co
     const cl_uchar ones = 0xFF;
     for (int i = 0; i < command->step->arguments.count; i++) {
         const Argument *argument = &command->step->arguments.at[i];
-        if (argument->written && argument->buffer->bytes &&
+        if (argument->written && buffer_bytes(argument->buffer) &&
             first_use(plan, argument->buffer) == command->step)
             driver_check(trap,
                          command->cl->EnqueueFillBuffer(stream->queue, command->buffers[i], &ones, 1, 0,
-                                                        (size_t)argument->buffer->bytes, 0, NULL, NULL),
+                                                        (size_t)buffer_bytes(argument->buffer), 0, NULL,
+                                                        NULL),
                          "fill a buffer");
     }
 }

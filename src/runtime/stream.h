@@ -3,8 +3,9 @@
 #define FUSECL_RUNTIME_STREAM_H
 
 #include "runtime/command.h"
+#include "runtime/pools.h"
 
-/* A kernel has one event. Any other step lies between two markers. */
+/* A step of one launch has one event. Any other lies between two markers. */
 typedef struct Span {
     const Step *step;
     Owned *before, *after;
@@ -19,6 +20,7 @@ typedef struct Timeline {
 typedef struct Stream {
     Device *device;
     cl_command_queue queue;
+    Pools *pools;
     Timeline *timeline; /* NULL, unless the queue is one that profiles */
     size_t flush_steps, unflushed;
     bool (*progress)(void *user, double done);

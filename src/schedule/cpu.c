@@ -103,6 +103,8 @@ static Choice choose_binding(const Proposals *p, const Launch *launch, const Nes
         double turns = (double)expr_typical(loop->turns);
         double room = floor(fmin(wanted / work, items / (double)(ITEMS_PER_CORE * p->traits.threads)));
         double chunk = ceil(turns / ceil(turns / fmax(room, 1)));
+        if (loop->turns->symbolic) /* it may be any length, so no work-item takes it all */
+            return (Choice){CHOICE_BIND, {1, {(uint8_t)loop->name}}, (int64_t)fmax(fmin(room, turns), 1)};
         if (chunk < turns)
             return (Choice){CHOICE_BIND, {1, {(uint8_t)loop->name}}, (int64_t)chunk};
         work *= turns;

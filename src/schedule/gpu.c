@@ -211,7 +211,7 @@ static void propose_tiles(Proposals *proposals, Product product)
     if (product.channel_axis >= 0) {
         Expr channels = a->shape.dims[product.channel_axis];
         p.channels = (double)expr_typical(channels);
-        p.depth = !depthwise && !channels->symbolic && channels->value % LANES == 0 ? LANES : 1;
+        p.depth = !depthwise && !channels->symbolic && channels->constant % LANES == 0 ? LANES : 1;
     }
     p.positions = shape_typical(&a->shape) / shape_typical(&node->shape) / p.channels / count_taps(&product);
     /* Two activations, such as queries and keys, could overflow where one and a weight would not. */

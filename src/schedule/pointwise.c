@@ -31,18 +31,15 @@ static Order choose_order(Exprs *x, const Group *group, const Traits *traits)
         if (expr_is(group->block.dims[axis], 1))
             continue;
         bool parallel = !group->has_rows || group->row_axes >> axis & 1;
-        keys[axis] = llabs(expr_stride(x, address, axis)) + (parallel ? 2 * MAX_TENSOR_ELEMENTS : 0);
+        keys[axis] = llabs(expr_stride(address, axis)) + (parallel ? 2 * MAX_TENSOR_ELEMENTS : 0);
         order.parallel += parallel;
         int i = order.count++;
         for (; i > 0 && keys[order.axes[i - 1]] < keys[axis]; i--)
             order.axes[i] = order.axes[i - 1];
         order.axes[i] = axis;
     }
-    if (order.count && traits->blocked) { /* and so not in a chain, whose addresses have another variable */
-        int64_t at[MAX_RANK] = {0}, start = expr_evaluate(address, at);
-        at[order.axes[order.count - 1]] = traits->lanes;
-        order.blocked = expr_evaluate(address, at) - start > traits->lanes;
-    }
+    if (order.count && traits->blocked)
+        order.blocked = expr_leap(address, order.axes[order.count - 1], traits->lanes) > traits->lanes;
     return order;
 }
 

@@ -12,7 +12,7 @@ Product product_of(const Prim *node, int widest)
     int best = 0;
     for (int axis = 0; axis < node->shape.rank; axis++) {
         Expr extent = node->shape.dims[axis];
-        int merit = typical_lanes(widest, extent) * (node->inputs[0]->facts.varies >> axis & 1 ? 1 : 3);
+        int merit = fitting_lanes(widest, extent) * (node->inputs[0]->facts.varies >> axis & 1 ? 1 : 3);
         if (node->inputs[1]->facts.varies >> axis & 1 && merit >= best) {
             best = merit;
             product.lane_axis = axis;
@@ -25,9 +25,7 @@ Product product_of(const Prim *node, int widest)
 /* How far a position moves for a step along an axis, or 1 if it does not. */
 static double rate_of(Expr position, int axis)
 {
-    int64_t at[MAX_RANK] = {0}, start = expr_evaluate(position, at);
-    at[axis] = 1;
-    return fmax(fabs((double)(expr_evaluate(position, at) - start)), 1);
+    return fmax(fabs((double)expr_stride(position, axis)), 1);
 }
 
 /* The summed axis that slides a window of the first operand along `axis`, or -1. */
@@ -54,7 +52,8 @@ void choose_rows(Product *product, bool along_lines)
         int window = along_lines && axes >> axis & 1 ? window_axis(node, axis, &product->stride) : -1;
         if (window >= 0) {
             product->row_axes = 1u << axis;
-            product->window_axis = a->shape.dims[window]->hi <= MAX_TAPS ? window : -1;
+            product->window_axis =
+                !a->shape.dims[window]->symbolic && a->shape.dims[window]->hi <= MAX_TAPS ? window : -1;
         }
     }
     for (int axis = node->shape.rank; axis < a->shape.rank; axis++)
@@ -92,7 +91,7 @@ double count_taps(const Product *product)
 {
     return product->window_axis < 0
                ? 1
-               : (double)product->node->inputs[0]->shape.dims[product->window_axis]->value;
+               : (double)product->node->inputs[0]->shape.dims[product->window_axis]->constant;
 }
 
 double count_pixels(const Product *product, int rows, int vectors)
@@ -106,9 +105,33 @@ double count_lane_tiles(const Product *product, int vectors)
     return ceil(typical_extent(product->block, lane_bit(product)) / (product->lanes * vectors));
 }
 
+/* A free axis that is typically 1 is a batch. */
+static int count_long_rows(const Product *product)
+{
+    int count = 0;
+    for (int axis = 0; axis < product->block->rank; axis++)
+        count += product->row_axes >> axis & 1 && product->block->dims[axis]->symbolic &&
+                 expr_typical(product->block->dims[axis]) > 1;
+    return count;
+}
+
+static Expr row_length(const Product *product)
+{
+    Exprs *x = product->node->inputs[0]->shape.dims[0]->owner;
+    Expr length = expr_int(x, 1);
+    for (int axis = 0; axis < product->block->rank; axis++)
+        length = product->row_axes >> axis & 1 ? expr_mul(x, length, product->block->dims[axis]) : length;
+    return length;
+}
+
+/* Where the rows may be any number, the tile is for many, of which the last tile repeats half on average.
+ * Another variant serves few. */
 double count_row_tiles(const Product *product, int rows)
 {
-    return ceil(typical_extent(product->block, product->row_axes) / rows) *
+    enum { FEW = 8, MANY = 48 };
+    double length = typical_extent(product->block, product->row_axes);
+    bool is_any = count_long_rows(product) || (length < FEW && row_length(product)->symbolic);
+    return (is_any ? (fmax(length, MANY) + (rows - 1) / 2.0) / rows : ceil(length / rows)) *
            typical_extent(product->block, ~(product->row_axes | lane_bit(product)));
 }
 
@@ -142,6 +165,13 @@ Schedule tile_schedule(Arena *arena, const Product *product, int rows, int vecto
         schedule_add(arena, &schedule, CHOICE_UNROLL, product->lane_axis, vectors);
     if (along.count && rows > 1)
         schedule_add(arena, &schedule, how, along.at[0], rows);
+    /* Rows share a window's loads only if they are neighbours. Without one, the point is to have a variant
+     * for a short sequence or a small batch, and an image is never that small. */
+    if (along.count && rows > 1 && (product->window_axis >= 0 || count_long_rows(product) < 2)) {
+        Expr length = row_length(product);
+        if (length->symbolic && length->hi >= rows && !expr_reaches(length, rows))
+            schedule_add(arena, &schedule, CHOICE_FIT, along.at[0], 0);
+    }
     if (product->window_axis >= 0)
         schedule_add(arena, &schedule, CHOICE_SLIDE, sum_axis(product, product->window_axis),
                      product->stride);

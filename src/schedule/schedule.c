@@ -74,21 +74,38 @@ Schedule *choose_tiles(const Ir *ir, const Target *target, const Tuner *tuner)
 
 /* ---- Launches ---- */
 
-/* A chained tile is fitted to its block, which one core runs. It keeps the vectors that its weights suit. */
-static void refit_tile(Proposals *p, const Group *group)
+/* The tiles for a block of a product's results that can read its weights as the group's own tile has them
+ * packed: one panel at a time, or, if they `may_widen`, several. */
+static void refit_tile(Proposals *p, const Group *group, const Shape *block, bool may_widen)
 {
     Proposals all = *p;
     Product product = product_of(group->contraction, p->traits.lanes);
-    product.block = &group->block;
-    all.traits.threads = 1;
+    product.block = block;
     policy_for(p->target)->propose_tiles(&all, product);
+    int own = schedule_vectors(&group->schedule).count;
     for (Candidate *tile = all.candidates.at; tile < all.candidates.at + all.candidates.count; tile++) {
-        if (schedule_vectors(&tile->schedule).count != schedule_vectors(&group->schedule).count)
+        int count = schedule_vectors(&tile->schedule).count;
+        if (count != own &&
+            !(may_widen && count % own == 0 && (int64_t)count_lane_tiles(&product, own) % (count / own) == 0))
             continue;
         if (schedule_find(&group->schedule, CHOICE_PACK, ANY_AXIS))
             schedule_add(p->arena, &tile->schedule, CHOICE_PACK, ANY_AXIS, 0);
         PUSH(p->arena, p->candidates, *tile);
     }
+}
+
+Schedule tile_for_few_rows(const Generator *generator, const Tuner *tuner, const Group *group)
+{
+    Proposals p = {
+        .arena = arena_child(generator->arena), .target = generator->target, .traits = *generator->traits};
+    Shape block = group->block;
+    for (int axis = 0; axis < block.rank; axis++)
+        if (block.dims[axis]->symbolic && !(group->contraction->inputs[1]->facts.varies >> axis & 1))
+            block.dims[axis] = expr_int(generator->x, 1);
+    refit_tile(&p, group, &block, true);
+    Schedule tile = tuner_choose(tuner, generator->arena, hash_mix(group->schedule.key, 1), p.candidates);
+    arena_free(p.arena);
+    return tile;
 }
 
 /* In a chain, the work-items have their blocks already. */
@@ -117,8 +134,10 @@ static Schedule schedule_group(const Generator *generator, const Tuner *tuner, c
         policy_for(p->target)->propose_items(p, launch, nest, &tile);
         return tuner_choose(NULL, generator->arena, group->schedule.key, p->candidates);
     }
-    if (node)
-        refit_tile(p, group);
+    if (node) {
+        p->traits.threads = 1; /* one core runs a chain's block */
+        refit_tile(p, group, &group->block, false);
+    }
     LoopsList list = node ? (LoopsList){0} : propose_loops(generator, p->arena, launch, group);
     for (int i = 0; i < list.count; i++)
         propose_items(p, generator->x, launch, group, &list.at[i]);

@@ -10,5 +10,10 @@ Traits traits_of(const Target *target);
 Schedule *choose_tiles(const Ir *ir, const Target *target, const Tuner *tuner);
 /* Gives each of the launch's groups its whole schedule. */
 void schedule_launch(const Generator *generator, const Tuner *tuner, const Launch *launch);
+/* Follows each launch whose schedule suits only some sizes with variants for the rest, and gives all of them
+ * their conditions. */
+Launches vary_launches(const Generator *generator, const Tuner *tuner, Launches launches);
+/* For that: the tile for a group's product where its free rows are few. It reads the same packed weights. */
+Schedule tile_for_few_rows(const Generator *generator, const Tuner *tuner, const Group *group);
 
 #endif

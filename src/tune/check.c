@@ -35,15 +35,16 @@ static const void *read_memory(const Visit *v, cl_mem memory, size_t bytes)
 static const void *read_argument(const Visit *v, int argument)
 {
     if (!v->contents[argument])
-        v->contents[argument] = read_memory(v, v->command->buffers[argument],
-                                            (size_t)v->command->step->arguments.at[argument].buffer->bytes);
+        v->contents[argument] =
+            read_memory(v, v->command->buffers[argument],
+                        (size_t)buffer_bytes(v->command->step->arguments.at[argument].buffer));
     return v->contents[argument];
 }
 
 /* Moves to the next element in row-major order. */
 static void advance(int64_t *at, const Shape *shape)
 {
-    for (int axis = shape->rank - 1; axis >= 0 && ++at[axis] == shape->dims[axis]->value; axis--)
+    for (int axis = shape->rank - 1; axis >= 0 && ++at[axis] == shape->dims[axis]->present; axis--)
         at[axis] = 0;
 }
 
@@ -51,7 +52,7 @@ static const Step *last_use(const Plan *plan, const Buffer *buffer)
 {
     for (int s = plan->steps.count - 1; s >= 0 && buffer->kind != BUFFER_WEIGHT; s--)
         for (int i = 0; i < plan->steps.at[s]->arguments.count; i++)
-            if (plan->steps.at[s]->arguments.at[i].buffer == buffer)
+            if (plan->steps.at[s]->arguments.at[i].buffer == buffer && step_runs(plan->steps.at[s]))
                 return plan->steps.at[s];
     return NULL;
 }

@@ -28,7 +28,7 @@ static const void *evaluate(Run *run, const Ir *ir, int k, const void *const *in
     return data;
 }
 
-static void run_segment(void *user, const Segment *segment, void *value)
+static const void *run_segment(void *user, const Segment *segment)
 {
     Run *run = user;
     const void **inputs = NEW_ARRAY(run->arena, const void *, segment->inputs.count);
@@ -39,9 +39,11 @@ static void run_segment(void *user, const Segment *segment, void *value)
             PUSH(run->arena, run->slots, NULL);
         run->slots.at[segment->outputs.at[k]] = evaluate(run, segment->ir, k, inputs);
     }
-    if (!run->slots.at[segment->slot])
+    const void *value =
+        segment->on_host ? evaluate(run, segment->ir, 0, inputs) : run->slots.at[segment->slot];
+    if (!value)
         fail(run->arena->trap, FUSECL_UNSUPPORTED, "an input is large");
-    memcpy(value, run->slots.at[segment->slot], segment->bytes);
+    return value;
 }
 
 static InputType draw_input(Run *run, const fusecl_value_info *info)

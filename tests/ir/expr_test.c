@@ -98,7 +98,7 @@ static void check_expression(uint64_t seed)
     for (int d = 0; d < DIMS; d++) {
         for (int p = 0; p < POINTS; p++)
             s.dims[d].at[p] = 2 + lab_random(lab, p % 2 ? 3 : 30);
-        s.dims[d].expr = expr_dim(lab->x, d, s.dims[d].at[0]);
+        s.dims[d].expr = expr_dim(lab->x, s.dims[d].at[0], 1);
     }
     for (int v = 0; v < VARS; v++) {
         Sample extent = any_extent(&s);
@@ -133,7 +133,7 @@ TEST(random_expressions_keep_their_values_and_bounds_at_every_size)
 LAB_TEST(splitting_an_index_and_joining_it_leaves_no_trace)
 {
     Exprs *x = lab->x;
-    Expr shape[] = {expr_dim(x, 0, 5), expr_int(x, 6), expr_dim(x, 1, 9), expr_int(x, 4)}, index[4];
+    Expr shape[] = {expr_dim(x, 5, 1), expr_int(x, 6), expr_dim(x, 9, 1), expr_int(x, 4)}, index[4];
     Expr total = expr_scale(x, expr_mul(x, shape[0], shape[2]), 24), position = expr_var(x, 0, total);
     expr_unflatten(x, 4, shape, position, index);
     assert_ptr_equal(expr_flatten(x, 4, shape, index), position);

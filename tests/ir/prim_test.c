@@ -1,5 +1,6 @@
 /* The constructors, and the evaluator against values that are known by hand. */
 #include "ir/evaluate.h"
+#include "lower/lowering.h"
 #include "support/lab.h"
 
 #include <math.h>
@@ -70,10 +71,11 @@ LAB_TEST(only_small_constants_are_folded_on_the_host)
 
 LAB_TEST(shape_arithmetic_keeps_free_dimensions)
 {
-    Expr n = expr_dim(lab->x, 0, 7);
+    Expr n = expr_dim(lab->x, 7, 1);
     Prim *three = ir_scalar(lab->ir, FUSECL_INT64, (Scalar){.i = 3});
     Prim *product = ir_map(lab->ir, OP_MUL, ir_iota(lab->ir, &(Shape){0}, n), three, NULL);
-    assert_ptr_equal(ir_extent_at(lab->ir, product, 0), expr_scale(lab->x, n, 3));
+    assert_ptr_equal(extent_at(&(Lowering){.ir = lab->ir, .x = lab->x}, product, 0),
+                     expr_scale(lab->x, n, 3));
 }
 
 LAB_TEST(graphs_print_and_verify)

@@ -49,9 +49,9 @@ static void add_once(TestSession *s, Table *set, uint64_t key)
 static size_t count_weights(TestSession *s)
 {
     Table buffers = {0};
-    for (int v = 0; v < MAX_VARIANTS; v++) {
-        const Part *part = s->session->variants.at[v].last;
-        for (int i = 0; part && i < part->plan->buffers.count; i++) {
+    for (int v = 0; v < s->session->variants.count; v++) {
+        const Part *part = &s->session->variants.at[v]->last;
+        for (int i = 0; i < part->plan->buffers.count; i++) {
             void *memory = table_find(&part->executable->weights, part->plan->buffers.at[i]->key, NULL, NULL);
             if (memory)
                 add_once(s, &buffers, (uintptr_t)memory);

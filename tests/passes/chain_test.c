@@ -29,7 +29,7 @@ LAB_TEST(attention_stores_no_scores)
 {
     const Plan *plan = lab_try(lab, attention(lab, "float32[6,130,16]"));
     assert_contains(lab_groups(lab, plan), "MatMul Softmax MatMul]");
-    assert_true(last_step(plan)->items > 1);
+    assert_true(last_step(plan)->items->present > 1);
     for (int i = 0; i < plan->pools.count; i++)
         assert_true(plan->pools.at[i] < (int64_t)130 * 130 * 4);
 }
@@ -48,7 +48,7 @@ LAB_TEST(a_depthwise_convolution_joins_its_neighbours)
 {
     const Plan *plan = lab_try(lab, inverted_bottleneck(lab));
     assert_string_equal(lab_groups(lab, plan), "[Conv Relu Conv Conv]");
-    assert_true(last_step(plan)->items > 1);
+    assert_true(last_step(plan)->items->present > 1);
     assert_int_equal(plan->pools.count, 0);
 }
 
@@ -60,7 +60,7 @@ LAB_TEST(blocks_keep_within_local_memory)
     const Plan *plan = lab_compile(lab);
     int64_t bytes = 0;
     for (int i = 0; i < plan->buffers.count; i++)
-        bytes += plan->buffers.at[i]->kind == BUFFER_LOCAL ? plan->buffers.at[i]->bytes : 0;
+        bytes += plan->buffers.at[i]->kind == BUFFER_LOCAL ? plan->buffers.at[i]->room : 0;
     assert_true(bytes <= lab->target.local_bytes && lab_launches(plan) > 1);
 }
 

@@ -306,7 +306,7 @@ LAB_TEST(a_long_sum_is_shared_among_work_items)
     g_output(g, OP("ReduceSum", g_input(g, "float32[70001] = 0.1")));
     const Plan *plan = lab_try(lab, g);
     assert_int_equal(lab_launches(plan), 2);
-    assert_true(plan->steps.at[0]->items > 1);
+    assert_true(plan->steps.at[0]->items->present > 1);
 }
 
 /* ---- Limits ---- */

@@ -10,7 +10,7 @@ static int64_t bytes_in_runs(const Plan *plan, BufferKind kind)
     for (int s = 0; s < plan->steps.count; s++)
         for (int i = 0; !plan->steps.at[s]->at_load && i < plan->steps.at[s]->arguments.count; i++) {
             const Buffer *buffer = plan->steps.at[s]->arguments.at[i].buffer;
-            bytes += buffer->kind == kind ? buffer->bytes : 0;
+            bytes += buffer->kind == kind ? buffer_bytes(buffer) : 0;
         }
     return bytes;
 }

@@ -111,8 +111,8 @@ LAB_TEST(teams_share_a_product_with_one_row)
     const Plan *plan = lab_try(lab, g);
     const Step *step = plan->steps.at[plan->steps.count - 1];
     assert_contains(step->schedule, "share(k0, 8)");
-    assert_true(step->counts.barriers == (double)step->items);
-    assert_true(step->counts.multiply_adds == (double)step->items * 4 * 132 / 8);
+    assert_true(step->counts.barriers == (double)step->items->present);
+    assert_true(step->counts.multiply_adds == (double)step->items->present * 4 * 132 / 8);
 }
 
 LAB_TEST(blocks_of_four_channels_are_outermost)

@@ -95,6 +95,8 @@ static Schedule draw_schedule(Lab *lab, const Launch *launch, const Group *group
     for (int i = (int)lab_random(lab, DRAWS); i; i--)
         try_choice(&d, any_choice(lab, &d.nest));
     if (group->contraction && lab_random(lab, 2))
+        try_on(&d, CHOICE_FIT, any_loop(lab, &d.nest), 0);
+    if (group->contraction && lab_random(lab, 2))
         try_on(&d, traits_of(&lab->target).images ? CHOICE_SAMPLE : CHOICE_PREFETCH, ANY_AXIS, 0);
     if (!launch->blocks)
         draw_work_items(&d, launch->groups.count == 1);
@@ -103,7 +105,7 @@ static Schedule draw_schedule(Lab *lab, const Launch *launch, const Group *group
 
 static void replace_schedules(Lab *lab, Compilation *c)
 {
-    for (int i = 0; c->pass->output == FORM_SCHEDULES && i < c->launches.count; i++)
+    for (int i = 0; !strcmp(c->pass->name, "schedule") && i < c->launches.count; i++)
         for (int g = 0; g < c->launches.at[i].groups.count; g++) {
             Group *group = c->launches.at[i].groups.at[g];
             group->schedule = draw_schedule(lab, &c->launches.at[i], group);
@@ -116,7 +118,7 @@ static void check_graph(unsigned long seed)
     lab->label = arena_printf(&lab->arena, "seed %lu: ", seed);
     random_graph(lab, seed, false);
     lab->after_pass = replace_schedules;
-    lab_check(lab, lab_compile(lab), 0);
+    check_at_random_sizes(lab, lab_compile(lab));
     lab_close(lab);
 }
 

@@ -17,7 +17,7 @@ static const void *evaluate_output(const Run *run, const Ir *ir, int k, const vo
     return ir_evaluate(run->arena, ir->outputs.at[k], inputs);
 }
 
-static void run_segment(void *user, const Segment *segment, void *value)
+static const void *run_segment(void *user, const Segment *segment)
 {
     Run *run = user;
     const void **inputs = NEW_ARRAY(run->arena, const void *, segment->inputs.count);
@@ -28,7 +28,7 @@ static void run_segment(void *user, const Segment *segment, void *value)
             PUSH(run->arena, run->slots, NULL);
         run->slots.at[segment->outputs.at[k]] = evaluate_output(run, segment->ir, k, inputs);
     }
-    memcpy(value, run->slots.at[segment->slot], segment->bytes);
+    return segment->on_host ? evaluate_output(run, segment->ir, 0, inputs) : run->slots.at[segment->slot];
 }
 
 static const HostTensor *run_model(Arena *arena, const Model *model, const HostTensor *inputs, int count)
@@ -44,7 +44,7 @@ static const HostTensor *run_model(Arena *arena, const Model *model, const HostT
             types[i].dims[axis] = inputs[i].dims[axis];
     }
     LowerOptions options = {.inputs = types,
-                            .outputs = NEW_ARRAY(arena, InputType, model->graph.outputs.count),
+                            .signature = NEW(arena, Signature),
                             .draws = NEW(arena, bool),
                             .read = run_segment,
                             .user = &run};
@@ -52,9 +52,11 @@ static const HostTensor *run_model(Arena *arena, const Model *model, const HostT
     const Ir *ir = lower_model(arena, model, &options);
     HostTensor *outputs = NEW_ARRAY(arena, HostTensor, ir->outputs.count);
     for (int k = 0; k < ir->outputs.count; k++) {
-        const InputType *type = &options.outputs[k];
-        outputs[k] = (HostTensor){type->type, type->rank, type->dims,
-                                  dims_count(arena->trap, FUSECL_UNSUPPORTED, type->rank, type->dims),
+        const Declared *output = &options.signature->outputs[k];
+        int64_t *dims = NEW_ARRAY(arena, int64_t, output->shape.rank);
+        for (int axis = 0; axis < output->shape.rank; axis++)
+            dims[axis] = output->shape.dims[axis]->present;
+        outputs[k] = (HostTensor){output->type, output->shape.rank, dims, shape_count(&output->shape),
                                   evaluate_output(&run, ir, k, run.slots.at)};
     }
     return outputs;

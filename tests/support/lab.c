@@ -112,7 +112,7 @@ static Tensor *tensor_for(Arena *arena, const Buffer *buffer, const void *data)
     Tensor **tensor = arena_resource(arena, sizeof(Tensor *), destroy_tensor);
     int64_t dims[MAX_RANK] = {0};
     for (int axis = 0; axis < buffer->shape.rank; axis++)
-        dims[axis] = buffer->shape.dims[axis]->value;
+        dims[axis] = buffer->shape.dims[axis]->present;
     *tensor = tensor_create(device, arena->trap);
     tensor_reshape(*tensor, arena->trap, buffer->type, buffer->shape.rank, dims, data);
     return *tensor;
@@ -130,15 +130,17 @@ const void *const *lab_run(Lab *lab, const Plan *plan)
         if (buffer->kind ==
             BUFFER_OUTPUT) /* full of a pattern, so that an element that is never written shows */
             outputs[buffer->number] = tensor_for(
-                arena, buffer, memset(NEW_ARRAY(arena, char, buffer->bytes), 0x5a, (size_t)buffer->bytes));
+                arena, buffer,
+                memset(NEW_ARRAY(arena, char, buffer_bytes(buffer)), 0x5a, (size_t)buffer_bytes(buffer)));
     }
-    Stream stream = {.device = device, .queue = device->queue};
-    executable_run(executable_load(arena, arena_child(arena), plan, &stream), &lab->trap, inputs, outputs);
+    Stream stream = {.device = device, .queue = device->queue, .pools = pools_create(arena, device)};
+    executable_run(executable_load(arena, arena_child(arena), (Plan *)plan, &stream), &lab->trap, inputs,
+                   outputs);
 
     const void **results = NEW_ARRAY(&lab->arena, const void *, plan->outputs.count);
     for (int k = 0; k < plan->outputs.count; k++) {
         tensor_map(outputs[k], &lab->trap, device->queue, ACCESS_READ, true);
-        results[k] = COPY_ARRAY(&lab->arena, char, outputs[k]->mapped, plan->outputs.at[k]->bytes);
+        results[k] = COPY_ARRAY(&lab->arena, char, outputs[k]->mapped, buffer_bytes(plan->outputs.at[k]));
     }
     arena_free(arena);
     return results;
@@ -187,7 +189,7 @@ const char *lab_groups(Lab *lab, const Plan *plan)
     Text text = {.arena = &lab->arena};
     for (int s = 0, shown = 0; s < plan->steps.count; s++) {
         const Step *step = plan->steps.at[s];
-        if (step->at_load)
+        if (step->at_load || !step_runs(step))
             continue;
         text_printf(&text, "%s[", shown++ ? " " : "");
         for (int i = 0; i < step->origins.count; i++)
@@ -201,7 +203,7 @@ int lab_launches(const Plan *plan)
 {
     int count = 0;
     for (int s = 0; s < plan->steps.count; s++)
-        count += !plan->steps.at[s]->at_load;
+        count += !plan->steps.at[s]->at_load && step_runs(plan->steps.at[s]);
     return count;
 }
 

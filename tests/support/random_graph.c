@@ -9,7 +9,6 @@ typedef struct Maker {
     Ir *ir;
     Exprs *x;
     VEC(Prim *) values;
-    int free_dims;
 } Maker;
 
 #define PICK(m, type, ...) ((type[]){__VA_ARGS__}[below(m, COUNT_OF(((type[]){__VA_ARGS__})))])
@@ -23,7 +22,7 @@ static Expr any_extent(Maker *m, int64_t limit)
 {
     int64_t size =
         below(m, 60) ? min64(PICK(m, int, 1, 1, 2, 2, 3, 3, 4, 5, 7, 8, 13, 16, 17, 32, 37), limit) : 0;
-    return below(m, 8) ? expr_int(m->x, size) : expr_dim(m->x, m->free_dims++, size);
+    return below(m, 4) ? expr_int(m->x, size) : expr_dim(m->x, size, PICK(m, int, 1, 8, 128));
 }
 
 static int64_t room_beside(const Shape *shape)
@@ -31,13 +30,19 @@ static int64_t room_beside(const Shape *shape)
     return max64(MAX_ELEMENTS / max64(shape_count(shape), 1), 1);
 }
 
-/* An input, or a weight. */
-static Prim *source(Maker *m, Type type, const Shape *shape, int lowest, int highest)
+static const void *any_data(Maker *m, Type type, const Shape *shape, int lowest, int highest)
 {
     int64_t count = shape_count(shape);
     Scalar *data = NEW_ARRAY(&m->lab->arena, Scalar, count);
     for (int64_t i = 0; i < count; i++)
         scalar_store(type, data, i, scalar_of(type, lowest + below(m, highest - lowest + 1)));
+    return data;
+}
+
+/* An input, or a weight. */
+static Prim *source(Maker *m, Type type, const Shape *shape, int lowest, int highest)
+{
+    const void *data = any_data(m, type, shape, lowest, highest);
     bool weight = !shape_volume(m->x, shape)->symbolic && !below(m, 3);
     return weight ? ir_constant(m->ir, type, shape, data) : lab_input(m->lab, type, shape, data);
 }
@@ -125,7 +130,8 @@ static Prim *reshape(Maker *m, Prim *a)
         Expr dim = a->shape.dims[axis], factor = expr_int(m->x, 1 + below(m, 4));
         if (axis && below(m, 2))
             dim = expr_mul(m->x, dim, shape.dims[--shape.rank]);
-        if (dim->value % factor->value == 0 && shape.rank + a->shape.rank - axis < MAX_AXES && below(m, 2))
+        if (dim->present % factor->present == 0 && shape.rank + a->shape.rank - axis < MAX_AXES &&
+            below(m, 2))
             dim = expr_div(m->x, dim, shape.dims[shape.rank++] = factor);
         shape.dims[shape.rank++] = dim;
     }
@@ -136,7 +142,7 @@ static Prim *slice(Maker *m, Prim *a)
 {
     int axis = below(m, a->shape.rank), step = PICK(m, int, 1, 1, 1, -1, 2, -2, 3);
     Expr extent = a->shape.dims[axis];
-    int skipped = below(m, extent->value / 2 + 1), dropped = below(m, (extent->value - skipped) / 2 + 1);
+    int skipped = below(m, extent->present / 2 + 1), dropped = below(m, (extent->present - skipped) / 2 + 1);
     Expr start = step > 0 ? expr_int(m->x, skipped) : expr_offset(m->x, extent, -1 - skipped);
     return ir_slice(m->ir, a, axis, start, step,
                     expr_ceil_div(m->x, expr_offset(m->x, extent, -skipped - dropped), abs(step)));
@@ -180,7 +186,7 @@ static Prim *gather(Maker *m, Prim *a)
     int axis = below(m, a->shape.rank);
     Expr extent = a->shape.dims[axis];
     Shape shape = a->shape;
-    shape.dims[axis] = extent->value ? any_extent(m, 17) : extent;
+    shape.dims[axis] = extent->present ? any_extent(m, 17) : extent;
     Prim *indices = partner(m, FUSECL_INT32, &shape); /* often out of range */
     Index index = ir_coordinates(m->x, &shape);
     index.at[axis] = ir_gathered(m->ir, 0, extent);
@@ -212,7 +218,7 @@ static Prim *contract(Maker *m, Prim *a)
     bool depthwise = taps > 1 && !below(m, 3);
     Shape space = a->shape;
     if (!depthwise)
-        space.dims[summed] = any_extent(m, room_beside(&a->shape) * max64(a->shape.dims[summed]->value, 1));
+        space.dims[summed] = any_extent(m, room_beside(&a->shape) * max64(a->shape.dims[summed]->present, 1));
     space.dims[slid] = expr_ceil_div(x, space.dims[slid], stride);
     space.dims[space.rank++] = expr_int(x, taps);
     space.dims[space.rank++] = depthwise ? expr_int(x, 1) : a->shape.dims[summed];
@@ -272,6 +278,39 @@ void random_graph(Lab *lab, uint64_t seed, bool unfused)
     lab_output(lab, value);
     while (!below(m, 2))
         lab_output(lab, m->values.at[below(m, m->values.count)]);
+}
+
+static bool draw_sizes(Maker *m)
+{
+    for (int id = 0; id < m->x->dims.count; id++)
+        if (below(m, 2))
+            expr_bind(m->x->dims.at[id].at[0],
+                      PICK(m, int, 0, 1, 1, 2, 3, 4, 6, 7, 8, 9, 12, 16, 17, 24, 35));
+    bool serves = exprs_settle(m->x, m->x->dims.count);
+    for (int id = 0; serves && id < m->ir->nodes.count; id++)
+        serves = shape_count(&m->ir->nodes.at[id]->shape) <=
+                 (prim_is_view(m->ir->nodes.at[id]) ? 64 : 4) * MAX_ELEMENTS;
+    return serves;
+}
+
+int check_at_random_sizes(Lab *lab, const Plan *plan)
+{
+    enum { DRAWS = 12 };
+    lab_check(lab, plan, 0);
+    Maker m = {.lab = lab, .ir = lab->ir, .x = lab->x};
+    const char *label = lab->label;
+    int count = 0;
+    for (int draw = 0; lab->x->dims.count && draw < DRAWS; draw++) {
+        if (!draw_sizes(&m))
+            continue;
+        for (Prim **node = m.ir->nodes.at; node < m.ir->nodes.at + m.ir->nodes.count; node++)
+            if ((*node)->kind == PRIM_INPUT)
+                lab->inputs.at[(*node)->number] = any_data(&m, (*node)->type, &(*node)->shape, -4, 4);
+        lab->label = arena_printf(&lab->arena, "%sdraw %d: ", label, draw);
+        lab_check(lab, plan, 0);
+        count++;
+    }
+    return count;
 }
 
 Seeds seeds_to_try(unsigned long sampled, unsigned long full)

@@ -8,6 +8,10 @@
 /* Gives the lab the graph that follows from this seed, and a schedule and limits to compile it for. */
 void random_graph(Lab *lab, uint64_t seed, bool unfused);
 
+/* Checks the plan for such a graph at its own sizes, and at some others that pass its guards. Returns how
+ * many those were. */
+int check_at_random_sizes(Lab *lab, const Plan *plan);
+
 typedef struct Seeds {
     unsigned long first, last;
 } Seeds;

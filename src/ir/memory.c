@@ -1,7 +1,8 @@
 /* Activations that are never alive together share memory. Each in turn goes to the lowest offset that is free
  * for its whole life. No one order of turns is best for every graph, so a few are tried. */
+#include "ir/memory.h"
+
 #include "base/arith.h"
-#include "passes/passes.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -30,7 +31,7 @@ typedef enum Order { LARGEST, HEAVIEST, EARLIEST, LATEST, ORDER_COUNT } Order;
 
 static double priority_of(const Life *life, Order order)
 {
-    double bytes = (double)life->buffer->bytes;
+    double bytes = (double)life->buffer->room;
     return order == LARGEST    ? bytes
            : order == HEAVIEST ? bytes * (life->last - life->first + 1)
            : order == EARLIEST ? -life->first
@@ -71,7 +72,7 @@ static void enter_pool(Life *life, int pool, const Life *const *others, int coun
 static void place(const Packing *packing, Life *life, const Life *const *others, int count,
                   const Target *target)
 {
-    int64_t alignment = max64(target->alignment, 128), bytes = life->buffer->bytes;
+    int64_t alignment = max64(target->alignment, 128), bytes = life->buffer->room;
     enter_pool(life, 0, others, count);
     for (int i = 0; i < count; i++) {
         const Life *other = others[i];
@@ -80,7 +81,7 @@ static void place(const Packing *packing, Life *life, const Life *const *others,
         if (other->pool < life->pool)
             continue;
         life->offset =
-            max64(life->offset, ceil_div(other->offset + other->buffer->bytes, alignment) * alignment);
+            max64(life->offset, ceil_div(other->offset + other->buffer->room, alignment) * alignment);
         if (life->image || life->offset + bytes >
                                (packing->has_images ? packing->pools[life->pool] : target->max_allocation))
             enter_pool(life, life->pool + 1, others, count);
@@ -104,7 +105,7 @@ static Packing pack(Arena *arena, Packing packing, Order order, const Target *ta
         qsort(others, (size_t)count, sizeof(Life *), by_address);
         place(&packing, life, others, count, target);
         packing.pool_count += life->pool == packing.pool_count;
-        int64_t growth = max64(life->offset + life->buffer->bytes - packing.pools[life->pool], 0);
+        int64_t growth = max64(life->offset + life->buffer->room - packing.pools[life->pool], 0);
         packing.pools[life->pool] += growth;
         packing.bytes += growth;
     }
@@ -125,31 +126,26 @@ static void extend(Life *life, const Argument *argument, int step)
     }
 }
 
-static Packing find_lives(Arena *arena, const Plan *plan, const Target *target)
+static Packing find_lives(Arena *arena, const Plan *plan)
 {
     Packing packing = {.lives = NEW_ARRAY(arena, Life, plan->buffers.count)};
     for (int s = 0; s < plan->steps.count; s++)
         for (int i = 0; i < plan->steps.at[s]->arguments.count; i++) {
             const Argument *argument = &plan->steps.at[s]->arguments.at[i];
-            Buffer *buffer = argument->buffer;
-            if (buffer->bytes > target->max_allocation)
-                fail(arena->trap, FUSECL_UNSUPPORTED,
-                     "%s needs more than the %" PRId64 " bytes that this device can allocate at once",
-                     shape_describe(arena, buffer->type, &buffer->shape), target->max_allocation);
-            extend(&packing.lives[buffer->id], argument, s);
+            extend(&packing.lives[argument->buffer->id], argument, s);
         }
     for (const Life *life = packing.lives; life < packing.lives + plan->buffers.count; life++)
-        if (life->buffer && life->buffer->kind == BUFFER_ACTIVATION && life->buffer->bytes) {
+        if (life->buffer && life->buffer->kind == BUFFER_ACTIVATION && life->buffer->room) {
             packing.has_images |= life->image;
             packing.lives[packing.count++] = *life;
         }
     return packing;
 }
 
-void plan_memory(Arena *arena, Plan *plan, const Target *target)
+static void place_all(Plan *plan, Arena *scratch)
 {
-    Arena *scratch = arena_child(arena);
-    Packing blank = find_lives(scratch, plan, target), best = pack(scratch, blank, LARGEST, target);
+    const Target *target = &plan->target;
+    Packing blank = find_lives(scratch, plan), best = pack(scratch, blank, LARGEST, target);
     for (Order order = LARGEST + 1; order < ORDER_COUNT; order++) {
         Packing packing = pack(scratch, blank, order, target);
         best = packing.bytes < best.bytes ? packing : best;
@@ -158,7 +154,45 @@ void plan_memory(Arena *arena, Plan *plan, const Target *target)
         life->buffer->number = life->pool;
         life->buffer->offset = life->offset;
     }
+    plan->pools.count = 0;
     for (int i = 0; i < best.pool_count; i++)
-        PUSH(arena, plan->pools, best.pools[i]);
-    arena_free(scratch);
+        PUSH(plan->arena, plan->pools, best.pools[i]);
+}
+
+/* A room that must grow again is given a quarter more, since sizes that have risen may go on rising. An image
+ * needs a texel even in a step that does not run, so that its kernel can be launched for the driver's sake.
+ */
+static void grow_room(Arena *scratch, Plan *plan, const Step *step, const Argument *argument)
+{
+    enum { TEXEL = 16 };
+    Buffer *buffer = argument->buffer;
+    int64_t limit = plan->target.max_allocation, bytes = step_runs(step) ? buffer_bytes(buffer) : 0;
+    if (bytes > limit)
+        fail(scratch->trap, FUSECL_UNSUPPORTED,
+             "%s needs more than the %" PRId64 " bytes that this device can allocate at once",
+             shape_describe(scratch, buffer->type, &buffer->shape), limit);
+    bytes = max64(bytes, argument->image ? TEXEL : 0);
+    if (buffer->kind != BUFFER_ACTIVATION || bytes <= buffer->room)
+        return;
+    buffer->room = min64(max64(bytes, buffer->room + buffer->room / 4), limit);
+    plan->is_placed = false;
+}
+
+void plan_make_room(Plan *plan, Arena *scratch)
+{
+    for (int s = 0; s < plan->steps.count; s++)
+        for (int i = 0; i < plan->steps.at[s]->arguments.count; i++)
+            grow_room(scratch, plan, plan->steps.at[s], &plan->steps.at[s]->arguments.at[i]);
+    if (plan->is_placed)
+        return;
+    place_all(plan, scratch);
+    plan->is_placed = true;
+    plan->placements++;
+}
+
+void plan_forget_room(Plan *plan)
+{
+    for (int i = 0; i < plan->buffers.count; i++)
+        plan->buffers.at[i]->room = 0;
+    plan->is_placed = false;
 }

@@ -1,0 +1,22 @@
+#include "ir/plan.h"
+
+#include "base/arith.h"
+
+int64_t step_flops(const Step *step)
+{
+    int64_t flops = 0;
+    for (int i = 0; i < step->work.count; i++) {
+        const Prim *node = step->work.at[i];
+        int each = node->kind == PRIM_CONTRACT ? 2 : 1;
+        flops = saturating_add(flops, saturating_mul(each, shape_count(&node->inputs[0]->shape)));
+    }
+    return flops;
+}
+
+int64_t argument_bytes(const Argument *argument)
+{
+    int64_t bytes = 0, whole = buffer_bytes(argument->buffer);
+    for (int i = 0; i < argument->parts.count; i++)
+        bytes = saturating_add(bytes, type_bytes(argument->buffer->type, shape_count(argument->parts.at[i])));
+    return argument->parts.count ? min64(bytes, whole) : whole;
+}
