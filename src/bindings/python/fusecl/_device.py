@@ -95,7 +95,7 @@ class TensorHandle(Handle):
         if status := _c.library.fusecl_tensor_read(self._as_parameter_, *self._answers):
             raise _c.exception(status, self._failure)
         info = self.info
-        return _types.load(self._address.value, info.type, info.dims[: info.rank])
+        return _types.load(self._address.value, info.type, tuple(info.dims[: info.rank]))
 
     def write(self, array: np.ndarray) -> None:
         """It takes the array's type and shape."""

@@ -5,7 +5,6 @@ import functools
 import importlib
 import math
 import sys
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -59,20 +58,28 @@ def pack(array: np.ndarray) -> np.ndarray:
     return np.packbits(spread, bitorder="little")
 
 
+@functools.lru_cache(256)
+def view(address: int, number: int, shape: tuple[int, ...]) -> np.ndarray:
+    """It does not own that memory. A stream of small runs asks for the same few again and again."""
+    return np.ndarray(shape, dtype_of(number), Memory.from_address(address))
+
+
 def store(address: int, number: int, array: np.ndarray) -> None:
     if BITS[number] >= 8:
-        np.ndarray(array.shape, dtype_of(number), Memory.from_address(address))[...] = array
+        view(address, number, array.shape)[...] = array
     else:
         packed = pack(array)
         ctypes.memmove(address, packed.ctypes.data, packed.nbytes)
 
 
-def load(address: int, number: int, shape: Sequence[int]) -> np.ndarray:
+def load(address: int, number: int, shape: tuple[int, ...]) -> np.ndarray:
     """As a new array."""
-    bits, memory = BITS[number], Memory.from_address(address)
+    bits = BITS[number]
     if bits >= 8:
-        return np.ndarray(shape, dtype_of(number), memory).copy()
+        return view(address, number, shape).copy()
     count = bits * math.prod(shape)
-    spread = np.unpackbits(np.frombuffer(memory, np.uint8, (count + 7) // 8), count=count, bitorder="little")
+    spread = np.unpackbits(
+        view(address, NUMBERS["uint8"], ((count + 7) // 8,)), count=count, bitorder="little"
+    )
     data = np.packbits(spread.reshape(-1, bits), axis=1, bitorder="little")
     return data.view(dtype_of(number)).reshape(shape)
