@@ -246,8 +246,8 @@ typedef struct fusecl_session_options {
     const fusecl_backend *const *backends; /* each is offered what those before it leave */
     size_t backend_count;
     /* Called now and then while a call compiles, with the share of that work that is done. It starts from 0
-     * again wherever a model waits for a computed shape. Returning false fails the call with
-     * FUSECL_CANCELLED, and keeps what has been compiled. It must not call the library. */
+     * again for each plan, and wherever a model waits for a computed shape. Returning false fails the call
+     * with FUSECL_CANCELLED, and keeps what has been compiled. It must not call the library. */
     bool (*progress)(void *user, double done);
     void *progress_user;
     /* Hand a run to the driver in pieces of this many steps, for others to get between. The default is 24 on
@@ -265,7 +265,8 @@ FUSECL_API fusecl_status fusecl_session_create(fusecl_device *device, fusecl_mod
                                                const fusecl_session_options *options,
                                                fusecl_session **session, fusecl_error *error);
 
-/* Runs the model and waits for it. The first run with each set of input shapes compiles.
+/* Runs the model and waits for it. The first run compiles, for inputs of every size. A later one compiles
+ * only where its shapes or values change the work itself, as by taking another branch, or for a backend.
  *
  * `inputs` are in the model's order. Those with a default may be NULL, or left off the end.
  * `outputs` has an entry for each of the model's outputs. A NULL entry receives a new tensor, which the
@@ -275,6 +276,31 @@ FUSECL_API fusecl_status fusecl_session_create(fusecl_device *device, fusecl_mod
 FUSECL_API fusecl_status fusecl_session_run(fusecl_session *session, fusecl_tensor *const *inputs,
                                             size_t input_count, fusecl_tensor **outputs, size_t output_count,
                                             fusecl_error *error);
+
+/* The sizes that one dimension of an input takes: `least`, `least + step` and so on, up to `most`. */
+typedef struct fusecl_range {
+    size_t input; /* its position among the model's */
+    int axis;
+    int64_t least, most, step; /* a step of 0 stands for 1 */
+} fusecl_range;
+
+/* Does ahead of time what the first runs would: it compiles for the shapes within `ranges`, fills the
+ * device's cache, and takes the memory that the largest needs. It runs the model to do so, but what later
+ * runs draw at random stays the same.
+ *
+ * `examples` are given as the inputs of a run, but any may be NULL, and that input is then zeros, or its
+ * default if it has one and no range. Give those whose values decide a shape or a branch. Their elements are
+ * cut or repeated to fill each shape. A dimension without a range has the range of another with the same
+ * name, or else the size that an example or the model gives it.
+ *
+ * The model must take the largest shapes together, and the smallest. Those between that it refuses are passed
+ * over. If they are many, or the rest need more plans than a session keeps, it stops and logs a warning. */
+FUSECL_API fusecl_status fusecl_session_prepare(fusecl_session *session, fusecl_tensor *const *examples,
+                                                size_t example_count, const fusecl_range *ranges,
+                                                size_t range_count, fusecl_error *error);
+/* Gives back the memory that has grown with the session's runs, once they have ended. Its kernels and weights
+ * stay, so the next run only allocates again. */
+FUSECL_API void fusecl_session_trim(fusecl_session *session);
 FUSECL_API void fusecl_session_release(fusecl_session *session);
 
 /* ---- Plans: what a run does ---- */

@@ -46,7 +46,7 @@ FUSECL_API fusecl_status fusecl_tensor_get_memory(fusecl_tensor *tensor, cl_mem 
  * receives an event for the caller to release. The library's own later uses of these tensors wait for it,
  * and so may releasing one that the host has read or written.
  *
- * It still waits in the first run with each set of input shapes, and wherever the model computes a shape.
+ * It still waits in a run that compiles, and wherever the model computes a shape.
  *
  * So an index that is out of range is found only later. fusecl_tensor_read then fails for each of that run's
  * outputs, with FUSECL_INVALID_ARGUMENT. If none has been read, the session's next call fails in their place,

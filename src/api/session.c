@@ -1,4 +1,5 @@
 #include "base/host.h"
+#include "engine/prepare.h"
 #include "engine/recover.h"
 #include "engine/run.h"
 #include "tune/tune.h"
@@ -58,6 +59,24 @@ fusecl_status fusecl_session_enqueue(fusecl_session *session, fusecl_tensor *con
     request_take_outputs(&session->request, outputs, output_count);
     session_enqueue(session, outputs, done);
     return FUSECL_OK;
+}
+
+fusecl_status fusecl_session_prepare(fusecl_session *session, fusecl_tensor *const *examples,
+                                     size_t example_count, const fusecl_range *ranges, size_t range_count,
+                                     fusecl_error *error)
+{
+    if (!session || (!ranges && range_count))
+        return error_set(error, FUSECL_INVALID_ARGUMENT,
+                         "fusecl_session_prepare needs a session, and the ranges that it is told of");
+    if (driver_is_inherited())
+        return driver_refuse_fork(error);
+    return session_prepare(session, examples, example_count, ranges, range_count, error);
+}
+
+void fusecl_session_trim(fusecl_session *session)
+{
+    if (session && !driver_is_inherited())
+        session_trim(session);
 }
 
 const fusecl_opencl *fusecl_session_get_opencl(const fusecl_session *session)

@@ -5,16 +5,32 @@
 #include <stdlib.h>
 #include <string.h>
 
-bool shape_parse(const char *text, Shape *shape)
+/* Whether the text goes on with `prefix` and a number, which it then moves past. */
+static bool take_number(const char **text, const char *prefix, int64_t *number)
+{
+    size_t length = strlen(prefix);
+    if (strncmp(*text, prefix, length) != 0 || !isdigit((unsigned char)(*text)[length]))
+        return false;
+    char *end;
+    *number = strtoll(*text + length, &end, 10);
+    *text = end;
+    return true;
+}
+
+bool shape_parse(const char *text, Shape *shape, fusecl_range *ranges)
 {
     for (shape->rank = 0; *text; shape->rank++) {
-        if (shape->rank && *text++ != 'x')
+        fusecl_range range = {.axis = shape->rank, .step = 1};
+        if (shape->rank == MAX_RANK || !take_number(&text, shape->rank ? "x" : "", &range.least))
             return false;
-        if (shape->rank == MAX_RANK || !isdigit((unsigned char)*text))
+        range.most = range.least;
+        if (take_number(&text, "..", &range.most))
+            take_number(&text, ":", &range.step);
+        if (range.most < range.least || !range.step)
             return false;
-        char *end;
-        shape->dims[shape->rank] = strtoll(text, &end, 10);
-        text = end;
+        shape->dims[shape->rank] = range.most;
+        if (ranges)
+            ranges[shape->rank] = range;
     }
     return true;
 }
@@ -53,7 +69,7 @@ size_t argument_shape(const Job *job, const char *argument, Shape *shape)
 {
     size_t index = 0;
     const char *dims = argument_match(job, argument, &index);
-    if (!dims || !shape_parse(dims, shape))
+    if (!dims || !shape_parse(dims, shape, NULL))
         die_of_unknown_argument(job, argument);
     return index;
 }

@@ -44,6 +44,7 @@ typedef struct Options {
     double seconds;
     uint64_t seed;
     bool protobuf, json, source, dot, no_cache, profile, has_seed;
+    bool takes_ranges; /* in --shape; a file is then only an example of its input */
 } Options;
 
 Options options_parse(int argc, char **argv);
@@ -54,6 +55,7 @@ void options_free(Options *options);
 void command_devices(const Options *options);
 void command_info(const Options *options);
 void command_run(const Options *options);
+void command_prepare(const Options *options);
 void command_plan(const Options *options);
 void command_bench(const Options *options);
 void command_verify(const Options *options);
@@ -85,8 +87,9 @@ void job_close(Job *job);
 
 /* ---- arguments.c ---- */
 
-/* Reads "1x3x224x224", or "" for a scalar. */
-bool shape_parse(const char *text, Shape *shape);
+/* Reads "1x3x224x224", or "" for a scalar. A dimension may be a range, as "1..8" or "64..512:32", and `shape`
+ * then has its end. `ranges`, unless it is NULL, receives one for each dimension. */
+bool shape_parse(const char *text, Shape *shape, fusecl_range *ranges);
 /* Names and paths may both hold '=', so an argument is matched against the model's names. Returns the text
  * after "NAME=", or NULL. */
 const char *argument_match(const Job *job, const char *argument, size_t *index);

@@ -138,7 +138,7 @@ void inputs_read(Job *job)
         bool agrees = !info || info->rank == shape.rank;
         for (int axis = 0; info && agrees && axis < shape.rank; axis++)
             agrees = info->dims[axis] == shape.dims[axis];
-        if (!agrees)
+        if (!agrees && !job->options->takes_ranges)
             die("--shape %s is not the shape of that input's file", shapes->at[i]);
     }
 }

@@ -8,8 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { DEVICES = 1, RUN = 2, PLAN = 4, BENCH = 8, VERIFY = 16, TUNE = 32, INFO = 64 };
-enum { MODEL_COMMANDS = RUN | PLAN | BENCH | VERIFY | TUNE };
+enum { DEVICES = 1, RUN = 2, PLAN = 4, BENCH = 8, VERIFY = 16, TUNE = 32, INFO = 64, PREPARE = 128 };
+enum { MODEL_COMMANDS = RUN | PREPARE | PLAN | BENCH | VERIFY | TUNE };
 enum { DEFAULT_RUNS = 20, DEFAULT_SECONDS = 60, DEFAULT_TOP = 5, MAX_COUNT = 10000000 };
 
 typedef struct Command {
@@ -25,6 +25,8 @@ static const Command COMMANDS[] = {
      " model.onnx"},
     {"run", RUN, command_run, "Run a model on arrays or photographs",
      " model.onnx -i photo.jpg --normalize imagenet --top 5 --labels labels.txt"},
+    {"prepare", PREPARE, command_prepare, "Compile a model ahead, for ranges of shapes, into the cache",
+     " model.onnx --shape input_ids=1..8x4..512"},
     {"plan", PLAN, command_plan, "Show a model's kernels, and why fusion stopped between them",
      " model.onnx --dot | dot -Tsvg > plan.svg"},
     {"bench", BENCH, command_bench, "Time a model", " model.onnx --shape image=8x3x224x224 --runs 100"},
@@ -86,14 +88,17 @@ static const Flag FLAGS[] = {
     {JSON, INFO | MODEL_COMMANDS, "json", NULL, "print one JSON object"},
     {DEVICE, MODEL_COMMANDS, "device", "N|NAME", "a number from `fusecl devices`, or part of a name"},
     {TARGET, PLAN, "target", "FAMILY:CHIP", "plan for a chip that is not here, such as mali:g610"},
-    {SHAPE, INFO | MODEL_COMMANDS, "shape", "NAME=1x3x8x8", "the shape of an input with free dimensions"},
+    {SHAPE, INFO | (MODEL_COMMANDS & ~PREPARE), "shape", "NAME=1x3x8x8",
+     "the shape of an input with free dimensions"},
+    {SHAPE, PREPARE, "shape", "NAME=1..8x64", "an input's sizes, or their ranges; 64..512:32 goes in steps"},
     {SCHEDULE, MODEL_COMMANDS, "schedule", "NAME", "auto, cpu, mali, adreno, intel or amd"},
     {PRECISION, MODEL_COMMANDS, "precision", "NAME", "fp32, or fp16 for half the memory"},
     {MATMUL, MODEL_COMMANDS, "matmul", "NAME", "who runs matrix products: auto, clblast or generated"},
     {NO_FUSE, MODEL_COMMANDS, "no-fuse", NULL, "one kernel for each operator"},
     {SEED, MODEL_COMMANDS, "seed", "N", "make the model's random operators repeat their draws"},
     {CACHE, MODEL_COMMANDS, "cache", "DIR", "keep compiled kernels there (default ~/.cache/fusecl)"},
-    {NO_CACHE, MODEL_COMMANDS & ~TUNE, "no-cache", NULL, "neither read nor keep compiled kernels"},
+    {NO_CACHE, MODEL_COMMANDS & ~(TUNE | PREPARE), "no-cache", NULL,
+     "neither read nor keep compiled kernels"},
     {'h', DEVICES | INFO | MODEL_COMMANDS, "help", NULL, "show this help"},
 };
 
@@ -238,8 +243,9 @@ static void apply(const Command *command, Options *options, int key, const char 
         break;
     case SHAPE:
         end = strrchr(argument, '=');
-        if (!end || !shape_parse(end + 1, &(Shape){0}))
-            misuse(command, "--shape is written NAME=1x3x224x224, not '%s'", argument);
+        if (!end || !shape_parse(end + 1, &(Shape){0}, NULL) || (strchr(end, '.') && !options->takes_ranges))
+            misuse(command, "--shape is written NAME=%s, not '%s'",
+                   options->takes_ranges ? "1..8x3x64..512:32" : "1x3x224x224", argument);
         options->shapes.at[options->shapes.count++] = argument;
         break;
     }
@@ -299,6 +305,7 @@ Options options_parse(int argc, char **argv)
         .session.progress_user = command->bit == TUNE     ? "tuning"
                                  : command->bit == VERIFY ? "verifying"
                                                           : "compiling kernels",
+        .takes_ranges = command->bit == PREPARE,
         .runs = DEFAULT_RUNS,
         .seconds = DEFAULT_SECONDS,
     };

@@ -18,7 +18,7 @@ void request_release(Request *request)
         tensor_destroy(request->slots.at[--request->slots.count]);
 }
 
-void request_take_inputs(Request *request, Tensor *const *inputs, size_t count)
+void request_check_inputs(const Request *request, Tensor *const *inputs, size_t count)
 {
     Trap *trap = request->arena->trap;
     const Device *device = request->stream ? request->stream->device : NULL;
@@ -26,22 +26,30 @@ void request_take_inputs(Request *request, Tensor *const *inputs, size_t count)
     if (count > (size_t)declared->count)
         fail(trap, FUSECL_INVALID_ARGUMENT, "%zu inputs were given, and the model has %d", count,
              declared->count);
-    for (int i = 0; i < declared->count; i++) {
-        const fusecl_value_info *info = &declared->at[i]->info;
+    for (size_t i = 0; inputs && i < count; i++)
+        if (inputs[i] && inputs[i]->device != device)
+            fail(trap, FUSECL_INVALID_ARGUMENT, "input '%.1000s' is a tensor of %s",
+                 declared->at[i]->info.name,
+                 !device             ? "a device: make it without one"
+                 : inputs[i]->device ? "another device"
+                                     : "no device");
+}
+
+void request_take_inputs(Request *request, Tensor *const *inputs, size_t count)
+{
+    Trap *trap = request->arena->trap;
+    request_check_inputs(request, inputs, count);
+    for (int i = 0; i < request->graph->inputs.count; i++) {
+        const fusecl_value_info *info = &request->graph->inputs.at[i]->info;
         Tensor *tensor = request->slots.at[i] = inputs && (size_t)i < count ? inputs[i] : NULL;
         InputType *type = &request->inputs[i];
         if (!tensor && !info->has_default)
             fail(trap, FUSECL_INVALID_ARGUMENT, "input '%.1000s' is missing", info->name);
-        if (tensor && tensor->device != device)
-            fail(trap, FUSECL_INVALID_ARGUMENT, "input '%.1000s' is a tensor of %s", info->name,
-                 !device          ? "a device: make it without one"
-                 : tensor->device ? "another device"
-                                  : "no device");
         type->type = tensor ? tensor->info.type : FUSECL_UNDEFINED;
         type->rank = tensor ? tensor->info.rank : 0;
         if (tensor)
             memcpy(type->dims, tensor->dims, sizeof type->dims);
-        if (tensor && device)
+        if (tensor && request->stream)
             tensor_await(tensor, trap, request->stream->queue);
     }
 }
@@ -87,13 +95,17 @@ static void release_tensor(void *resource)
         tensor_destroy(tensor);
 }
 
+Tensor *request_spare_tensor(const Request *request, Arena *arena)
+{
+    Tensor **owned = arena_resource(arena, sizeof(Tensor *), release_tensor);
+    return *owned = tensor_create(request->stream->device, arena->trap);
+}
+
 Tensor **request_spare_outputs(const Request *request, Arena *arena)
 {
     Tensor **outputs = NEW_ARRAY(arena, Tensor *, request->graph->outputs.count);
-    for (int k = 0; k < request->graph->outputs.count; k++) {
-        Tensor **owned = arena_resource(arena, sizeof(Tensor *), release_tensor);
-        outputs[k] = *owned = tensor_create(request->stream->device, arena->trap);
-    }
+    for (int k = 0; k < request->graph->outputs.count; k++)
+        outputs[k] = request_spare_tensor(request, arena);
     return outputs;
 }
 

@@ -20,11 +20,14 @@ void request_init(Request *request, Arena *arena, const Graph *graph, const Stre
 /* Releases the session's own tensors. It may be zero, or half made. */
 void request_release(Request *request);
 
+/* Only that they are few enough, and of the right device. */
+void request_check_inputs(const Request *request, Tensor *const *inputs, size_t count);
 /* These check the application's tensors, and have the stream wait for what is pending on them. The inputs
  * come first. A NULL output receives a new tensor. */
 void request_take_inputs(Request *request, Tensor *const *inputs, size_t count);
 void request_take_outputs(const Request *request, Tensor **outputs, size_t count);
-/* Tensors for the outputs of runs that the application does not see. */
+/* Tensors for runs that the application does not see, which last as long as `arena`. */
+Tensor *request_spare_tensor(const Request *request, Arena *arena);
 Tensor **request_spare_outputs(const Request *request, Arena *arena);
 
 /* The tensor in a slot. One of the session's own is created at its first use. */

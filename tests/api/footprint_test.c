@@ -195,6 +195,31 @@ TEST(loading_takes_little_more_than_the_plan_says)
     assert_true(!host_bytes && !device_bytes && !file_bytes());
 }
 
+TEST(preparing_takes_the_memory_for_the_largest_shape_and_trimming_gives_it_back)
+{
+    enum { LARGEST = 5000 };
+    fusecl_device *device;
+    assert_ok(fusecl_device_open(FUSECL_OPTIONS(fusecl_device_options, .library = stand_in_library(replace)),
+                                 &device, &error));
+    TestGraph *g = g_new(21);
+    g_output(g, g_op(g, "Neg", "", g_op(g, "Neg", "", g_input(g, "float32[n=3]"))));
+    TestSession *s = s_new_on(device, g, FUSECL_OPTIONS(fusecl_session_options, .no_fuse = true));
+    s->device = device;
+    s_check(s);
+    long before = device_bytes;
+    fusecl_range ranges[] = {{.least = 1, .most = LARGEST}, {.most = 1}, {.input = 1}};
+    assert_fails(fusecl_session_prepare(s->session, NULL, 0, ranges, 2, &error), FUSECL_INVALID_ARGUMENT,
+                 "two ranges for dimension 0");
+    assert_fails(fusecl_session_prepare(s->session, NULL, 0, ranges, 3, &error), FUSECL_INVALID_ARGUMENT,
+                 "a range is for input 1, and the model has 1");
+    assert_ok(fusecl_session_prepare(s->session, NULL, 0, ranges, 1, &error));
+    assert_true(device_bytes >= (long)sizeof(float[LARGEST]));
+    fusecl_session_trim(s->session);
+    assert_true(device_bytes < before);
+    s_check(s);
+    s_free(s);
+}
+
 /* ---- Cycles. With a warm cache PoCL's compiler does not run, so the whole process can be watched. ---- */
 
 static struct Entry {
@@ -263,6 +288,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(a_model_loads_from_memory_and_from_the_middle_of_a_file, proto_free),
         cmocka_unit_test_teardown(loading_takes_little_more_than_the_plan_says, proto_free),
+        cmocka_unit_test(preparing_takes_the_memory_for_the_largest_shape_and_trimming_gives_it_back),
         cmocka_unit_test_teardown(cycles_of_open_run_and_close_grow_nothing, proto_free),
     };
     if (argc > 1) {

@@ -392,6 +392,18 @@ def test_verify_fails_at_an_overflow():
     assert re.search(rb"^overflow +step 0 \(Cast", done.stdout, re.MULTILINE)
 
 
+def test_prepare_leaves_a_run_nothing_to_add_to_the_cache():
+    report = json.loads(fusecl("prepare minus.onnx -i b=b.npy --shape a=1..9:2x3 --cache kept --json"))
+    entries = set(os.listdir("kept"))
+    np.save("a.npy", np.ones((7, 3), np.float32))
+    assert "min 0, mean 0, max 0" in fusecl("run minus.onnx -i a.npy -i a.npy --cache kept", cache=True)
+    assert report["time_ms"] > 0 and entries and set(os.listdir("kept")) == entries
+    assert "dimension 0 is free" in fusecl("prepare minus.onnx --cache kept", status=1)
+    for shape in ("1..x3", "3..1x3", "1..4:0x3", "4:2x3"):
+        assert "1..8x3x64..512:32" in fusecl(f"prepare minus.onnx --shape a={shape}", status=2)
+    assert "1x3x224x224" in fusecl("bench minus.onnx --shape a=1..4x3", status=2)
+
+
 def test_tune_shows_its_progress_on_a_terminal():
     save_model(
         "product.onnx",

@@ -68,6 +68,25 @@ public class JavaTest {
         }
     }
 
+    static void preparesAndTrims(Device device, String path) {
+        int[] reports = {0};
+        Session.Options options = new Session.Options();
+        options.progress = done -> ++reports[0] > 0;
+        try (Model model = new Model(path);
+                Session session = new Session(device, model, options)) {
+            thrown(FuseclException.class, "from 9 to 2 in steps of 3",
+                    () -> session.prepare(new Session.Range[] {new Session.Range(0, 0, 9, 2, 3)}));
+            session.prepare(new Session.Range[] {new Session.Range(0, 0, 1, 99)});
+            int prepared = reports[0];
+            Tensor x = new Tensor(Tensor.Type.INT32, 50);
+            x.buffer().putInt(7);
+            Tensor before = session.run(x)[0];
+            session.trim();
+            Tensor after = session.run(x)[0];
+            check(after != before && after.buffer().equals(x.buffer()) && prepared > 0 && reports[0] == prepared);
+        }
+    }
+
     static long draw(Device device, String path, Long seed) {
         Session.Options options = new Session.Options();
         options.seed = seed;
@@ -151,6 +170,7 @@ public class JavaTest {
             classifies(device, new Model(read(DIGITS)));
             classifies(device, new Model(Integer.parseInt(arguments[1]), Long.parseLong(arguments[2]), read(DIGITS).limit()));
             followsShapesAndContents(device, arguments[3]);
+            preparesAndTrims(device, arguments[3]);
             check(draw(device, arguments[4], 0L) == draw(device, arguments[4], 0L));
             check(draw(device, arguments[4], null) != draw(device, arguments[4], null));
             failsCleanly(device);

@@ -78,6 +78,8 @@ static void use_and_release(TestSession *s)
     assert_refused(fusecl_session_verify(s->session, s->inputs, 1, &verdict, &error));
     assert_refused(fusecl_session_tune(s->session, s->inputs, 1, 1, NULL, &error));
     assert_refused(fusecl_tensor_create(s->device, FUSECL_FLOAT32, 0, NULL, NULL, &tensor, &error));
+    assert_refused(fusecl_session_prepare(s->session, NULL, 0, NULL, 0, &error));
+    fusecl_session_trim(s->session);
     assert_refused(fusecl_tensor_resize(s->inputs[0], FUSECL_FLOAT32, 0, NULL, &error));
     assert_refused(fusecl_tensor_read(s->outputs[0], &result, &error));
     assert_refused(fusecl_tensor_write(s->inputs[0], &data, &error));

@@ -9,7 +9,7 @@
                                                 jobject self __attribute__((unused)), __VA_ARGS__)
 #define POINTER(handle) ((void *)(intptr_t)(handle))
 
-enum { MAX_RANK = 32 };
+enum { MAX_RANK = 32, RANGE_FIELDS = 5 };
 
 /* ---- Text and errors ---- */
 
@@ -244,6 +244,27 @@ METHOD(void, Session_runFed, jlong session, jobject progress)
         error.message);
 }
 
+METHOD(void, Session_prepareFed, jlong session, jobject progress, jlongArray fields)
+{
+    Runner *r = enter(env, session, progress);
+    jsize count = (*env)->GetArrayLength(env, fields) / RANGE_FIELDS;
+    fusecl_range *ranges = calloc((size_t)count + 1, sizeof *ranges);
+    if (!ranges) {
+        raise_if(env, FUSECL_OUT_OF_MEMORY, "out of host memory");
+        return;
+    }
+    for (jsize k = 0; k < count; k++) {
+        jlong field[RANGE_FIELDS];
+        (*env)->GetLongArrayRegion(env, fields, RANGE_FIELDS * k, RANGE_FIELDS, field);
+        ranges[k] = (fusecl_range){(size_t)field[0], (int)field[1], field[2], field[3], field[4]};
+    }
+    fusecl_error error;
+    raise_if(env,
+             fusecl_session_prepare(r->session, r->tensors, r->input_count, ranges, (size_t)count, &error),
+             error.message);
+    free(ranges);
+}
+
 METHOD(jbyteArray, Session_verifyFed, jlong session, jobject progress)
 {
     Runner *r = enter(env, session, progress);
@@ -287,11 +308,25 @@ METHOD(void, Session_copyOutput, jlong session, jint index, jobject elements)
         memcpy((*env)->GetDirectBufferAddress(env, elements), data, bytes);
 }
 
+static void release_tensors(Runner *runner)
+{
+    for (size_t i = 0; i < runner->input_room + runner->output_count; i++) {
+        fusecl_tensor_release(runner->tensors[i]);
+        runner->tensors[i] = NULL;
+    }
+}
+
+METHOD(void, Session_giveBack, jlong session)
+{
+    Runner *runner = POINTER(session);
+    release_tensors(runner);
+    fusecl_session_trim(runner->session);
+}
+
 METHOD(void, Session_release, jlong session)
 {
     Runner *runner = POINTER(session);
-    for (size_t i = 0; i < runner->input_room + runner->output_count; i++)
-        fusecl_tensor_release(runner->tensors[i]);
+    release_tensors(runner);
     fusecl_session_release(runner->session);
     (*env)->DeleteGlobalRef(env, runner->model_bytes);
     free(runner);

@@ -22,6 +22,21 @@ public final class Session extends Handle {
         public Long seed;
     }
 
+    /** The sizes that one dimension of an input takes, as fusecl_range. Both ends are included. */
+    public static final class Range {
+        final long[] fields;
+
+        public Range(int input, int axis, long least, long most) {
+            this(input, axis, least, most, 1);
+        }
+
+        public Range(int input, int axis, long least, long most, long step) {
+            fields = new long[] {input, axis, least, most, step};
+        }
+    }
+
+    private static final int RANGE_FIELDS = 5;
+
     private final Progress progress;
     private final Tensor[] outputs;
 
@@ -39,8 +54,8 @@ public final class Session extends Handle {
     }
 
     /**
-     * Runs the model and waits for it. The first run with each set of shapes compiles. Inputs are in the model's
-     * order, and those with a default may be null or left off. The next run overwrites the tensors that are returned.
+     * Runs the model and waits for it. The first run compiles. Inputs are in the model's order, and those with a
+     * default may be null or left off. The next run overwrites the tensors that are returned.
      */
     public synchronized Tensor[] run(Tensor... inputs) {
         beginCall();
@@ -63,6 +78,35 @@ public final class Session extends Handle {
             copyOutput(pointer(), k, outputs[k].elements);
         }
         return outputs.clone();
+    }
+
+    /**
+     * Compiles ahead, so that the first run within these ranges is fast too. As in fusecl_session_prepare, any
+     * example may be null or left off.
+     */
+    public synchronized void prepare(Range[] ranges, Tensor... examples) {
+        long[] fields = new long[RANGE_FIELDS * ranges.length];
+        for (int k = 0; k < ranges.length; k++) {
+            System.arraycopy(ranges[k].fields, 0, fields, RANGE_FIELDS * k, RANGE_FIELDS);
+        }
+        beginCall();
+        try {
+            feed(examples);
+            prepareFed(pointer(), progress, fields);
+        } finally {
+            endCall();
+        }
+    }
+
+    /** Gives back the memory that has grown with the runs. Tensors that they returned are now the caller's. */
+    public synchronized void trim() {
+        beginCall();
+        try {
+            giveBack(pointer());
+            Arrays.fill(outputs, null);
+        } finally {
+            endCall();
+        }
     }
 
     /** As fusecl_session_verify. Null if all is well, else the first difference or overflow. */
@@ -107,6 +151,10 @@ public final class Session extends Handle {
     private static native void setInput(long session, int index, int type, long[] shape, ByteBuffer elements);
 
     private static native void runFed(long session, Progress progress);
+
+    private static native void prepareFed(long session, Progress progress, long[] ranges);
+
+    private static native void giveBack(long session);
 
     private static native byte[] verifyFed(long session, Progress progress);
 

@@ -106,6 +106,7 @@ SessionOptions = struct(
     flush_steps=c_size_t,
     seed=POINTER(c_uint64),
 )
+Range = struct("fusecl_range", input=c_size_t, axis=c_int, least=c_int64, most=c_int64, step=c_int64)
 StepNode = struct("fusecl_step_node", name=c_char_p, op=c_char_p)
 Step = struct(
     "fusecl_step",

@@ -27,6 +27,12 @@ def choose_backends(matmul: str) -> list[int]:
     return [companion.fusecl_clblast_backend(int(matmul == "clblast"))] if companion else []
 
 
+def as_range(i: int, axis: int, sizes: int | range) -> Any:
+    if isinstance(sizes, range):
+        return _c.Range(i, axis, sizes.start, sizes.stop - 1, sizes.step)
+    return _c.Range(i, axis, operator.index(sizes), operator.index(sizes))
+
+
 def position(name: str, positions: Mapping[str, int], side: str) -> int:
     if name not in positions:
         raise InvalidArgumentError(
@@ -105,12 +111,35 @@ class Session:
         return self._outputs[:]
 
     def run(self, output_names: Sequence[str] | None, input_feed: Feeds) -> list[np.ndarray]:
-        """Returns the named outputs, or all of them, as new arrays. A run with new shapes compiles."""
+        """Returns the named outputs, or all of them, as new arrays. The first run compiles."""
         return self._feed(input_feed, self._run_and_read, self._positions(output_names))
 
     def run_on_device(self, output_names: Sequence[str] | None, input_feed: Feeds) -> list[Tensor]:
         """As `run`, but the results stay on the device, where a later run can read them."""
         return self._feed(input_feed, self._run_and_keep, self._positions(output_names))
+
+    def prepare(
+        self, shapes: Mapping[str, Sequence[int | range]] | None = None, examples: Feeds | None = None
+    ) -> None:
+        """Compiles ahead, and takes the memory, so that the first run with any of these shapes is fast too.
+
+        An input is zeros unless it has an example, which those need whose values decide a shape or a branch.
+        """
+        ranges = [
+            as_range(position(name, self._input_at, "input"), axis, sizes)
+            for name, shape in (shapes or {}).items()
+            for axis, sizes in enumerate(shape)
+        ]
+        rest = self._input_count, _c.array(_c.Range, ranges), c_size_t(len(ranges))
+        self._feed(
+            examples or {}, lambda inputs: _c.call("fusecl_session_prepare", self._handle, inputs, *rest)
+        )
+
+    def trim(self) -> None:
+        """Gives back the memory that has grown with the runs. Kernels and weights stay."""
+        with using(self._handle):
+            self._renew_tensors()
+            _c.invoke("fusecl_session_trim", self._handle)
 
     def plan(self, input_feed: Feeds) -> _reports.Plan:
         """The steps of a run with these inputs."""
