@@ -28,6 +28,7 @@ typedef struct Dialect {
     bool fused_multiply_add, exact_division; /* see Target */
     bool packed_vectors;                     /* move vectors through pointers, not by vloadN and vstoreN */
     bool wide_registers;                     /* ask the compiler not to split vectors */
+    bool outlines;                           /* a body compiles faster as a function that the kernel calls */
     bool vector_library; /* its functions of vectors are other code than those of scalars */
 } Dialect;
 

@@ -35,8 +35,10 @@ typedef struct Writer {
     const Dialect *dialect;
     Written *insts;        /* by serial */
     const char **memories; /* their names, by serial */
-    Text helpers, body;
+    Text helpers, parameters, arrays, body;
+    Text array_parameters, arguments; /* for outline() */
     int names;
+    bool is_outlined;
     bool uses_float16, uses_float64, uses_sub_groups, rounds_exactly;
 } Writer;
 
@@ -428,7 +430,9 @@ static Code value(Writer *w, const Inst *inst)
     w->uses_sub_groups |= inst->opcode == INST_SUB_GROUP_SUM || inst->id >= ID_SUB_GROUP;
     switch (inst->opcode) {
     case INST_LITERAL: return literal(w, inst->type, inst->literal);
-    case INST_ID: return CODE(w, PREFIX, "(%s)%s", type_name(w, inst->type, 1), IDS[inst->id]);
+    case INST_ID:
+        return CODE(w, PREFIX, "(%s)%s", type_name(w, inst->type, 1),
+                    w->is_outlined && inst->id == ID_GLOBAL ? "global_id" : IDS[inst->id]);
     case INST_MAP: return map(w, inst);
     case INST_MULTIPLY_ADD: return call(w, multiply_add_name(w), inst, inst->lanes);
     case INST_CONVERT: return conversion(w, inst);
@@ -559,7 +563,14 @@ static void write_block(Writer *w, const Block *block)
 
 /* ---- The kernel ---- */
 
-static void write_parameters(Writer *w, const Kernel *k)
+static void write_parameter(Writer *w, const char *kind, const char *name)
+{
+    text_printf(&w->parameters, "%s\n    %s %s", w->parameters.length ? "," : "", kind, name);
+    text_printf(&w->arguments, "%s, ", name);
+}
+
+/* Returns how many of them are sizes. */
+static int write_parameters(Writer *w, const Kernel *k)
 {
     int count = 0, sizes = 0;
     for (int i = 0; i < k->memories.count; i++) {
@@ -570,17 +581,17 @@ static void write_parameters(Writer *w, const Kernel *k)
                                ? "read_only image1d_buffer_t"
                                : FORMAT(w, "global %s%s *restrict", memory->last_store ? "" : "const ",
                                         type_name(w, memory->type, 1));
-        w->memories[i] = FORMAT(w, "%s%d", memory->last_store ? "out" : "in", count);
-        text_printf(&w->body, "%s\n    %s %s", count++ ? "," : "", kind, w->memories[i]);
+        w->memories[i] = FORMAT(w, "%s%d", memory->last_store ? "out" : "in", count++);
+        write_parameter(w, kind, w->memories[i]);
     }
     for (int i = 0; i < k->sizes.count; i++) {
         const Inst *size = k->sizes.at[i];
         if (!size->uses)
             continue;
         w->insts[size->serial].code = CODE(w, WHOLE, "n%d", sizes++);
-        text_printf(&w->body, "%s\n    %s %s", count++ ? "," : "", type_name(w, size->type, 1),
-                    w->insts[size->serial].code.text);
+        write_parameter(w, type_name(w, size->type, 1), w->insts[size->serial].code.text);
     }
+    return sizes;
 }
 
 /* An array of halves is declared as bits, since few devices have the type for more than pointers. */
@@ -592,8 +603,11 @@ static void write_arrays(Writer *w, const Kernel *k)
             continue;
         bool half = memory->type == FUSECL_FLOAT16;
         const char *name = fresh_name(w, memory->stem);
-        text_printf(&w->body, "    local %s %s[%" PRId64 "] __attribute__((aligned(64)));\n",
-                    type_name(w, half ? FUSECL_UINT16 : memory->type, 1), name, memory->count);
+        const char *type = type_name(w, half ? FUSECL_UINT16 : memory->type, 1);
+        text_printf(&w->arrays, "    local %s %s[%" PRId64 "] __attribute__((aligned(64)));\n", type, name,
+                    memory->count);
+        text_printf(&w->array_parameters, ",\n    local %s *restrict %s", type, name);
+        text_printf(&w->arguments, "%s, ", name);
         w->memories[i] = half ? FORMAT(w, "((local half *)%s)", name) : name;
     }
 }
@@ -603,6 +617,27 @@ static const char *extension(Writer *w, bool used, const char *name)
     return used ? FORMAT(w, "#pragma OPENCL EXTENSION %s : enable\n", name) : "";
 }
 
+static const char *register_width(const Writer *w)
+{
+    return w->dialect->wide_registers ? "__attribute__((min_vector_width(512)))\n" : "";
+}
+
+/* Makes the body a helper, and returns the call. PoCL 3 copies a kernel into three entry points, and
+ * optimises each, but leaves a function single unless it asks for its place in the range. The function may
+ * not be static: the local arrays would be propagated into it, and PoCL crashes on those outside a kernel.
+ *
+ * This form can cost a hundredth of a kernel's time. So it is only for kernels that take sizes, which come in
+ * several variants or run only once. */
+static const char *outline(Writer *w, const char *title)
+{
+    const char *definition = FORMAT(w, "(%s%s,\n    size_t global_id)\n{\n%s}\n", text_string(&w->parameters),
+                                    text_string(&w->array_parameters), text_string(&w->body));
+    uint64_t hash = hash_mix(hash_string(definition), hash_string(text_string(&w->arrays)));
+    const char *name = FORMAT(w, "%s_item_%012" PRIx64, title, hash >> 16);
+    text_printf(&w->helpers, "__attribute__((noinline))\n%svoid %s%s", register_width(w), name, definition);
+    return FORMAT(w, "    %s(%sget_global_id(0));\n", name, text_string(&w->arguments));
+}
+
 void kernel_write(const Kernel *k, const Dialect *dialect, const char *title, Arena *arena, Step *step)
 {
     Writer writer = {.arena = k->arena,
@@ -610,25 +645,30 @@ void kernel_write(const Kernel *k, const Dialect *dialect, const char *title, Ar
                      .insts = NEW_ARRAY(k->arena, Written, k->serial),
                      .memories = NEW_ARRAY(k->arena, const char *, k->memories.count),
                      .helpers.arena = k->arena,
-                     .body.arena = k->arena},
+                     .parameters.arena = k->arena,
+                     .arrays.arena = k->arena,
+                     .body.arena = k->arena,
+                     .array_parameters.arena = k->arena,
+                     .arguments.arena = k->arena},
            *w = &writer;
     find_users(w, k->root);
-    text_add(&w->body, "(");
-    write_parameters(w, k);
-    text_add(&w->body, ")\n{\n");
+    int sizes = write_parameters(w, k);
+    w->is_outlined = dialect->outlines && sizes && k->group_size == 1;
     write_arrays(w, k);
     write_block(w, k->root);
-    text_add(&w->body, "}\n");
+    const char *body = w->is_outlined ? outline(w, title) : text_string(&w->body);
+    const char *definition =
+        FORMAT(w, "(%s)\n{\n%s%s}\n", text_string(&w->parameters), text_string(&w->arrays), body);
 
     const char *head = FORMAT(
         w, "#pragma OPENCL FP_CONTRACT OFF\n%s%s%s%s%s%s%s", extension(w, w->uses_float16, "cl_khr_fp16"),
         extension(w, w->uses_float64, "cl_khr_fp64"), extension(w, w->uses_sub_groups, "cl_khr_subgroups"),
         text_string(&w->helpers), w->rounds_exactly ? "/* Needs correctly rounded division. */\n" : "",
         k->group_size ? FORMAT(w, "__attribute__((reqd_work_group_size(%d, 1, 1)))\n", k->group_size) : "",
-        dialect->wide_registers ? "__attribute__((min_vector_width(512)))\n" : "");
-    uint64_t hash = hash_mix(hash_string(head), hash_string(text_string(&w->body)));
+        register_width(w));
+    uint64_t hash = hash_mix(hash_string(head), hash_string(definition));
     step->name = arena_printf(arena, "%s_%012" PRIx64, title, hash >> 16);
-    step->source = arena_printf(arena, "%skernel void %s%s", head, step->name, text_string(&w->body));
+    step->source = arena_printf(arena, "%skernel void %s%s", head, step->name, definition);
     step->needs =
         (w->rounds_exactly ? NEEDS_EXACT_DIVISION : 0) | (w->uses_sub_groups ? NEEDS_SUB_GROUPS : 0);
 }

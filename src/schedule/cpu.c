@@ -17,7 +17,7 @@ static Traits cpu_traits(const Target *target)
                     .local_bytes = min64(target->local_bytes * 3 / 4, 1 << 20),
                     .chains = target->local_bytes > 0,
                     .masks = true,
-                    .dialect = {.packed_vectors = true, .wide_registers = lanes == 16}};
+                    .dialect = {.packed_vectors = true, .wide_registers = lanes == 16, .outlines = true}};
 }
 
 /* ---- Tiles ---- */

@@ -162,6 +162,20 @@ LAB_TEST(it_prints_for_people_and_for_drivers)
     assert_contains(step.source, "sum0 = fma((float4)(in0[i1]), vload4(0, &in0[i1]), sum0);");
 }
 
+LAB_TEST(an_outlined_body_is_handed_the_local_arrays_and_its_place_in_the_range)
+{
+    Bench b = open_bench(lab);
+    b.k->group_size = 1;
+    b.member = emit_id(b.k, FUSECL_INT32, ID_GLOBAL);
+    store(&b, b.tile, load(&b, b.in, kernel_add_size(b.k, FUSECL_INT32, expr_dim(lab->x, 1, 1))));
+    store(&b, b.out, load(&b, b.tile, integer(&b, 0)));
+    Step step = {0};
+    kernel_write(b.k, &(Dialect){.outlines = true}, "copy", &lab->arena, &step);
+    assert_contains(step.source, "__attribute__((noinline))\nvoid copy_item_");
+    assert_contains(step.source, "    local float *restrict tile0,\n    size_t global_id)\n");
+    assert_contains(step.source, "(in0, out1, n0, tile0, get_global_id(0));\n");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -171,6 +185,7 @@ int main(void)
         cmocka_unit_test(the_verifier_refuses_each_kind_of_mistake),
         cmocka_unit_test(loads_multiply_adds_and_registers_are_counted),
         cmocka_unit_test(it_prints_for_people_and_for_drivers),
+        cmocka_unit_test(an_outlined_body_is_handed_the_local_arrays_and_its_place_in_the_range),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
