@@ -11,7 +11,7 @@ kernel void NAME(global const T *data, global const T *updates, global const int
     T value = data[item];
     for (int i = max(starts[row], REPLACES ? stop - 1 : first); i < stop; i++) {
         T update = updates[order[i] * width + item % width];
-        value = COMBINED;
+        value = COMBINE(value, update);
     }
     result[item] = value;
 }

@@ -59,6 +59,20 @@ int64_t size_fix(Expr size)
     return size->present;
 }
 
+int64_t size_limit(Expr size, int64_t unit)
+{
+    int64_t limit = size->symbolic ? unit : size->present;
+    while (limit < size->present)
+        limit = saturating_mul(limit, 2);
+    size_at_most(size, limit);
+    return limit;
+}
+
+Expr size_or_zero(Expr size)
+{
+    return size->least >= 0 ? size : expr_max(size->owner, size, expr_int(size->owner, 0));
+}
+
 void guards_print(Text *text, const Exprs *x)
 {
     for (const Dimension *dim = x->dims.at; dim < x->dims.at + x->dims.count; dim++)

@@ -17,6 +17,11 @@ bool size_below(Expr a, Expr b);
 bool size_is_multiple(Expr size, int64_t unit);
 /* The size itself, which ties the plan to it. */
 int64_t size_fix(Expr size);
+/* A limit on the size: `unit`, doubled as often as it takes. The plan serves all sizes up to that. A constant
+ * is its own limit. */
+int64_t size_limit(Expr size, int64_t unit);
+/* The greater of the size and 0. It makes no guard, but is the size itself if one says that will do. */
+Expr size_or_zero(Expr size);
 
 static inline bool size_negative(Expr size)
 {

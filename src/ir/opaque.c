@@ -1,4 +1,8 @@
-/* Beside each constructor is the plain C that the evaluator runs in place of its kernel. */
+/* Beside each constructor is the plain C that the evaluator runs in place of its kernel.
+ *
+ * Where the number of launches follows a free length, the plan has enough for the longest. Those that a run
+ * does not need have empty results, and so are skipped. They come first, so that the result is always the
+ * last one's. */
 #include "ir/opaque.h"
 
 #include "base/arith.h"
@@ -24,16 +28,13 @@ static void check_size(Ir *ir, Type type, const Shape *shape)
 {
     if (!size_at_most(shape_volume(ir->exprs, shape), MAX_ELEMENTS))
         fail(ir->arena->trap, FUSECL_UNSUPPORTED,
-             "%s is past the limit of %d elements for sorts and scatters",
+             "%s is past the limit of %d elements for sorts, scatters and running totals",
              shape_describe(ir->arena, type, shape), MAX_ELEMENTS);
 }
 
 /* In the source, NAME is the kernel's name, and T the type of the first input. */
 static Prim *launch(Ir *ir, Call given, Prim *const *inputs, int count, Type type, const Shape *shape)
 {
-    check_size(ir, type, shape);
-    for (int i = 0; i < count; i++)
-        check_size(ir, inputs[i]->type, &inputs[i]->shape);
     Call *call = COPY_ARRAY(ir->arena, Call, &given, 1);
     Type first = inputs[0]->type;
     call->name = arena_printf(ir->arena, "%s_%s", given.name, fusecl_type_name(first));
@@ -66,44 +67,177 @@ static int64_t position_at(const void *positions, int64_t index)
     return scalar_load(FUSECL_INT32, positions, index).i;
 }
 
+/* 1 where `size` is more than `limit`, and else 0. */
+static Expr exceeds(Exprs *x, Expr size, int64_t limit)
+{
+    return expr_clamp(x, expr_offset(x, size, -limit), expr_int(x, 2));
+}
+
+/* ---- Combining two elements ---- */
+
+static Scalar combine(Op op, Type type, Scalar a, Scalar b)
+{
+    if (op == OP_LOG)
+        return scalar_of(type, fmax(a.f, b.f) + log1p(exp(a.f == b.f ? 0 : -fabs(a.f - b.f))));
+    return op == OP_SELECT ? b : scalar_apply(op, type, type, (Scalar[]){a, b});
+}
+
+static const char *combination(Op op, Type type)
+{
+    switch (op) {
+    case OP_ADD: return type == FUSECL_BOOL ? "a | b" : "a + b";
+    case OP_MUL: return "a * b";
+    case OP_MIN: return "a < b || a != a ? a : b";
+    case OP_MAX: return "a > b || a != a ? a : b";
+    case OP_LOG: return "fmax(a, b) + log1p(exp(a == b ? 0 : -fabs(a - b)))";
+    default: return "b";
+    }
+}
+
+/* `call`, for a kernel that uses the macro COMBINE, and one more. */
+static Call combining(Ir *ir, Call call, Op op, Type type, const char *macro, int value)
+{
+    call.op = op;
+    call.name = arena_printf(ir->arena, "%s_%s", call.name, op_info(op)->name);
+    call.source =
+        arena_printf(ir->arena, "#define COMBINE(a, b) (%s)\n#define %s %d\n%s#undef COMBINE\n#undef %s\n",
+                     combination(op, type), macro, value, call.source, macro);
+    return call;
+}
+
+/* ---- Running totals ---- */
+
+enum { TOTALS_BLOCK = 256 }; /* the elements that one work-item goes through */
+
+static void block_totals(const Prim *node, const void *const *inputs, void *result)
+{
+    const Sizes given = sizes_of(node);
+    const int64_t *sizes = given.at, length = sizes[1], blocks = sizes[2];
+    Type type = node->inputs[0]->type;
+    for (int64_t item = 0; item < sizes[0]; item++) {
+        int64_t first = item / blocks * length + item % blocks * TOTALS_BLOCK;
+        Scalar total = scalar_load(type, inputs[0], first);
+        for (int64_t i = first + 1; i < first + TOTALS_BLOCK; i++)
+            total = combine(node->call->op, type, total, scalar_load(type, inputs[0], i));
+        scalar_store(type, result, item, total);
+    }
+}
+
+static void running_totals(const Prim *node, const void *const *inputs, void *result)
+{
+    const Sizes given = sizes_of(node);
+    const int64_t *sizes = given.at, length = sizes[1], blocks = sizes[2];
+    Type type = node->inputs[0]->type;
+    Op op = node->call->op;
+    Scalar total = {0};
+    for (int64_t row = 0; row < sizes[0] / blocks; row++)
+        for (int64_t at = 0; at < length; at++) {
+            int64_t block = at / TOTALS_BLOCK;
+            Scalar value = scalar_load(type, inputs[0], row * length + at);
+            value = total = at % TOTALS_BLOCK ? combine(op, type, total, value) : value;
+            if (block)
+                value =
+                    combine(op, type, scalar_load(type, inputs[1], row * (blocks - 1) + block - 1), total);
+            scalar_store(type, result, row * length + at, value);
+        }
+}
+
+/* Of rows that are no longer than `most`. The totals of their blocks are shorter rows of the same kind. */
+static Prim *running(Ir *ir, Op op, Prim *a, int64_t most)
+{
+    Exprs *x = ir->exprs;
+    Shape shape = a->shape;
+    Expr *last = &shape.dims[shape.rank - 1], length = *last, blocks = expr_ceil_div(x, length, TOTALS_BLOCK);
+    Prim *earlier = a; /* a placeholder */
+    if (min64(most, length->hi) > TOTALS_BLOCK) {
+        *last = size_or_zero(expr_offset(x, blocks, -1));
+        Call call = {.name = "block_totals",
+                     .source = kernel_source_block_totals,
+                     .sizes = {shape_volume(x, &shape), length, *last},
+                     .size_count = 3,
+                     .evaluate = block_totals};
+        call = combining(ir, call, op, a->type, "BLOCK", TOTALS_BLOCK);
+        earlier = running(ir, op, launch(ir, call, &a, 1, a->type, &shape), most / TOTALS_BLOCK);
+    }
+    *last = blocks;
+    Call call = {.name = "running_totals",
+                 .source = kernel_source_running_totals,
+                 .sizes = {shape_volume(x, &shape), length, blocks},
+                 .size_count = 3,
+                 .evaluate = running_totals};
+    call = combining(ir, call, op, a->type, "BLOCK", TOTALS_BLOCK);
+    return launch(ir, call, (Prim *[]){a, earlier}, 2, a->type, &a->shape);
+}
+
+Prim *ir_running(Ir *ir, Op op, Prim *a)
+{
+    check_size(ir, a->type, &a->shape);
+    return shape_is_empty(&a->shape) ? a : running(ir, op, a, MAX_ELEMENTS);
+}
+
 /* ---- Sorting and searching ---- */
+
+enum { WAYS = 4 }; /* the runs that a pass merges into one */
+
+/* Of the runs that a pass is given. */
+static int64_t run_width(int64_t length, int64_t later)
+{
+    int64_t width = 1;
+    while (width * WAYS < length)
+        width *= WAYS;
+    return width >> 2 * later;
+}
 
 static void merge_runs(const Prim *node, const void *const *inputs, void *result)
 {
     const Sizes given = sizes_of(node);
-    const int64_t *sizes = given.at, length = sizes[1], width = sizes[2], kept = min64(width, sizes[3]);
+    const int64_t *sizes = given.at, length = sizes[1], width = run_width(length, sizes[2]);
     Type type = node->inputs[0]->type;
     memset(result, -1,
            (size_t)sizes[0] * sizeof(int32_t)); /* what verification leaves where nothing is kept */
     for (int64_t row = 0; row < sizes[0]; row += length)
-        for (int64_t start = row, end = row + length; start < end; start += 2 * width) {
-            int64_t next[] = {start, start + width};
-            const int64_t last[] = {min64(next[0] + kept, end), min64(next[1] + kept, end)};
-            for (int32_t *out = (int32_t *)result + start; next[0] < last[0] || next[1] < last[1]; out++) {
-                bool second = next[0] == last[0] ||
-                              (next[1] < last[1] &&
-                               scalar_load(type, inputs[0], row + position_at(inputs[1], next[1])).i <
-                                   scalar_load(type, inputs[0], row + position_at(inputs[1], next[0])).i);
-                *out = (int32_t)position_at(inputs[1], next[second]++);
+        for (int64_t start = 0; start < length; start += WAYS * width) {
+            int64_t taken[WAYS] = {0};
+            for (int32_t *out = (int32_t *)result + row + start;; out++) {
+                int64_t *best = NULL, least = 0;
+                for (int way = 0; way < WAYS; way++) {
+                    int64_t at = start + way * width + taken[way];
+                    if (taken[way] == min64(width, sizes[3]) || at >= length)
+                        continue;
+                    int64_t position = width > 1 ? position_at(inputs[1], row + at) : at;
+                    int64_t key = scalar_load(type, inputs[0], row + position).i;
+                    if (!best || key < least)
+                        best = &taken[way], least = key, *out = (int32_t)position;
+                }
+                if (!best)
+                    break;
+                ++*best;
             }
         }
 }
 
 Prim *ir_sort(Ir *ir, Prim *keys, Expr count)
 {
-    const Shape *shape = &keys->shape;
-    int axis = shape->rank - 1;
-    Expr length = shape->dims[axis], items = shape_volume(ir->exprs, shape);
-    Prim *order = ir_cast(ir, ir_iota(ir, shape, expr_var(ir->exprs, axis, shape->dims[axis])), FUSECL_INT32);
-    for (int64_t width = 1; !expr_is(items, 0) && !size_at_most(length, width); width *= 2) {
+    enum { MAX_PASSES = 15 };
+    Exprs *x = ir->exprs;
+    Shape shape = keys->shape;
+    int axis = shape.rank - 1;
+    Expr length = shape.dims[axis];
+    check_size(ir, keys->type, &shape);
+    Prim *order = keys; /* a placeholder */
+    if (length->hi <= 1)
+        order = ir_fill(ir, FUSECL_INT32, &shape, (Scalar){0});
+    for (int later = MAX_PASSES - 1; length->hi > 1 && later >= 0; later--) {
+        shape.dims[axis] = later ? expr_mul(x, length, exceeds(x, length, (int64_t)1 << 2 * later)) : length;
         Call call = {.name = "merge_runs",
                      .source = kernel_source_merge_runs,
-                     .sizes = {items, length, expr_int(ir->exprs, width), count},
+                     .sizes = {shape_volume(x, &shape), length, expr_int(x, later), count},
                      .size_count = 4,
                      .evaluate = merge_runs};
-        order = launch(ir, call, (Prim *[]){keys, order}, 2, FUSECL_INT32, shape);
+        if (!later || !shape_is_empty(&shape))
+            order = launch(ir, call, (Prim *[]){keys, order}, 2, FUSECL_INT32, &shape);
     }
-    return ir_slice(ir, order, axis, expr_int(ir->exprs, 0), 1, count);
+    return ir_slice(ir, order, axis, expr_int(x, 0), 1, count);
 }
 
 static void count_below(const Prim *node, const void *const *inputs, void *result)
@@ -124,6 +258,8 @@ Prim *ir_count_below(Ir *ir, Prim *sorted, Prim *bounds)
 {
     if (shape_is_empty(&sorted->shape) || shape_is_empty(&bounds->shape))
         return ir_fill(ir, FUSECL_INT32, &bounds->shape, (Scalar){0});
+    check_size(ir, sorted->type, &sorted->shape);
+    check_size(ir, bounds->type, &bounds->shape);
     Call call = {.name = "count_below",
                  .source = kernel_source_count_below,
                  .sizes = {shape_volume(ir->exprs, &bounds->shape), shape_volume(ir->exprs, &sorted->shape)},
@@ -139,26 +275,14 @@ static void apply_updates(const Prim *node, const void *const *inputs, void *res
     const Sizes given = sizes_of(node);
     const int64_t *sizes = given.at, width = sizes[1];
     Type type = node->inputs[0]->type;
-    Op op = node->call->op;
     for (int64_t item = 0; item < sizes[0]; item++) {
         Scalar value = scalar_load(type, inputs[0], item);
         int64_t stop = min64(position_at(inputs[3], item / width + 1), sizes[3]);
         for (int64_t i = max64(position_at(inputs[3], item / width), sizes[2]); i < stop; i++) {
             Scalar update = scalar_load(type, inputs[1], position_at(inputs[2], i) * width + item % width);
-            value = op == OP_SELECT ? update : scalar_apply(op, type, type, (Scalar[]){value, update});
+            value = combine(node->call->op, type, value, update);
         }
         scalar_store(type, result, item, value);
-    }
-}
-
-static const char *combination(Op op, Type type)
-{
-    switch (op) {
-    case OP_ADD: return type == FUSECL_BOOL ? "value | update" : "value + update";
-    case OP_MUL: return "value * update";
-    case OP_MIN: return "value < update || value != value ? value : update";
-    case OP_MAX: return "value > update || value != value ? value : update";
-    default: return "update";
     }
 }
 
@@ -171,24 +295,23 @@ Prim *ir_scatter(Ir *ir, Op op, Prim *data, Prim *targets, Prim *updates)
         Prim *wide = ir_cast(ir, data, FUSECL_FLOAT32);
         return ir_cast(ir, ir_scatter(ir, op, wide, targets, ir_cast(ir, updates, wide->type)), data->type);
     }
+    check_size(ir, data->type, &data->shape);
+    check_size(ir, updates->type, &updates->shape);
     Expr count = targets->shape.dims[0];
     Prim *order = ir_sort(ir, targets, count);
     Prim *sorted = ir_gather(ir, targets, &targets->shape, &(Index){{ir_gathered(ir, 0, count)}}, &order, 1);
     Shape ends = {1, {expr_offset(x, data->shape.dims[0], 1)}};
     Prim *rows = ir_cast(ir, ir_iota(ir, &ends, expr_var(x, 0, ends.dims[0])), FUSECL_INT32);
     Prim *starts = ir_count_below(ir, sorted, rows);
-    Call call = {.name = arena_printf(ir->arena, "scatter_%s", op_info(op)->name),
-                 .source =
-                     arena_printf(ir->arena,
-                                  "#define COMBINED %s\n#define REPLACES %d\n%s"
-                                  "#undef COMBINED\n#undef REPLACES\n",
-                                  combination(op, data->type), op == OP_SELECT, kernel_source_apply_updates),
+    Call call = {.name = "scatter",
+                 .source = kernel_source_apply_updates,
                  .sizes = {shape_volume(x, &data->shape), data->shape.dims[1]},
                  .size_count = 4,
-                 .op = op,
                  .evaluate = apply_updates};
-    for (int64_t first = 0, step = op == OP_SELECT ? MAX_ELEMENTS : MAX_TURNS;
-         !first || !size_at_most(count, first); first += step) {
+    call = combining(ir, call, op, data->type, "REPLACES", op == OP_SELECT);
+    /* Each of these launches copies the data, so there are none to spare. */
+    int64_t step = op == OP_SELECT ? MAX_ELEMENTS : MAX_TURNS;
+    for (int64_t first = 0, end = size_limit(count, step); first < end; first += step) {
         call.sizes[2] = expr_int(x, first);
         call.sizes[3] = expr_min(x, expr_int(x, first + step), count);
         data = launch(ir, call, (Prim *[]){data, updates, order, starts}, 4, data->type, &data->shape);
@@ -249,7 +372,7 @@ static void suppress_boxes(const Prim *node, const void *const *inputs, void *re
         memcpy(result, inputs[BEFORE], (size_t)sizes[ITEMS] * sizeof(int32_t));
     else
         memset(result, -1, (size_t)sizes[ITEMS] * sizeof(int32_t));
-    for (int64_t row = 0; row < sizes[ITEMS] / limit; row++) {
+    for (int64_t row = 0; row * limit < sizes[ITEMS]; row++) {
         int32_t *kept = (int32_t *)result + row * limit;
         int64_t earlier = 0;
         while (earlier < limit && kept[earlier] >= 0)
@@ -265,20 +388,26 @@ static void suppress_boxes(const Prim *node, const void *const *inputs, void *re
     }
 }
 
+enum { MAX_ROUNDS = 4096 };
+
 /* How many candidates a round has. Each may be tested against all that the round has chosen before it. Only
  * with millions of boxes do rounds grow past MAX_TURNS, so that the plan does not grow without end. */
-static int64_t choose_block(int64_t length, int64_t limit)
+static Expr choose_block(Exprs *x, Expr length, Expr limit)
 {
-    enum { MAX_ROUNDS = 4096 };
-    return max64(max64(MAX_TURNS / limit, (int64_t)sqrt(2.0 * MAX_TURNS)), ceil_div(length, MAX_ROUNDS));
+    Expr block = expr_div(x, expr_int(x, MAX_TURNS), limit);
+    block = expr_max(x, block, expr_int(x, (int64_t)sqrt(2.0 * MAX_TURNS)));
+    return expr_max(x, block, expr_ceil_div(x, length, MAX_ROUNDS));
 }
 
 Prim *ir_suppress(Ir *ir, Prim *boxes, Prim *order, Prim *threshold, Expr limit)
 {
+    enum { MANY_BOXES = 1 << 15 };
     const Expr *dims = order->shape.dims;
     Exprs *x = ir->exprs;
-    Expr rows = expr_mul(x, dims[0], dims[1]);
-    int64_t length = size_fix(dims[2]), most = size_fix(limit);
+    check_size(ir, boxes->type, &boxes->shape);
+    check_size(ir, order->type, &order->shape);
+    Expr rows = expr_mul(x, dims[0], dims[1]), length = dims[2], block = choose_block(x, length, limit);
+    Expr last = expr_div(x, expr_offset(x, length, -1), block); /* of this run's rounds */
     Call screen = {.name = "screen_boxes",
                    .source = arena_printf(ir->arena, "%s#define PIECE %d\n%s#undef PIECE\n",
                                           kernel_source_covers, PIECE, kernel_source_screen_boxes),
@@ -287,23 +416,29 @@ Prim *ir_suppress(Ir *ir, Prim *boxes, Prim *order, Prim *threshold, Expr limit)
     Call choose = {.name = "suppress_boxes",
                    .source =
                        arena_printf(ir->arena, "%s%s", kernel_source_covers, kernel_source_suppress_boxes),
-                   .sizes = {expr_mul(x, rows, limit), dims[1], dims[2], limit},
+                   .sizes = {[CLASSES] = dims[1], length, limit},
                    .size_count = 7,
                    .evaluate = suppress_boxes};
     /* The last two are placeholders until a round has run. */
     Prim *inputs[] = {boxes, order, threshold, order, order};
-    for (int64_t start = 0, block = choose_block(length, most); start < length; start += block) {
-        choose.sizes[START] = expr_int(x, start);
-        choose.sizes[BLOCK] = expr_int(x, min64(block, length - start));
-        choose.sizes[PIECES] = expr_int(x, ceil_div(min64(start, most), PIECE));
-        if (start) {
+    int64_t rounds = min64(ceil_div(size_limit(length, MANY_BOXES), block->lo), MAX_ROUNDS);
+    for (int64_t later = rounds - 1; later >= 0; later--) {
+        Expr start = expr_mul(x, size_or_zero(expr_offset(x, last, -later)), block);
+        Shape kept = {3, {dims[0], dims[1], later ? expr_mul(x, limit, exceeds(x, last, later - 1)) : limit}};
+        if (shape_is_empty(&kept))
+            continue;
+        choose.sizes[ITEMS] = shape_volume(x, &kept);
+        choose.sizes[START] = start;
+        choose.sizes[BLOCK] = expr_min(x, block, expr_sub(x, length, start));
+        choose.sizes[PIECES] = expr_ceil_div(x, expr_min(x, start, limit), PIECE);
+        if (inputs[BEFORE] != order) {
             memcpy(screen.sizes, choose.sizes, sizeof screen.sizes);
             screen.sizes[ITEMS] = expr_mul(x, rows, expr_mul(x, choose.sizes[BLOCK], choose.sizes[PIECES]));
-            inputs[COVERED] =
-                launch(ir, screen, inputs, COVERED, FUSECL_INT32, &(Shape){1, {screen.sizes[ITEMS]}});
+            Shape covered = {1, {screen.sizes[ITEMS]}};
+            check_size(ir, FUSECL_INT32, &covered);
+            inputs[COVERED] = launch(ir, screen, inputs, COVERED, FUSECL_INT32, &covered);
         }
-        inputs[BEFORE] = launch(ir, choose, inputs, COUNT_OF(inputs), FUSECL_INT32,
-                                &(Shape){3, {dims[0], dims[1], limit}});
+        inputs[BEFORE] = launch(ir, choose, inputs, COUNT_OF(inputs), FUSECL_INT32, &kept);
     }
     return inputs[BEFORE];
 }

@@ -5,6 +5,9 @@
 
 #include "ir/plan.h"
 
+/* `op` over each element and those before it along the last axis. OP_LOG is the logarithm of the sum of their
+ * exponentials. */
+Prim *ir_running(Ir *ir, Op op, Prim *a);
 /* The positions of the `count` least keys along the last axis, in order; equal keys keep theirs. The keys are
  * int32 or int64. */
 Prim *ir_sort(Ir *ir, Prim *keys, Expr count);

@@ -100,7 +100,7 @@ static Value by_name(Lowering *l, const Node *node)
 static Value parametric_relu(Lowering *l, const Node *node)
 {
     Value x = input(l, node, 0), slope = input(l, node, 1);
-    if (node->opset < 7 && rank_of(x) > 1 && rank_of(slope) == 1 && size_of(slope, 0) > 1)
+    if (node->opset < 7 && rank_of(x) > 1 && rank_of(slope) == 1 && !size_is(dim_of(slope, 0), 1))
         slope = along_axis(l, slope, x, 1);
     return where(l, is_negative(l, x), mul(l, x, broadcast_like(l, slope, x)), x);
 }
@@ -158,10 +158,11 @@ static Value gated_gaussian_unit(Lowering *l, const Node *node)
 {
     Value x = biased_input(l, node);
     int last = checked_axis(l, -1, rank_of(x));
-    int64_t half = size_of(x, last) / 2;
-    if (size_of(x, last) % 2)
+    if (!size_is_multiple(dim_of(x, last), 2))
         invalid(l, "the rows of %s cannot be halved", describe(l, x));
-    return mul(l, slice(l, x, last, 0, half), gelu(l, slice(l, x, last, half, half), false));
+    Expr half = expr_div(l->x, dim_of(x, last), number(l, 2));
+    Value gate = gelu(l, ir_slice(l->ir, x, last, half, 1, half), false);
+    return mul(l, ir_slice(l->ir, x, last, number(l, 0), 1, half), gate);
 }
 
 static Value shrink(Lowering *l, const Node *node)

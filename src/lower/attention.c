@@ -25,9 +25,9 @@ static Value with_past(Lowering *l, const Node *node, int k)
 
 static Value scaled_scores(Lowering *l, const Node *node, Value q, Value k)
 {
-    double scale =
-        node_attribute(node, "scale") ? attr_float(l, node, "scale", 0) : 1 / sqrt((double)size_of(q, 3));
-    return times(l, grouped_product(l, q, swap_axes(l, k, 2, 3)), scale);
+    Value scores = grouped_product(l, q, swap_axes(l, k, 2, 3));
+    return node_attribute(node, "scale") ? times(l, scores, attr_float(l, node, "scale", 0))
+                                         : over_root(l, scores, dim_of(q, 3));
 }
 
 /* A softmax over the keys. A query that sees none of them gives each a weight of zero. */
@@ -51,7 +51,7 @@ static Value with_mask(Lowering *l, Value scores, Value mask)
     shape.dims[shape.rank - 1] = dim_of(scores, 3);
     bool is_bool = mask->type == FUSECL_BOOL;
     mask = is_bool ? mask : cast(l, mask, scores->type);
-    if (size_of(mask, shape.rank - 1) < size_of(scores, 3)) {
+    if (size_below(dim_of(mask, shape.rank - 1), dim_of(scores, 3))) {
         Index own = ir_coordinates(l->x, &shape);
         mask = ir_padded_view(l->ir, mask, &shape, &own, scalar_identity(OP_MAX, mask->type));
     }
@@ -146,18 +146,18 @@ static Value rotation(Lowering *l, const Node *node, int k, Expr pairs)
 {
     bool looked_up = has_input(node, 3);
     Value cache = ranked_input(l, node, k, looked_up ? 2 : 3, looked_up ? 2 : 3);
-    check_size(l, cache, rank_of(cache) - 1, size_fix(pairs), "the cache");
+    check_dim(l, cache, rank_of(cache) - 1, pairs, "the cache");
     return insert_axes(l, looked_up ? looked_up_rows(l, node, k, 3) : cache, 1u << 1);
 }
 
 static Value rotary_embedding(Lowering *l, const Node *node)
 {
     Value x = heads_input(l, node, 0, "num_heads");
-    int64_t size = size_of(x, 3), turned = attr_int(l, node, "rotary_embedding_dim", 0);
-    turned = turned ? turned : size;
-    if (turned < 0 || turned > size || turned % 2)
-        invalid(l, "%" PRId64 " features of %s cannot be rotated in pairs", turned, describe(l, x));
-    Expr pairs = number(l, turned / 2);
+    int64_t given = attr_int(l, node, "rotary_embedding_dim", 0);
+    Expr turned = given ? number(l, given) : dim_of(x, 3);
+    if (given < 0 || size_below(dim_of(x, 3), turned) || !size_is_multiple(turned, 2))
+        invalid(l, "%" PRId64 " features of %s cannot be rotated in pairs", turned->present, describe(l, x));
+    Expr pairs = expr_div(l->x, turned, number(l, 2));
     bool interleaved = attr_int(l, node, "interleaved", 0);
     Value a = ir_slice(l->ir, x, 3, number(l, 0), 1 + interleaved, pairs);
     Value b = ir_slice(l->ir, x, 3, interleaved ? number(l, 1) : pairs, 1 + interleaved, pairs);
@@ -165,9 +165,9 @@ static Value rotary_embedding(Lowering *l, const Node *node)
     Value sine = broadcast_like(l, rotation(l, node, 2, pairs), a);
     Value halves[] = {sub(l, mul(l, a, cosine), mul(l, b, sine)), add(l, mul(l, a, sine), mul(l, b, cosine))};
     Value y = reshape(l, stack(l, halves, 2, 3 + interleaved),
-                      SHAPE(dim_of(x, 0), dim_of(x, 1), dim_of(x, 2), number(l, turned)));
-    return like_first_input(l, node,
-                            ir_concat(l->ir, (Value[]){y, slice(l, x, 3, turned, size - turned)}, 2, 3));
+                      SHAPE(dim_of(x, 0), dim_of(x, 1), dim_of(x, 2), turned));
+    Value rest = ir_slice(l->ir, x, 3, turned, 1, expr_sub(l->x, dim_of(x, 3), turned));
+    return like_first_input(l, node, ir_concat(l->ir, (Value[]){y, rest}, 2, 3));
 }
 
 #define ATTENTION "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision "

@@ -8,6 +8,8 @@
 /* In heads.c. From [batch, position, the features of all heads], and back. */
 Value split_heads(Lowering *l, Value x, int64_t heads);
 Value merge_heads(Lowering *l, Value x);
+/* Divided by the square root of a head's size, as scores are by default. */
+Value over_root(Lowering *l, Value x, Expr features);
 /* A matrix product in which each head of `shared` serves a group of consecutive heads of `x`. */
 Value grouped_product(Lowering *l, Value x, Value shared);
 

@@ -15,20 +15,22 @@ typedef struct Attention {
 /* A matrix for each sample, a flag for each key, or a vector of each sample's end and perhaps its start. */
 static Value unmasked_keys(Lowering *l, Value mask, Value scores)
 {
-    int64_t batch = size_of(scores, 0);
     if (rank_of(mask) > 1) {
         unsigned missing = rank_of(mask) == 2 ? 1u << 1 | 1u << 2 : 1u << 1;
         return insert_axes(l, less(l, scalar_like(l, mask, 0), mask), missing);
     }
-    int64_t count = size_of(mask, 0);
-    if (count != batch && count != 2 * batch && count != 3 * batch + 2)
-        invalid(l, "the mask is %s, which does not suit a batch of %" PRId64, describe(l, mask), batch);
+    Expr batch = dim_of(scores, 0), count = dim_of(mask, 0);
+    bool has_starts = !size_equal(count, batch) && size_equal(count, expr_scale(l->x, batch, 2));
+    if (!has_starts && !size_equal(count, batch) &&
+        !size_equal(count, expr_offset(l->x, expr_scale(l->x, batch, 3), 2)))
+        invalid(l, "the mask is %s, which does not suit a batch of %" PRId64, describe(l, mask),
+                batch->present);
     Value key = positions(l, &scores->shape, 3);
-    Value ends = ir_slice(l->ir, mask, 0, number(l, 0), 1, dim_of(scores, 0));
+    Value ends = ir_slice(l->ir, mask, 0, number(l, 0), 1, batch);
     Value visible = less(l, key, along_axis(l, ends, scores, 0));
-    if (count != 2 * batch)
+    if (!has_starts)
         return visible;
-    Value starts = ir_slice(l->ir, mask, 0, dim_of(scores, 0), 1, dim_of(scores, 0));
+    Value starts = ir_slice(l->ir, mask, 0, batch, 1, batch);
     return both(l, visible, at_most(l, along_axis(l, starts, scores, 0), key));
 }
 
@@ -39,14 +41,18 @@ static Value masked(Lowering *l, const Node *node, const Attention *a, Value sco
     if (has_input(node, a->mask)) {
         ranked_input(l, node, a->mask, 1, 3);
         Value mask = index_input(l, node, a->mask);
-        bool is_placeholder = rank_of(mask) == 2 && size_of(mask, 1) == 1;
+        bool is_placeholder = rank_of(mask) == 2 && !size_equal(dim_of(mask, 1), dim_of(scores, 3)) &&
+                              size_is(dim_of(mask, 1), 1);
         if (!is_placeholder)
             scores = where(l, broadcast_like(l, unmasked_keys(l, mask, scores), scores), scores,
                            plus(l, scores, attr_float(l, node, "mask_filter_value", -10000)));
     }
-    if (!attr_int(l, node, "unidirectional", 0) || size_of(scores, 2) == 1)
+    if (!attr_int(l, node, "unidirectional", 0) || expr_is(dim_of(scores, 2), 1))
         return scores;
-    Value query = add(l, positions(l, &scores->shape, 2), extent_value(l, a->past, FUSECL_INT64));
+    Expr is_alone =
+        size_or_zero(expr_sub(l->x, number(l, 2), dim_of(scores, 2))); /* it then sees every key */
+    Expr first = expr_add(l->x, a->past, expr_mul(l->x, is_alone, dim_of(scores, 3)));
+    Value query = add(l, positions(l, &scores->shape, 2), extent_value(l, first, FUSECL_INT64));
     return where(l, at_most(l, positions(l, &scores->shape, 3), query), scores,
                  scalar_like(l, scores, -FLT_MAX));
 }
@@ -55,8 +61,8 @@ static Value scores_of(Lowering *l, const Node *node, const Attention *a)
 {
     double scale = attr_float(l, node, "scale", 0);
     Value scores = grouped_product(l, a->parts[QUERY], swap_axes(l, a->parts[KEY], 2, 3));
-    scale = scale != 0 ? scale : 1 / sqrt((double)size_of(a->parts[QUERY], 3));
-    return masked(l, node, a, times(l, scores, scale));
+    scores = scale != 0 ? times(l, scores, scale) : over_root(l, scores, dim_of(a->parts[QUERY], 3));
+    return masked(l, node, a, scores);
 }
 
 static Value attended(Lowering *l, const Attention *a, Value scores)

@@ -157,12 +157,10 @@ static void place_transposed(Lowering *l, const Node *node, Window *window, int 
     axis->count = wanted.count ? wanted.at[wanted.count - window->rank + i]
                   : same       ? stretched
                                : expr_sub(l->x, whole, expr_add(l->x, axis->before, axis->after));
-    if (size_fix(axis->count) < 1 || size_fix(axis->count) > MAX_TENSOR_ELEMENTS)
-        invalid(l, "the result would have an extent of %" PRId64, size_fix(axis->count));
+    if (!size_within(axis->count, 1, MAX_TENSOR_ELEMENTS))
+        invalid(l, "the result would have an extent of %" PRId64, axis->count->present);
     if (wanted.count || same)
-        window_split_pads(l, axis,
-                          size_fix(whole) > size_fix(axis->count) ? expr_sub(l->x, whole, axis->count)
-                                                                  : number(l, 0),
+        window_split_pads(l, axis, size_or_zero(expr_sub(l->x, whole, axis->count)),
                           window->auto_pad == SAME_UPPER);
 }
 

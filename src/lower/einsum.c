@@ -92,7 +92,7 @@ static Value spread(Lowering *l, Equation *e, const Subscripts *term, Value x)
         shape.dims[axis_of(l, e, term->labels[i])] = dim_of(x, i);
     for (int i = 0; i < term->rank; i++) {
         int axis = axis_of(l, e, term->labels[i]);
-        check_size(l, x, i, size_fix(shape.dims[axis]), "an input with a repeated label");
+        check_dim(l, x, i, shape.dims[axis], "an input with a repeated label");
         view.index.at[i] = expr_var(l->x, axis, shape.dims[axis]);
     }
     return ir_view(l->ir, x, &shape, &view);
@@ -102,7 +102,7 @@ static unsigned long_axes(Value x)
 {
     unsigned axes = 0;
     for (int axis = 0; axis < rank_of(x); axis++)
-        axes |= (unsigned)(size_of(x, axis) != 1) << axis;
+        axes |= (unsigned)!expr_is(dim_of(x, axis), 1) << axis;
     return axes;
 }
 

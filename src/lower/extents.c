@@ -1,6 +1,6 @@
 /* Shape arithmetic, as expressions over the free dimensions. The walk sees through integer arithmetic, views
- * and concats. Whatever else it meets is read in each run (segments.c), and its elements are new dimensions.
- */
+ * and concats, and through floats for as long as they are exact. Whatever else it meets is read in each run
+ * (segments.c), and its elements are new dimensions. */
 #include "lower/operator.h"
 
 enum { MAX_STEPS = 512 }; /* bounds both the work and the recursion */
@@ -12,6 +12,9 @@ typedef struct Walk {
 } Walk;
 
 static Expr extent(Walk *w, Value node, const Index *at);
+static Fraction fraction(Walk *w, Value node, const Index *at);
+
+/* ---- Integers ---- */
 
 /* Larger values are sentinels, such as "to the end" in a slice. */
 static bool is_moderate(Expr e)
@@ -22,7 +25,8 @@ static bool is_moderate(Expr e)
 /* An integer division rounds towards zero. */
 static Expr quotient(Exprs *x, Expr a, Expr b)
 {
-    return size_negative(a) ? expr_scale(x, expr_div(x, expr_scale(x, a, -1), b), -1) : expr_div(x, a, b);
+    return !expr_is(b, 1) && size_negative(a) ? expr_scale(x, expr_div(x, expr_scale(x, a, -1), b), -1)
+                                              : expr_div(x, a, b);
 }
 
 /* NULL if the operation has no form as an expression. */
@@ -53,12 +57,17 @@ static Expr arithmetic(Exprs *x, Op op, Expr a, Expr b)
 
 static bool fits(Expr e, Type type)
 {
-    return size_within(e, scalar_of(type, -INFINITY).i,
+    return size_within(e, type_is_signed(type) ? scalar_of(type, -INFINITY).i : 0,
                        type == FUSECL_UINT64 ? INT64_MAX : scalar_of(type, INFINITY).i);
 }
 
 static Expr map_extent(Walk *w, Value node, const Index *at)
 {
+    if (node->op == OP_CAST && node->type != FUSECL_BOOL && type_is_float(node->inputs[0]->type)) {
+        Fraction f = fraction(w, node->inputs[0], at);
+        Expr whole = f.over ? quotient(w->x, f.over, f.under) : NULL;
+        return whole && fits(whole, node->type) ? whole : NULL;
+    }
     Expr a = extent(w, node->inputs[0], at);
     if (a && node->op == OP_SELECT)
         return extent(w, node->inputs[size_fix(a) ? 1 : 2], at);
@@ -108,14 +117,15 @@ static Expr product_extent(Walk *w, Value node, const Index *at)
     return product;
 }
 
-static Expr concat_extent(Walk *w, Value node, const Index *at)
+/* The piece that has a position, and its position in that. */
+static Value piece_at(Walk *w, Value concat, const Index *at, Index *source)
 {
-    Index source = *at;
-    Expr *along = &source.at[node->number];
-    const Value *piece = node->inputs;
-    for (; !size_below(*along, dim_of(*piece, node->number)); piece++)
-        *along = expr_sub(w->x, *along, dim_of(*piece, node->number));
-    return extent(w, *piece, &source);
+    *source = *at;
+    Expr *along = &source->at[concat->number];
+    const Value *piece = concat->inputs;
+    for (; !size_below(*along, dim_of(*piece, concat->number)); piece++)
+        *along = expr_sub(w->x, *along, dim_of(*piece, concat->number));
+    return *piece;
 }
 
 static Expr position_in(Walk *w, Value node, const Index *at)
@@ -128,6 +138,7 @@ static Expr see_through(Walk *w, Value node, const Index *at)
 {
     if (op_checks(node->op) || (node->type == FUSECL_BOOL && !node->facts.known && node->kind == PRIM_MAP))
         return NULL;
+    Index source;
     switch (node->kind) {
     case PRIM_CONSTANT: {
         Expr position = position_in(w, node, at);
@@ -139,7 +150,7 @@ static Expr see_through(Walk *w, Value node, const Index *at)
     case PRIM_MAP: return map_extent(w, node, at);
     case PRIM_VIEW: return view_extent(w, node, at);
     case PRIM_REDUCE: return product_extent(w, node, at);
-    case PRIM_CONCAT: return concat_extent(w, node, at);
+    case PRIM_CONCAT: return extent(w, piece_at(w, node, at, &source), &source);
     default: return NULL;
     }
 }
@@ -156,10 +167,105 @@ static Expr extent(Walk *w, Value node, const Index *at)
     return position->symbolic ? NULL : lower_read_extent(w->l, node, position->constant);
 }
 
-Expr extent_at(Lowering *l, Value x, int64_t position)
+/* ---- Floats ----
+ *
+ * A float32 holds a fraction exactly if `over` is below 2^24 and `under` is a power of two. Any other
+ * quotient of such numbers is rounded, but never as far as an integer, so its floor and its ceiling are still
+ * right. */
+
+/* One that is near the limit at the typical sizes is left to be read, so that a guard does not keep failing.
+ */
+static bool is_short(Expr e)
+{
+    enum { LIMIT = (1 << 24) - 1, MARGIN = 64 };
+    return e->typical <= LIMIT / MARGIN && e->typical >= -LIMIT / MARGIN && size_within(e, -LIMIT, LIMIT);
+}
+
+static bool is_exact(Fraction f)
+{
+    return f.over && !f.under->symbolic && !(f.under->constant & (f.under->constant - 1));
+}
+
+static Fraction constant_fraction(Exprs *x, double value)
+{
+    for (int64_t under = 1; under < 1 << 24 && fabs(value) < 1 << 24; under *= 2, value *= 2)
+        if (value == floor(value))
+            return (Fraction){expr_int(x, (int64_t)value), expr_int(x, under)};
+    return (Fraction){0};
+}
+
+static Fraction exact_arithmetic(Exprs *x, Op op, Fraction a, Fraction b)
+{
+    int64_t under = max64(a.under->constant, b.under->constant);
+    Expr left = expr_scale(x, a.over, under / a.under->constant);
+    Expr right = expr_scale(x, b.over, under / b.under->constant);
+    switch (op) {
+    case OP_MUL: return (Fraction){expr_mul(x, a.over, b.over), expr_mul(x, a.under, b.under)};
+    case OP_DIV: return size_at_least(right, 1) ? (Fraction){left, right} : (Fraction){0};
+    case OP_ADD:
+    case OP_SUB:
+    case OP_NEG:
+    case OP_MIN:
+    case OP_MAX: return (Fraction){arithmetic(x, op, left, right), expr_int(x, under)};
+    default: return (Fraction){0};
+    }
+}
+
+static Fraction map_fraction(Walk *w, Value node, const Index *at)
+{
+    Expr one = expr_int(w->x, 1);
+    if (node->op == OP_CAST && !type_is_float(node->inputs[0]->type))
+        return (Fraction){extent(w, node->inputs[0], at), one};
+    Fraction a = fraction(w, node->inputs[0], at);
+    if (!a.over || node->op == OP_CAST)
+        return a;
+    if (node->op == OP_CEIL)
+        a.over = expr_add(w->x, a.over, expr_offset(w->x, a.under, -1));
+    if (node->op == OP_CEIL || node->op == OP_FLOOR)
+        return (Fraction){expr_div(w->x, a.over, a.under), one};
+    Fraction b = node->input_count > 1 ? fraction(w, node->inputs[1], at) : a;
+    return is_exact(a) && is_exact(b) ? exact_arithmetic(w->x, node->op, a, b) : (Fraction){0};
+}
+
+static Fraction fraction(Walk *w, Value node, const Index *at)
+{
+    Fraction f = {0};
+    if ((node->type != FUSECL_FLOAT32 && node->type != FUSECL_FLOAT64) || !node->facts.known ||
+        ++w->steps > MAX_STEPS)
+        return f;
+    Index source = *at;
+    if (node->kind == PRIM_CONSTANT && !position_in(w, node, at)->symbolic) {
+        f = constant_fraction(w->x,
+                              scalar_load(node->type, node->data, position_in(w, node, at)->constant).f);
+    } else if (node->kind == PRIM_MAP) {
+        f = map_fraction(w, node, at);
+    } else if (node->kind == PRIM_CONCAT) {
+        f = fraction(w, piece_at(w, node, at, &source), &source);
+    } else if (node->kind == PRIM_STORED || (prim_is_view(node) && !node->view->guard_count)) {
+        source = node->view ? view_source(w->x, node, at, NULL) : source;
+        f = fraction(w, node->inputs[0], &source);
+    }
+    return f.over && is_short(f.over) && is_short(f.under) ? f : (Fraction){0};
+}
+
+/* ---- Elements ---- */
+
+static Index index_of(Lowering *l, Value x, int64_t position)
 {
     Index at = {0};
     expr_unflatten(l->x, rank_of(x), x->shape.dims, number(l, position), at.at);
+    return at;
+}
+
+Expr extent_at(Lowering *l, Value x, int64_t position)
+{
+    Index at = index_of(l, x, position);
     Expr result = extent(&(Walk){.l = l, .x = l->x}, x, &at);
     return result ? result : lower_read_extent(l, x, position);
+}
+
+Fraction fraction_at(Lowering *l, Value x, int64_t position)
+{
+    Index at = index_of(l, x, position);
+    return fraction(&(Walk){.l = l, .x = l->x}, x, &at);
 }

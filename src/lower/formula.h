@@ -30,7 +30,9 @@ static inline Expr number(Lowering *l, int64_t value)
 /* The number of a step, as an argument, so that all the steps share their kernels. No run binds it anew. */
 static inline Expr step_number(Lowering *l, int64_t step)
 {
-    return expr_dim(l->x, step, 1);
+    Expr dim = expr_dim(l->x, step, 1);
+    *l->dim_count = l->x->dims.count; /* so that a run still evaluates and guards the extents over it */
+    return dim;
 }
 
 /* A bit for each axis from `first` up to, but without, `end`. */

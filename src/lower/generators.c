@@ -33,14 +33,32 @@ static Value constant_of_shape(Lowering *l, const Node *node)
     return NULL;
 }
 
+/* The length is worked out in float64, which a device may lack, unless a step that is a power of two makes
+ * float32 as good. */
+static Expr float_range_length(Lowering *l, Value start, Value limit, Value delta)
+{
+    Scalar step;
+    bool is_literal = prim_is_literal(delta, &step);
+    if (is_literal && step.f == 0)
+        invalid(l, "the range has no end");
+    if (!is_literal || fabs(frexp(step.f, &(int){0})) != 0.5)
+        for (int i = 0; i < 3; i++) {
+            Value *x = (Value *[]){&start, &limit, &delta}[i];
+            *x = cast(l, (*x)->facts.known ? *x : lower_read(l, *x), FUSECL_FLOAT64);
+        }
+    Value count = cast(l, round_up(l, divide(l, sub(l, limit, start), delta)), FUSECL_INT64);
+    Expr length = extent_at(l, maximum(l, count, scalar_like(l, count, 0)), 0);
+    if (expr_is(length, INT64_MAX))
+        invalid(l, "the range has no end");
+    return length;
+}
+
 static Value float_range(Lowering *l, const Node *node)
 {
-    double start = *known_numbers(l, node, 0, "start", 1), delta = *known_numbers(l, node, 2, "delta", 1);
-    double count = ceil((*known_numbers(l, node, 1, "limit", 1) - start) / delta);
-    if (!isfinite(count))
-        invalid(l, "the range has no end");
-    Shape shape = *SHAPE(number(l, max64(scalar_of(FUSECL_INT64, count).i, 0)));
-    return plus(l, times(l, cast(l, positions(l, &shape, 0), input(l, node, 0)->type), delta), start);
+    Value start = scalar_input(l, node, 0), limit = scalar_input(l, node, 1),
+          delta = scalar_input(l, node, 2);
+    const Shape *shape = SHAPE(float_range_length(l, start, limit, delta));
+    return add(l, mul(l, cast(l, positions(l, shape, 0), start->type), delta), start);
 }
 
 static Value range(Lowering *l, const Node *node)
@@ -53,7 +71,7 @@ static Value range(Lowering *l, const Node *node)
     if (!delta)
         invalid(l, "the range has no end");
     Expr distance = expr_scale(l->x, expr_sub(l->x, limit, start), delta < 0 ? -1 : 1);
-    Expr count = !size_negative(distance) ? expr_ceil_div(l->x, distance, imaxabs(delta)) : number(l, 0);
+    Expr count = expr_ceil_div(l->x, size_or_zero(distance), imaxabs(delta));
     Expr value = expr_add(l->x, start, expr_scale(l->x, expr_var(l->x, 0, count), delta));
     return cast(l, ir_iota(l->ir, SHAPE(count), value), type);
 }

@@ -3,7 +3,7 @@
 
 Value split_heads(Lowering *l, Value x, int64_t heads)
 {
-    if (size_of(x, 2) % heads)
+    if (!size_is_multiple(dim_of(x, 2), heads))
         invalid(l, "the features of %s do not make %" PRId64 " heads", describe(l, x), heads);
     Expr count = number(l, heads);
     x = reshape(l, x, SHAPE(dim_of(x, 0), dim_of(x, 1), count, expr_div(l->x, dim_of(x, 2), count)));
@@ -16,10 +16,18 @@ Value merge_heads(Lowering *l, Value x)
                    SHAPE(dim_of(x, 0), dim_of(x, 2), volume(l, x, 1u << 1 | 1u << 3)));
 }
 
+Value over_root(Lowering *l, Value x, Expr features)
+{
+    if (!features->symbolic)
+        return times(l, x, 1 / sqrt((double)features->constant));
+    return mul(l, x, reciprocal(l, square_root(l, extent_value(l, features, x->type))));
+}
+
 Value grouped_product(Lowering *l, Value x, Value shared)
 {
     Expr groups = dim_of(shared, 1);
-    if (!size_fix(groups) || size_of(x, 1) % size_fix(groups) || size_of(x, 0) != size_of(shared, 0))
+    if (!size_at_least(groups, 1) || !size_is(expr_mod(l->x, dim_of(x, 1), groups), 0) ||
+        !size_equal(dim_of(x, 0), dim_of(shared, 0)))
         invalid(l, "the heads of %s cannot share those of %s", describe(l, x), describe(l, shared));
     Expr members = expr_div(l->x, dim_of(x, 1), groups);
     Value grouped = reshape(l, x, SHAPE(dim_of(x, 0), groups, members, dim_of(x, 2), dim_of(x, 3)));

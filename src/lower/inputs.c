@@ -99,5 +99,6 @@ void lower_inputs(Lowering *l)
         lower_input(l, &dims, number, edge);
     }
     l->signature->input_dims = l->x->dims.count;
+    l->dim_count = &l->signature->input_dims;
     trap->subject = outer_subject;
 }

@@ -18,7 +18,8 @@ typedef struct Declared {
     Shape shape;
 } Declared;
 
-/* Each axis of an input is a constant or a free dimension. Those are the first `input_dims` of `sizes`. */
+/* Each axis of an input is a constant or a free dimension. Those come first in `sizes`, and
+ * `input_dims` of its dimensions are known before anything is read. */
 typedef struct Signature {
     Exprs *sizes;
     int input_dims;
@@ -48,7 +49,7 @@ typedef struct Segment {
     int count;
     const void *value; /* that lowering was told */
     Expr *dims;        /* for each element, the dimension that it is; or NULL, if it must be as in `value` */
-    int dim_count;     /* of all the dimensions, up to those */
+    int dim_count;     /* of all the dimensions that are known before the next is read */
 } Segment;
 
 typedef struct LowerOptions {

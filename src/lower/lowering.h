@@ -43,6 +43,7 @@ struct Lowering {
     const Model *model;
     const LowerOptions *options;
     Signature *signature;
+    int *dim_count; /* the last segment's that has been read, or else the signature's `input_dims` */
     /* The walk and the table are built on the operators. These serve an operator that has a subgraph, and one
      * that is written in terms of another. */
     void (*lower_graph)(Lowering *l, const Graph *graph);
@@ -110,6 +111,14 @@ Ir *lower_last_segment(Lowering *l);
 
 /* One element of a small tensor of integers. This is how lowering learns shapes, axes and bounds. */
 Expr extent_at(Lowering *l, Value x, int64_t position);
+
+typedef struct Fraction {
+    Expr over, under;
+} Fraction;
+
+/* One element of a small tensor of floats, before its last rounding. `over` is NULL unless it certainly
+ * follows from the sizes. */
+Fraction fraction_at(Lowering *l, Value x, int64_t position);
 
 /* ---- needed.c ---- */
 

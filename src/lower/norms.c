@@ -55,9 +55,10 @@ static Value instance_norm(Lowering *l, const Node *node)
 /* As [batch, group, member]. */
 static Value standardised_groups(Lowering *l, const Node *node, Value x, const char *attribute)
 {
-    Expr groups = number(l, attr_count(l, node, attribute, 0));
-    if (size_of(x, 1) % size_fix(groups))
-        invalid(l, "the channels of %s do not make %" PRId64 " groups", describe(l, x), size_fix(groups));
+    int64_t count = attr_count(l, node, attribute, 0);
+    if (!size_is_multiple(dim_of(x, 1), count))
+        invalid(l, "the channels of %s do not make %" PRId64 " groups", describe(l, x), count);
+    Expr groups = number(l, count);
     Expr members = expr_div(l->x, volume(l, x, axis_range(1, rank_of(x))), groups);
     return standardised(l, node, reshape(l, x, SHAPE(dim_of(x, 0), groups, members)), 1u << 2);
 }
@@ -181,9 +182,9 @@ static Value embedded_positions(Lowering *l, const Node *node, Expr length)
     if (!(l->row->variant & QUANTISED) && has_input(node, POSITION_IDS))
         return embedded(l, node, POSITIONS, POSITION_IDS);
     Value table = ranked_input(l, node, POSITIONS, 2, 2);
-    if (size_fix(length) > size_of(table, 0))
+    if (size_below(dim_of(table, 0), length))
         invalid(l, "it has %" PRId64 " tokens, but embeddings for only %" PRId64 " positions",
-                size_fix(length), size_of(table, 0));
+                length->present, dim_of(table, 0)->present);
     return embedding_numbers(l, node, POSITIONS, ir_slice(l->ir, table, 0, number(l, 0), 1, length));
 }
 

@@ -6,13 +6,16 @@
 /* ---- Running totals ---- */
 
 /* Each element reduces the start of its own block, and adds the running total of the blocks before. That is
- * about BLOCK operations for an element, and two kernels for each power of BLOCK in the length. */
+ * about BLOCK operations for an element, and two kernels for each power of BLOCK in the length. They fuse and
+ * fold, unlike the hand-written ones, but only those serve every length. */
 Value running(Lowering *l, Op op, Value x)
 {
     enum { BLOCK = 16 };
     int axis = rank_of(x) - 1;
-    if (size_of(x, axis) < 2 || !shape_has_elements(&x->shape))
+    if (dim_of(x, axis)->hi < 2 || shape_is_empty(&x->shape))
         return x;
+    if (dim_of(x, axis)->symbolic)
+        return ir_running(l->ir, op, x);
     Expr block = number(l, BLOCK);
     Scalar identity = scalar_identity(op, x->type);
     Shape space = x->shape;
@@ -22,7 +25,7 @@ Value running(Lowering *l, Op op, Value x)
     index.at[axis] = expr_sub(l->x, own.at[axis], back);
     View starts = {.index = index, .guards = &guard, .guard_count = 1, .fill = identity};
     Value within = ir_reduce(l->ir, op, ir_view(l->ir, x, &space, &starts), 2u << axis);
-    if (size_of(x, axis) <= BLOCK)
+    if (size_at_most(dim_of(x, axis), BLOCK))
         return within;
 
     Expr blocks = expr_div(l->x, expr_offset(l->x, dim_of(x, axis), -1), block);
@@ -52,26 +55,11 @@ static Value cumulative(Lowering *l, const Node *node)
     return reverse ? backwards(l, x, axis) : x;
 }
 
-/* log(exp(a) + exp(b)), in a form that cannot overflow */
-static Value log_add_exp(Lowering *l, Value a, Value b)
-{
-    Value gap = where(l, equal(l, a, b), scalar_like(l, a, 0), magnitude(l, sub(l, a, b)));
-    return add(l, maximum(l, a, b), ir_map(l->ir, OP_LOG1P, exponential(l, negate(l, gap)), NULL, NULL));
-}
-
-/* Each step doubles the number of elements that a total covers. */
 static Value cumulative_log_sum(Lowering *l, const Node *node)
 {
     Value x = input(l, node, 0);
-    int axis = attr_axis(l, node, 0, rank_of(x));
-    for (int64_t covered = 1; covered < size_of(x, axis); covered *= 2) {
-        Index earlier = ir_coordinates(l->x, &x->shape);
-        earlier.at[axis] = expr_sub(l->x, earlier.at[axis], step_number(l, covered));
-        x = ir_stored(l->ir, x);
-        x = log_add_exp(l, x,
-                        ir_padded_view(l->ir, x, &x->shape, &earlier, scalar_identity(OP_MAX, x->type)));
-    }
-    return x;
+    int axis = attr_axis(l, node, 0, rank_of(x)), last = rank_of(x) - 1;
+    return move_axis(l, ir_running(l->ir, OP_LOG, move_axis(l, x, axis, last)), last, axis);
 }
 
 /* ---- Sorting ---- */
@@ -99,8 +87,8 @@ static Value top_k(Lowering *l, const Node *node)
     Value x = input(l, node, 0);
     int axis = attr_axis(l, node, -1, rank_of(x)), last = rank_of(x) - 1;
     Expr k = node->opset < 10 ? number(l, attr_count(l, node, "k", 0)) : known_extent(l, node, 1, "K");
-    if (size_fix(k) < 0 || size_fix(k) > size_of(x, axis))
-        invalid(l, "K is %" PRId64 ", outside axis %d of %s", size_fix(k), axis, describe(l, x));
+    if (size_negative(k) || size_below(dim_of(x, axis), k))
+        invalid(l, "K is %" PRId64 ", outside axis %d of %s", k->present, axis, describe(l, x));
     Value order = sorted_positions(l, move_axis(l, x, axis, last), k, attr_int(l, node, "largest", 1));
     order = cast(l, move_axis(l, order, last, axis), FUSECL_INT64);
     set_output(l, node, 1, order);
@@ -155,8 +143,8 @@ static Value compress(Lowering *l, const Node *node)
     Value x = input(l, node, 0), condition = ranked_input(l, node, 1, 1, 1);
     x = node_attribute(node, "axis") ? x : flattened(l, x);
     int axis = attr_axis(l, node, 0, rank_of(x));
-    if (size_of(condition, 0) > size_of(x, axis))
-        condition = ir_slice(l->ir, condition, 0, number(l, 0), 1, dim_of(x, axis));
+    Expr count = expr_min(l->x, dim_of(condition, 0), dim_of(x, axis));
+    condition = ir_slice(l->ir, condition, 0, number(l, 0), 1, count);
     return take_slices(l, x, axis, true_positions(l, cast(l, condition, FUSECL_BOOL)));
 }
 
@@ -224,9 +212,9 @@ static Value suppress(Lowering *l, const Node *node)
          limit = has_input(node, 2) ? known_extent(l, node, 2, "max_output_boxes_per_class") : number(l, 0);
     Value boxes = shaped(l, cast(l, input(l, node, 0), FUSECL_FLOAT32),
                          SHAPE(dim_of(scores, 0), count, number(l, 4)), "'boxes'");
-    if (size_fix(limit) <= 0 || !shape_has_elements(&scores->shape))
+    if (limit->hi <= 0 || shape_is_empty(&scores->shape))
         return ir_constant(l->ir, FUSECL_INT64, SHAPE(number(l, 0), number(l, 3)), NULL);
-    limit = size_fix(limit) < size_fix(count) ? limit : count;
+    limit = expr_min(l->x, size_or_zero(limit), count);
 
     Value passes = invert(l, is_nan(l, scores));
     if (has_input(node, 4))

@@ -107,10 +107,10 @@ static Value unpack_codes(Lowering *l, const Node *node)
     Value x = input(l, node, 0);
     int axis = attr_axis(l, node, -1, rank_of(x)), last = rank_of(x) - 1, width = word_bits(l, x->type);
     Expr count = known_extent(l, node, 1, "count");
-    if (size_fix(count) < 0 || size_fix(count) > MAX_TENSOR_ELEMENTS)
-        invalid(l, "'count' is %" PRId64, size_fix(count));
+    if (!size_within(count, 0, MAX_TENSOR_ELEMENTS))
+        invalid(l, "'count' is %" PRId64, count->present);
     Expr groups = expr_ceil_div(l->x, count, p.digits);
-    check_size(l, x, axis, ceil_div(size_fix(groups) * p.bits, width), "the input");
+    check_dim(l, x, axis, expr_ceil_div(l->x, expr_scale(l->x, groups, p.bits), width), "the input");
     Value numbers = recut(l, cast(l, move_axis(l, x, axis, last), p.type), width, p.bits, groups);
     Value *places = NEW_ARRAY(l->arena, Value, p.digits);
     for (int64_t i = 0; i < p.digits; i++)

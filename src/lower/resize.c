@@ -7,10 +7,6 @@ enum { EARLY = 1 }; /* Upsample, and Resize before opset 11 */
 typedef enum Mode { NEAREST, LINEAR, CUBIC } Mode;
 typedef enum Mapping { HALF_PIXEL, SYMMETRIC, PYTORCH, CORNERS, ASYMMETRIC, TF_HALF_PIXEL, CROP } Mapping;
 
-typedef struct Fraction {
-    Expr over, under;
-} Fraction;
-
 typedef struct Stretch {
     int axis;
     Expr size;
@@ -18,9 +14,14 @@ typedef struct Stretch {
     double start, end; /* of the crop, as shares of the input */
 } Stretch;
 
-static double fraction_value(Fraction f)
+static bool is_less(Lowering *l, Fraction a, Fraction b)
 {
-    return (double)size_fix(f.over) / (double)size_fix(f.under);
+    return size_below(expr_mul(l->x, a.over, b.under), expr_mul(l->x, b.over, a.under));
+}
+
+static Value fraction_value(Lowering *l, Value over, Expr under)
+{
+    return divide(l, over, extent_value(l, under, over->type));
 }
 
 /* The first convergent that rounds to `value`: what was meant, such as 3/5 for 0.6f. */
@@ -40,28 +41,39 @@ static Fraction simplest_fraction(Lowering *l, double value)
     return (Fraction){number(l, over), number(l, under)};
 }
 
+/* In lowest terms, if it is the same at every size. */
 static Fraction ratio(Lowering *l, Expr over, Expr under)
 {
-    if (over->symbolic || under->symbolic)
-        return (Fraction){over, under};
-    int64_t a = size_fix(over), b = size_fix(under);
-    for (int64_t rest; b; a = b, b = rest)
-        rest = a % b;
-    return (Fraction){number(l, size_fix(over) / a), number(l, size_fix(under) / a)};
+    if (over == under || expr_is(under, 0))
+        return (Fraction){number(l, 1), number(l, 1)};
+    int64_t p = expr_typical(over), q = expr_typical(under), common = gcd(p, q);
+    Fraction lowest = {number(l, p / common), number(l, q / common)};
+    bool is_constant = expr_mul(l->x, over, lowest.under) == expr_mul(l->x, under, lowest.over);
+    return is_constant ? lowest : (Fraction){over, under};
 }
 
 /* ---- Positions ---- */
+
+/* 0 for a result of one pixel, and 1 for a longer one. */
+static Expr has_steps(Lowering *l, const Stretch *s)
+{
+    return expr_reaches(s->size, 2) ? number(l, 1)
+                                    : expr_min(l->x, expr_offset(l->x, s->size, -1), number(l, 1));
+}
+
+static Expr steps_of(Lowering *l, const Stretch *s)
+{
+    return expr_max(l->x, expr_offset(l->x, s->size, -1), number(l, 1));
+}
 
 static Fraction cropped_position(Lowering *l, const Stretch *s, Expr last, Expr i)
 {
     enum { ONE = 1 << 22 };
     Exprs *x = l->x;
     int64_t start = llround(s->start * ONE), end = llround(s->end * ONE);
-    if (size_fix(s->size) == 1)
-        return (Fraction){expr_scale(x, last, start + end), number(l, 2 * ONE)};
-    Expr steps = expr_offset(x, s->size, -1);
-    Expr share = expr_add(x, expr_scale(x, steps, start), expr_scale(x, i, end - start));
-    return (Fraction){expr_mul(x, last, share), expr_scale(x, steps, ONE)};
+    Expr halves = expr_add(x, expr_scale(x, i, 2), expr_sub(x, number(l, 1), has_steps(l, s)));
+    Expr share = expr_add(x, expr_scale(x, steps_of(l, s), 2 * start), expr_scale(x, halves, end - start));
+    return (Fraction){expr_mul(x, last, share), expr_scale(x, steps_of(l, s), 2 * ONE)};
 }
 
 /* Of result `i`, in an input of this extent. */
@@ -70,11 +82,10 @@ static Fraction source_position(Lowering *l, Mapping mapping, const Stretch *s, 
     Exprs *x = l->x;
     Expr p = s->scale.over, q = s->scale.under, last = expr_offset(x, extent, -1);
     Expr centre = expr_mul(x, expr_offset(x, expr_scale(x, i, 2), 1), q), twice = expr_scale(x, p, 2);
-    if (size_fix(s->size) == 1 && (mapping == PYTORCH || mapping == CORNERS))
-        return (Fraction){number(l, 0), number(l, 1)};
     switch (mapping) {
     case CROP: return cropped_position(l, s, last, i);
-    case CORNERS: return (Fraction){expr_mul(x, i, last), expr_offset(x, s->size, -1)};
+    case CORNERS: return (Fraction){expr_mul(x, i, last), steps_of(l, s)};
+    case PYTORCH: return (Fraction){expr_mul(x, expr_sub(x, centre, p), has_steps(l, s)), twice};
     case ASYMMETRIC: return (Fraction){expr_mul(x, i, q), p};
     case TF_HALF_PIXEL: return (Fraction){centre, twice};
     case SYMMETRIC:
@@ -93,7 +104,7 @@ static Expr nearest_pixel(Lowering *l, const Node *node, const Stretch *s, Fract
         UP
     } way = attr_choice(l, node, "nearest_mode", "round_prefer_floor round_prefer_ceil floor ceil");
     if (l->row->variant == EARLY)
-        way = fraction_value(s->scale) < 1 ? UP : DOWN;
+        way = size_below(s->scale.over, s->scale.under) ? UP : DOWN;
     Expr twice = expr_scale(l->x, at.under, 2), halves = number(l, way == UP ? 2 : way != DOWN);
     Expr shifted = expr_add(l->x, expr_scale(l->x, at.over, 2), expr_mul(l->x, halves, at.under));
     return expr_div(l->x, expr_offset(l->x, shifted, -(way == HALF_DOWN || way == UP)), twice);
@@ -123,7 +134,7 @@ static Value sum_of_taps(Lowering *l, Value x)
 {
     enum { FEW = 4 };
     int axis = rank_of(x) - 1;
-    if (size_of(x, axis) > FEW)
+    if (dim_of(x, axis)->symbolic || size_of(x, axis) > FEW)
         return ir_reduce(l->ir, OP_ADD, x, 1u << axis);
     Value sum = pick(l, x, axis, 0);
     for (int tap = 1; tap < size_of(x, axis); tap++)
@@ -134,36 +145,45 @@ static Value sum_of_taps(Lowering *l, Value x)
 /* With antialiasing, the filter widens as the image shrinks. */
 static Value filtered(Lowering *l, const Node *node, Mode mode, const Stretch *s, Value x, Fraction at)
 {
-    double narrowing = attr_int(l, node, "antialias", 0) ? fmin(fraction_value(s->scale), 1) : 1;
-    int64_t reach = (int64_t)ceil((mode == CUBIC ? 2 : 1) / narrowing);
+    Exprs *e = l->x;
+    Expr p = s->scale.over, q = s->scale.under, reach = number(l, mode == CUBIC ? 2 : 1);
+    bool widens = attr_int(l, node, "antialias", 0) && !expr_never_negative(e, expr_sub(e, p, q));
+    if (widens)
+        reach = expr_max(e, reach, expr_div(e, expr_add(e, expr_mul(e, reach, q), expr_offset(e, p, -1)), p));
     Shape space = x->shape;
     space.dims[s->axis] = s->size;
-    append_dim(l, &space, number(l, 2 * reach));
-    Expr step = expr_offset(l->x, expr_var(l->x, rank_of(x), number(l, 2 * reach)), 1 - reach);
-    Expr pixel = expr_add(l->x, expr_div(l->x, at.over, at.under), step);
+    append_dim(l, &space, expr_scale(e, reach, 2));
+    Expr step = expr_sub(e, expr_var(e, rank_of(x), space.dims[rank_of(x)]), expr_offset(e, reach, -1));
+    Expr pixel = expr_add(e, expr_div(e, at.over, at.under), step);
 
-    Value part = cast(l, iota(l, &space, expr_mod(l->x, at.over, at.under)), x->type);
-    part = divide(l, part, extent_value(l, at.under, x->type));
-    Value distance = times(l, magnitude(l, sub(l, cast(l, iota(l, &space, step), x->type), part)), narrowing);
+    Value part =
+        fraction_value(l, cast(l, iota(l, &space, expr_mod(e, at.over, at.under)), x->type), at.under);
+    Value distance = magnitude(l, sub(l, cast(l, iota(l, &space, step), x->type), part));
+    if (widens)
+        distance = mul(l, distance, fraction_value(l, extent_value(l, expr_min(e, p, q), x->type), q));
     Value weights = mode == CUBIC ? cubic_weight(l, distance, attr_float(l, node, "cubic_coeff_a", -0.75f))
                                   : linear_weight(l, distance);
     bool excludes = attr_int(l, node, "exclude_outside", 0);
     if (excludes)
         weights = where(l, is_inside(l, &space, (Fraction){pixel, number(l, 1)}, dim_of(x, s->axis)), weights,
                         scalar_like(l, x, 0));
-    if (excludes || narrowing < 1)
+    if (excludes || widens)
         weights = divide(l, weights, reduce(l, OP_ADD, weights, 1u << rank_of(x)));
     return sum_of_taps(l, weighted(l, pixels_at(l, x, &space, s->axis, pixel), weights));
 }
 
 /* ---- The operator ---- */
 
+static int scales_input(const Lowering *l)
+{
+    return l->row->variant == EARLY ? 1 : 2;
+}
+
 static const double *scales_of(Lowering *l, const Node *node, int count)
 {
-    int k = l->row->variant == EARLY ? 1 : 2;
     const Attribute *listed = attr(l, node, "scales", ATTRIBUTE_FLOATS);
     if (!listed)
-        return known_numbers(l, node, k, "scales", count);
+        return known_numbers(l, node, scales_input(l), "scales", count);
     if (listed->count != count)
         invalid(l, "it has %d scales for %d axes", listed->count, count);
     double *scales = NEW_ARRAY(l->arena, double, count);
@@ -172,11 +192,26 @@ static const double *scales_of(Lowering *l, const Node *node, int count)
     return scales;
 }
 
+/* Older opsets have no 'sizes', so exporters divide one shape by another. */
+static bool scale_by_shapes(Lowering *l, const Node *node, Stretch *stretches, int count)
+{
+    Value scales = has_input(node, scales_input(l)) ? raw_input(l, node, scales_input(l)) : NULL;
+    if (!scales || !scales->facts.sized || !shape_identical(&scales->shape, SHAPE(number(l, count))))
+        return false;
+    for (int i = 0; i < count; i++) {
+        Fraction scale = fraction_at(l, scales, i);
+        if (!scale.over || !size_at_least(scale.over, 1))
+            return false;
+        stretches[i].scale = ratio(l, scale.over, scale.under);
+    }
+    return true;
+}
+
 static void stretch_by_scales(Lowering *l, const Node *node, Value x, Stretch *stretches, int count)
 {
-    const double *scales = scales_of(l, node, count);
+    const double *scales = scale_by_shapes(l, node, stretches, count) ? NULL : scales_of(l, node, count);
     for (Stretch *s = stretches; s < stretches + count; s++) {
-        s->scale = simplest_fraction(l, scales[s - stretches]);
+        s->scale = scales ? simplest_fraction(l, scales[s - stretches]) : s->scale;
         s->size = expr_div(l->x, expr_mul(l->x, dim_of(x, s->axis), s->scale.over), s->scale.under);
     }
 }
@@ -195,10 +230,8 @@ static void stretch_to_sizes(Lowering *l, const Node *node, Value x, Stretch *st
     for (Stretch *s = stretches; s < stretches + count; s++) {
         Expr extent = dim_of(x, s->axis);
         s->size = sizes.dims[s - stretches];
-        s->scale = size_fix(extent) && size_fix(extent) != size_fix(s->size)
-                       ? ratio(l, s->size, extent)
-                       : (Fraction){number(l, 1), number(l, 1)};
-        if (!common.over || (fraction_value(s->scale) < fraction_value(common)) == (policy == NOT_LARGER))
+        s->scale = ratio(l, s->size, extent);
+        if (policy != STRETCH && (!common.over || is_less(l, s->scale, common) == (policy == NOT_LARGER)))
             common = s->scale;
     }
     for (Stretch *s = stretches; policy != STRETCH && s < stretches + count; s++) {
@@ -226,6 +259,17 @@ static Stretch *read_stretches(Lowering *l, const Node *node, Mapping mapping, V
     return stretches;
 }
 
+/* A filter leaves an axis as it is at a scale of 1, so a spatial axis needs no guard. One mapping would shift
+ * it, and the batch and the channels, which hardly ever change, are not worth the taps. */
+static bool is_unchanged(Mapping mapping, const Stretch *s, Value x)
+{
+    if (s->start != 0 || s->end != 1)
+        return false;
+    if (mapping == TF_HALF_PIXEL || (s->axis < 2 && rank_of(x) > 2))
+        return size_equal(s->scale.over, s->scale.under);
+    return s->scale.over == s->scale.under;
+}
+
 static Value resize(Lowering *l, const Node *node)
 {
     Mode mode = (Mode)attr_choice(l, node, "mode", "nearest linear cubic");
@@ -239,14 +283,13 @@ static Value resize(Lowering *l, const Node *node)
     const Stretch *stretches = read_stretches(l, node, mapping, x, &count);
     for (const Stretch *s = stretches; s < stretches + count; s++) {
         Expr extent = dim_of(x, s->axis);
-        if (size_fix(s->size) == size_fix(extent) && fraction_value(s->scale) == 1 && s->start == 0 &&
-            s->end == 1)
+        if (is_unchanged(mapping, s, x) && size_equal(s->size, extent))
             continue;
-        if (saturating_mul(size_fix(s->size), size_fix(extent)) > (mapping == CROP ? 1LL << 32 : 1LL << 56))
+        if (!size_at_most(expr_mul(l->x, s->size, extent), mapping == CROP ? 1LL << 32 : 1LL << 56))
             unsupported(l, "axis %d of %s is too long to resize exactly", s->axis, describe(l, x));
         Shape shape = x->shape;
         shape.dims[s->axis] = s->size;
-        if (!shape_has_elements(&shape)) {
+        if (shape_is_empty(&shape)) {
             x = ir_constant(l->ir, x->type, &shape, NULL);
             continue;
         }
@@ -257,7 +300,7 @@ static Value resize(Lowering *l, const Node *node)
             inside =
                 inside ? both(l, inside, is_inside(l, &shape, at, extent)) : is_inside(l, &shape, at, extent);
     }
-    if (inside && shape_fix_count(&x->shape))
+    if (inside && !shape_is_empty(&x->shape))
         x = where(l, inside, x, scalar_like(l, x, attr_float(l, node, "extrapolation_value", 0)));
     return x->type == given->type ? x : cast(l, round_even(l, x), given->type);
 }

@@ -47,9 +47,8 @@ static Value reflected(Lowering *l, const Sampler *s, int axis, Value at)
 {
     double margin = s->corners ? 0 : 0.5;
     Value span = plus(l, real_dim(l, s->image, 2 + axis), 2 * margin - 1);
-    if (size_of(s->image, 2 + axis) == 1)
-        return scalar_like(l, at, 0);
-    Value phase = ir_map(l->ir, OP_REM, magnitude(l, plus(l, at, margin)), times(l, span, 2), NULL);
+    Value period = maximum(l, times(l, span, 2), scalar_like(l, span, 1)); /* one pixel may span nothing */
+    Value phase = ir_map(l->ir, OP_REM, magnitude(l, plus(l, at, margin)), period, NULL);
     return plus(l, sub(l, span, magnitude(l, sub(l, phase, span))), -margin);
 }
 

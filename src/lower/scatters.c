@@ -14,8 +14,8 @@ static Value scattered_mean(Lowering *l, Value rows, Value targets, Value update
     Type type = type_is_float(rows->type) ? widened(l, rows)->type : FUSECL_INT64;
     Value one = scalar(l, type, 1);
     Value sum = ir_scatter(l->ir, OP_ADD, cast(l, rows, type), targets, cast(l, updates, type));
-    Value count = ir_scatter(l->ir, OP_ADD, broadcast_like(l, one, slice(l, rows, 1, 0, 1)), targets,
-                             broadcast_like(l, one, insert_axes(l, targets, 1u << 1)));
+    Value count = ir_scatter(l->ir, OP_ADD, ir_broadcast(l->ir, one, SHAPE(dim_of(rows, 0), number(l, 1))),
+                             targets, broadcast_like(l, one, insert_axes(l, targets, 1u << 1)));
     Value y = divide(l, sum, count);
     if (!type_is_float(type))
         y = sub(l, y, cast(l, less(l, sum, mul(l, y, count)), type));
@@ -33,9 +33,9 @@ static Value scatter_rows(Lowering *l, const Node *node, Value x, int depth, Val
     targets = cast(l, clamp(l, flattened(l, targets), -1, INT32_MAX), FUSECL_INT32);
     Value rows = reshape(l, x, SHAPE(volume(l, x, axis_range(0, depth)), width));
     updates = reshape(l, updates, SHAPE(dim_of(targets, 0), width));
-    if (op == OP_DIV)
-        return size_fix(width) ? reshape(l, scattered_mean(l, rows, targets, updates), &x->shape) : x;
-    return reshape(l, ir_scatter(l->ir, op, rows, targets, updates), &x->shape);
+    rows = op == OP_DIV ? scattered_mean(l, rows, targets, updates)
+                        : ir_scatter(l->ir, op, rows, targets, updates);
+    return reshape(l, rows, &x->shape);
 }
 
 static Value scatter_elements(Lowering *l, const Node *node)
@@ -72,12 +72,12 @@ static Value tensor_scatter(Lowering *l, const Node *node)
 {
     Value cache = input(l, node, 0), update = ranked_input(l, node, 1, rank_of(cache), rank_of(cache));
     int axis = attr_axis(l, node, -2, rank_of(cache));
-    if (!axis || size_of(update, axis) > size_of(cache, axis))
+    if (!axis || size_below(dim_of(cache, axis), dim_of(update, axis)))
         invalid(l, "%s cannot update %s along axis %d", describe(l, update), describe(l, cache), axis);
     Shape shape = cache->shape;
     shape.dims[axis] = dim_of(update, axis);
     update = shaped(l, update, &shape, "'update'");
-    if (!shape_has_elements(&shape))
+    if (shape_is_empty(&shape) || size_is(shape.dims[axis], 0))
         return cache;
     Value at = positions(l, &cache->shape, axis), length = dim_value(l, cache, axis);
     bool circular = attr_choice(l, node, "mode", "linear circular");

@@ -271,6 +271,7 @@ static void add_dims(Lowering *l, Segment *segment)
         segment->dims[i] = value >= 0 && value < INT32_MAX ? expr_dim(l->x, value, TYPICAL_LENGTH) : NULL;
     }
     segment->dim_count = l->x->dims.count;
+    l->dim_count = &segment->dim_count;
 }
 
 static const Segment *read_in_run(Lowering *l, Value x)

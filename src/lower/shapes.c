@@ -1,6 +1,25 @@
 /* Operators that rearrange or repeat all of a tensor's elements. */
 #include "lower/operator.h"
 
+/* Whether a 0 stands for the input's dimension. That makes no difference if both are 0. */
+static bool is_copied(Lowering *l, Value x, int axis, Expr dim)
+{
+    if (axis >= rank_of(x) || !dim->symbolic)
+        return size_is(dim, 0);
+    return dim != dim_of(x, axis) && size_below(dim, expr_min(l->x, dim_of(x, axis), number(l, 1))) &&
+           size_is(dim, 0);
+}
+
+/* What -1 stands for, beside these. If they cancel out at every size, one may be 0, as an empty batch is. */
+static Expr inferred_dim(Lowering *l, Value x, const Shape *others)
+{
+    Expr whole = shape_volume(l->x, &x->shape), part = shape_volume(l->x, others);
+    Expr dim = part->hi > 0 ? expr_div(l->x, whole, part) : NULL;
+    if (!dim || (expr_mul(l->x, dim, part) != whole && !size_at_least(part, 1)))
+        invalid(l, "cannot infer the dimension -1 beside one that is zero or negative");
+    return dim;
+}
+
 static Value reshape_to(Lowering *l, const Node *node)
 {
     Value x = input(l, node, 0);
@@ -13,16 +32,13 @@ static Value reshape_to(Lowering *l, const Node *node)
         if (inferred < 0 && size_negative(dim) && size_is(dim, -1)) {
             inferred = axis;
             dim = number(l, 1);
-        } else if (zero_copies && (axis >= rank_of(x) || dim != dim_of(x, axis)) && size_is(dim, 0)) {
+        } else if (zero_copies && is_copied(l, x, axis, dim)) {
             dim = dim_of(x, checked_axis(l, axis, rank_of(x)));
         }
         append_dim(l, &shape, dim);
     }
-    for (int axis = 0; inferred >= 0 && axis < shape.rank; axis++)
-        if (!size_at_least(shape.dims[axis], 1))
-            invalid(l, "cannot infer the dimension -1 beside one that is zero or negative");
     if (inferred >= 0)
-        shape.dims[inferred] = expr_div(l->x, shape_volume(l->x, &x->shape), shape_volume(l->x, &shape));
+        shape.dims[inferred] = inferred_dim(l, x, &shape);
     return reshape(l, x, &shape);
 }
 

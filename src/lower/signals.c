@@ -91,7 +91,7 @@ static Value resized(Lowering *l, Value x, int axis, int64_t length)
 
 static Value checked_signal(Lowering *l, Value x)
 {
-    if (size_of(x, rank_of(x) - 1) != 1)
+    if (!size_is(dim_of(x, rank_of(x) - 1), 1))
         check_size(l, x, rank_of(x) - 1, 2, "the signal");
     return x;
 }
@@ -108,7 +108,7 @@ static Value spectrum(Lowering *l, Value x)
     int parts = rank_of(x) - 1;
     Shape shape = x->shape;
     shape.dims[parts] = number(l, 2);
-    if (!shape_has_elements(&shape))
+    if (shape_is_empty(&shape))
         return ir_constant(l->ir, x->type, &shape, NULL);
     Expr n = number(l, size_of(x, parts - 1));
     x = reshape(l, x, SHAPE(volume(l, x, axis_range(0, parts - 1)), n, dim_of(x, parts)));
@@ -146,8 +146,10 @@ static Value fourier(Lowering *l, const Node *node)
     if (axis > time)
         invalid(l, "the last axis holds the parts of complex numbers, and cannot be transformed");
     bool inverse = attr_int(l, node, "inverse", 0), half = attr_int(l, node, "onesided", 0);
-    int64_t n = inverse && half ? 2 * (size_of(x, axis) - 1) : size_of(x, axis);
-    n = has_input(node, 1) ? length_input(l, node, 1, "dft_length") : checked_length(l, n, "dft_length");
+    int64_t n = has_input(node, 1)
+                    ? length_input(l, node, 1, "dft_length")
+                    : checked_length(l, inverse && half ? 2 * (size_of(x, axis) - 1) : size_of(x, axis),
+                                     "dft_length");
     x = move_axis(l, x, axis, time);
     x = inverse && half ? mirrored(l, x, time, n) : resized(l, x, time, n);
     x = inverse ? times(l, conjugate(l, spectrum(l, conjugate(l, x))), 1 / (double)n) : spectrum(l, x);
@@ -166,7 +168,7 @@ static Value short_time_fourier(Lowering *l, const Node *node)
     int64_t n = has_input(node, 3)
                     ? length_input(l, node, 3, "frame_length")
                     : checked_length(l, window ? size_of(window, 0) : size_of(x, 1), "frame_length");
-    if (n > size_of(x, 1))
+    if (!size_at_least(dim_of(x, 1), n))
         invalid(l, "%s is shorter than a frame of %" PRId64, describe(l, x), n);
     Expr count = expr_ceil_div(l->x, expr_offset(l->x, dim_of(x, 1), 1 - n), step);
     const Shape *shape = SHAPE(dim_of(x, 0), count, number(l, n), dim_of(x, 2));

@@ -7,29 +7,60 @@ static Expr lesser(Expr a, Expr b)
     return (a->typical <= b->typical ? !size_below(b, a) : size_below(a, b)) ? a : b;
 }
 
-/* A bound of a slice, counted from the front and brought within lowest..highest. */
-static Expr slice_bound(Lowering *l, Expr bound, Expr extent, Expr lowest, Expr highest)
+/* A bound of a slice, counted from the front. One that is beyond every tensor comes back as -1 or the extent.
+ */
+static Expr slice_bound(Lowering *l, Expr bound, Expr extent)
 {
-    if (!size_at_least(bound, -MAX_TENSOR_ELEMENTS))
-        return lowest;
-    if (size_negative(bound))
-        bound = expr_add(l->x, bound, extent);
-    return size_below(bound, lowest) ? lowest : lesser(bound, highest);
+    if (bound->lo >= INT32_MAX && size_at_most(extent, bound->lo))
+        return extent;
+    if (bound->hi <= -INT32_MAX && size_at_most(extent, ~bound->hi))
+        return number(l, -1);
+    return size_negative(bound) ? expr_add(l->x, bound, extent) : bound;
 }
 
+/* The first position of a slice, and how far it reaches from there. */
+typedef struct Span {
+    Expr first, length;
+} Span;
+
+/* Guards say which bounds are clamped, so the span is as simple as they are. */
+static Span guarded_span(Lowering *l, Expr start, Expr end, Expr extent, bool forwards)
+{
+    Expr zero = number(l, 0), lowest = number(l, forwards ? 0 : -1), highest = expr_add(l->x, extent, lowest);
+    start = lesser(size_negative(start) ? zero : start, highest);
+    end = size_below(end, lowest) ? lowest : lesser(end, highest);
+    Expr length = forwards ? expr_sub(l->x, end, start) : expr_sub(l->x, start, end);
+    return (Span){start, size_negative(length) ? zero : length};
+}
+
+/* The same, at every size. */
+static Span clamped_span(Lowering *l, Expr start, Expr end, Expr extent, bool forwards)
+{
+    Exprs *x = l->x;
+    Expr last = expr_offset(x, extent, -1);
+    if (!forwards) {
+        start = expr_min(x, start, last) == last ? last : expr_clamp(x, start, extent);
+        return (Span){start, size_or_zero(expr_sub(x, start, expr_max(x, end, number(l, -1))))};
+    }
+    Expr reach = expr_min(x, end, extent), length = expr_min(x, reach, expr_sub(x, reach, start));
+    return (Span){size_or_zero(start), size_or_zero(length)};
+}
+
+/* Constant bounds often lie beyond a short tensor, as those of a sliding window do. Bounds that are computed
+ * seldom do, and one element is worth a guard, since it makes the result's extent a constant. */
 static Value slice_axis(Lowering *l, Value x, int axis, Expr start, Expr end, int64_t step)
 {
     if (!step)
         invalid(l, "a step is zero");
-    Expr extent = dim_of(x, axis), last = expr_offset(l->x, extent, -1), zero = number(l, 0);
-    start = slice_bound(l, start, extent, zero, step > 0 ? extent : last);
-    end = slice_bound(l, end, extent, step > 0 ? zero : number(l, -1), step > 0 ? extent : last);
-    Expr distance = step > 0 ? expr_sub(l->x, end, start) : expr_sub(l->x, start, end);
-    if (size_negative(distance) || (step < 0 && size_is(extent, 0)))
-        return ir_slice(l->ir, x, axis, zero, 1, zero);
+    Expr extent = dim_of(x, axis);
+    bool is_computed = start->symbolic || end->symbolic;
+    start = slice_bound(l, start, extent);
+    end = slice_bound(l, end, extent);
+    bool is_single = expr_is(expr_sub(l->x, end, start), step > 0 ? 1 : -1);
+    Span span = (is_computed || is_single ? guarded_span : clamped_span)(l, start, end, extent, step > 0);
     if (step >= extent->hi || step <= -extent->hi)
-        return ir_slice(l->ir, x, axis, start, 1, expr_min(l->x, distance, number(l, 1)));
-    return ir_slice(l->ir, x, axis, start, step, expr_ceil_div(l->x, distance, imaxabs(step)));
+        return ir_slice(l->ir, x, axis, span.first, 1, expr_min(l->x, span.length, number(l, 1)));
+    return ir_slice(l->ir, x, axis, span.first, step, expr_ceil_div(l->x, span.length, imaxabs(step)));
 }
 
 static Value strided_slice(Lowering *l, const Node *node)
@@ -87,11 +118,12 @@ static Expr pad_source(Lowering *l, PadMode mode, Expr at, Expr extent)
         return at;
     if (size_is(extent, 0))
         invalid(l, "an empty axis can be padded only with a constant");
-    if (mode == PAD_EDGE || (mode == PAD_REFLECT && size_is(extent, 1)))
+    if (mode == PAD_EDGE)
         return expr_clamp(l->x, at, extent);
     if (mode == PAD_WRAP)
         return expr_mod(l->x, at, extent);
-    Expr period = expr_offset(l->x, expr_scale(l->x, extent, 2), -2), phase = expr_mod(l->x, at, period);
+    Expr period = expr_max(l->x, expr_offset(l->x, expr_scale(l->x, extent, 2), -2), number(l, 1));
+    Expr phase = expr_mod(l->x, at, period);
     return expr_min(l->x, phase, expr_sub(l->x, period, phase));
 }
 
@@ -163,8 +195,9 @@ static Value center_crop_pad(Lowering *l, const Node *node)
     Index index = ir_coordinates(l->x, &shape);
     for (int i = 0; i < sizes.rank; i++) {
         Expr excess = expr_sub(l->x, dim_of(x, axes[i]), sizes.dims[i]);
-        Expr start =
-            size_negative(excess) ? expr_ceil_div(l->x, excess, 2) : expr_div(l->x, excess, number(l, 2));
+        Expr cropped = expr_div(l->x, size_or_zero(excess), number(l, 2));
+        Expr padded = expr_div(l->x, size_or_zero(expr_scale(l->x, excess, -1)), number(l, 2));
+        Expr start = expr_sub(l->x, cropped, padded);
         shape.dims[axes[i]] = sizes.dims[i];
         index.at[axes[i]] = expr_add(l->x, start, expr_var(l->x, axes[i], sizes.dims[i]));
     }

@@ -57,10 +57,9 @@ void window_split_pads(Lowering *l, WindowAxis *axis, Expr total, bool more_afte
 static void place_same(Lowering *l, WindowAxis *axis, Expr extent, bool more_after)
 {
     axis->count = expr_ceil_div(l->x, extent, axis->stride);
-    Expr reach =
-        expr_offset(l->x, expr_scale(l->x, axis->count, axis->stride), window_span(axis) - axis->stride);
-    if (!size_below(reach, extent))
-        window_split_pads(l, axis, expr_sub(l->x, reach, extent), more_after);
+    Expr beyond = expr_mod(l->x, expr_offset(l->x, extent, -1), number(l, axis->stride)); /* the last start */
+    Expr total = size_or_zero(expr_sub(l->x, number(l, window_span(axis) - 1), beyond));
+    window_split_pads(l, axis, total, more_after);
 }
 
 /* With `ceil_mode`, a last window may hang over the end, unless it would start in the padding. */
@@ -73,9 +72,10 @@ static void place_padded(Lowering *l, WindowAxis *axis, Expr extent, bool ceil_m
     if (size_negative(moves))
         invalid(l, "a window of %" PRId64 " does not fit an axis of %" PRId64 " and its pads",
                 window_span(axis), extent->present);
-    axis->count = ceil_mode && !size_below(expr_scale(l->x, moves, axis->stride), end)
-                      ? moves
-                      : expr_offset(l->x, moves, 1);
+    axis->count = expr_offset(l->x, moves, 1);
+    if (ceil_mode && axis->after->hi + axis->stride > window_span(axis))
+        axis->count =
+            expr_min(l->x, axis->count, expr_max(l->x, moves, expr_ceil_div(l->x, end, axis->stride)));
 }
 
 Window window_over(Lowering *l, const Node *node, Value x, Value weights)
