@@ -14,6 +14,7 @@ static void emit_group(Emitter *e, const Group *group, const Schedule *schedule)
     const char *refusal = nest_apply(nest, e->x, group, schedule);
     if (refusal)
         fail(e->k->arena->trap, FUSECL_UNSUPPORTED, "internal error: a schedule is not legal: %s", refusal);
+    const Block *outside = e->k->block;
     begin_group(e, group);
     open_results(e);
     Inst **sums = group->contraction ? emit_sums(e) : NULL;
@@ -28,8 +29,49 @@ static void emit_group(Emitter *e, const Group *group, const Schedule *schedule)
         collect_writes(e, &position, &writes);
     }
     emit_writes(e, &writes);
-    close_blocks(e->k, e->k->ceiling);
+    close_blocks(e->k, outside);
 }
+
+/* ---- A loop that is one kernel ---- */
+
+/* `only_if` is NULL, or a guard that is the same for the whole work-group. Returns the position of the next
+ * group.
+ */
+static int emit_stage(Emitter *e, int first, bool looped, Expr only_if)
+{
+    const Block *outside = e->k->block;
+    int next = first;
+    for (; next < e->launch->groups.count && e->launch->groups.at[next]->is_looped == looped; next++) {
+        const Group *group = e->launch->groups.at[next];
+        if (e->member && (looped || (first && next == first)))
+            emit_global_barrier(e->k);
+        if (only_if)
+            open_branch(e->k, emit_guard(e, only_if));
+        e->top = e->k->block;
+        emit_group(e, group, &group->schedule);
+        close_blocks(e->k, outside);
+    }
+    return next;
+}
+
+/* The first states are copied in by the first launch, and the last are copied out by the last. */
+static void emit_loop(Emitter *e, const Repeat *repeat)
+{
+    Exprs *x = e->x;
+    Expr start = repeat->stride ? repeat->start : expr_int(x, 0);
+    Expr end =
+        repeat->stride ? expr_min(x, expr_add(x, start, repeat->stride), repeat->passes) : repeat->passes;
+    int next = emit_stage(e, 0, false, repeat->stride ? expr_scale(x, start, -1) : NULL);
+    const Block *outside = e->k->block;
+    Inst *begin = emit_index(e, start);
+    bind_counter(e, repeat->counter,
+                 open_loop(e->k, begin, emit_index(e, end), 1, (double)expr_typical(repeat->passes)));
+    next = emit_stage(e, next, true, NULL);
+    close_blocks(e->k, outside);
+    emit_stage(e, next, false, repeat->stride ? expr_sub(x, end, repeat->passes) : NULL);
+}
+
+/* ---- Kernels ---- */
 
 static Emitter begin_kernel(const Generator *generator, Exprs *x, Arena *scratch, const Launch *launch)
 {
@@ -37,7 +79,6 @@ static Emitter begin_kernel(const Generator *generator, Exprs *x, Arena *scratch
                      .x = x,
                      .target = generator->target,
                      .traits = generator->traits,
-                     .exact = generator->exact,
                      .index_type = FUSECL_INT32,
                      .earlier_checks = generator->plan->checks.count,
                      .launch = launch,
@@ -55,7 +96,9 @@ static Emitter emit_launch(Emitter e, Type index_type, bool generic)
         open_given_range(&e);
     if (e.launch->blocks)
         open_blocks(&e);
-    for (int i = 0; i < e.launch->groups.count; i++)
+    if (launch_loops(e.launch))
+        emit_loop(&e, e.launch->repeat);
+    for (int i = 0; i < e.launch->groups.count && !launch_loops(e.launch); i++)
         emit_group(&e, e.launch->groups.at[i], &e.launch->groups.at[i]->schedule);
     close_blocks(e.k, e.k->root);
     close_checks(&e);
@@ -103,10 +146,15 @@ static const char *word_for(const Prim *node)
 }
 
 /* The first few kinds of thing that the kernel computes. */
-static const char *title_of(Arena *arena, const Group *group)
+static const char *title_of(Arena *arena, const Launch *launch)
 {
     enum { MAX_TITLE = 24 };
     Text title = {.arena = arena};
+    Group *const *first = launch->groups.at;
+    while (launch_loops(launch) && !(*first)->is_looped)
+        first++;
+    const Group *group = *first;
+    text_add(&title, launch_loops(launch) ? "loop" : "");
     for (int i = group->members.count - 1; i >= 0 && title.length < MAX_TITLE; i--) {
         const char *word = word_for(group->members.at[i]);
         if (word && !strstr(text_string(&title), word))
@@ -147,15 +195,29 @@ static void add_part(Arena *arena, Step *step, const Prim *node, const Buffer *b
             PUSH(arena, step->arguments.at[i].parts, &node->shape);
 }
 
-static void list_traffic(Arena *arena, Step *step, const Group *group)
+static Result result_at(const Step *step, const Prim *node, const Place *place)
 {
-    for (int i = 0; i < group->loads.count; i++)
-        add_part(arena, step, group->loads.at[i].node, group->loads.at[i].place.buffer);
+    int argument = step->arguments.count - 1;
+    while (argument >= 0 && step->arguments.at[argument].buffer != place->buffer)
+        argument--;
+    return (Result){node, argument, place->address};
+}
+
+/* What a loop's kernel copies is overwritten by its passes, so there is nothing of that to verify. */
+static void list_traffic(Arena *arena, Step *step, const Launch *launch, const Group *group)
+{
+    bool lasts = !launch_loops(launch) || group->is_looped;
+    for (const Load *load = group->loads.at; load < group->loads.at + group->loads.count; load++) {
+        Result given = result_at(step, load->node, &load->place);
+        add_part(arena, step, load->node, load->place.buffer);
+        if (lasts && given.argument >= 0 && prim_is_given(load->node))
+            PUSH(arena, step->given, given);
+    }
     for (const Store *store = group->stores.at; store < group->stores.at + group->stores.count; store++) {
+        Result result = result_at(step, store->node, &store->place);
         add_part(arena, step, store->node, store->place.buffer);
-        for (int i = 0; i < step->arguments.count; i++)
-            if (step->arguments.at[i].buffer == store->place.buffer)
-                PUSH(arena, step->results, (Result){store->node, i, store->place.address});
+        if (lasts && result.argument >= 0)
+            PUSH(arena, step->results, result);
     }
 }
 
@@ -179,10 +241,10 @@ const Kernel *generate_kernel(const Generator *generator, Arena *scratch, const 
     generator->x->steps = x.steps;
 
     Step *step = launch->step;
-    kernel_write(e.k, &generator->traits->dialect, title_of(scratch, launch->groups.at[0]), arena, step);
+    kernel_write(e.k, &generator->traits->dialect, title_of(scratch, launch), arena, step);
     list_arguments(arena, step, e.k);
     for (int g = 0; g < launch->groups.count; g++)
-        list_traffic(arena, step, launch->groups.at[g]);
+        list_traffic(arena, step, launch, launch->groups.at[g]);
     list_checks(&e, arena, generator->plan);
     step->checks = e.alarm;
     step->counts = kernel_count(e.k);

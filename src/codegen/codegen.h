@@ -10,8 +10,7 @@ typedef struct Generator {
     Exprs *x;
     const Target *target;
     const Traits *traits;
-    const bool *exact; /* by node id: a quotient or a root that must be correctly rounded */
-    Plan *plan;        /* receives the kernels' checks */
+    Plan *plan; /* receives the kernels' checks */
 } Generator;
 
 /* Completes the launch's step: its source, its arguments and its range. The kernel IR lives in `scratch`. */

@@ -15,7 +15,6 @@ typedef struct Emitter {
     Exprs *x;
     const Target *target;
     const Traits *traits;
-    const bool *exact; /* see Generator */
     Estimate estimate;
 
     /* Indices */
@@ -61,6 +60,8 @@ void note_magnitude(Emitter *e, Expr expr);
 bool indices_are_narrow(const Emitter *e);
 /* A new variable for a value that lies in the range from 0 to extent - 1. */
 Expr bind_var(Emitter *e, Inst *value, Expr extent);
+/* The kernel counts these passes itself, so the counter is no argument. */
+void bind_counter(Emitter *e, Expr counter, Inst *value);
 
 /* ---- loops.c ---- */
 
@@ -69,7 +70,7 @@ Expr bind_var(Emitter *e, Inst *value, Expr extent);
 Expr open_counter(Emitter *e, Expr extent, int team);
 /* Starts a kernel that takes its range of work-items as arguments. All the rest lies within that. */
 void open_given_range(Emitter *e);
-/* Starts a chain's kernel, in which a work-item is a block. */
+/* Starts a chain's kernel, in which a work-group is a block. */
 void open_blocks(Emitter *e);
 /* Opens the nest's loops over results, and gives each its turn. */
 void open_results(Emitter *e);

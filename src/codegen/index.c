@@ -129,7 +129,7 @@ static Inst *emit_binary(Emitter *e, Expr expr)
 /* The host divides and clamps extents, so layers that differ only in how theirs come about share a kernel. */
 static bool is_argument(const Emitter *e, Expr expr)
 {
-    return expr->kind == EXPR_DIM ||
+    return expr->kind == EXPR_DIM || expr_is_counter(expr) ||
            (!expr->vars && !e->few_sizes && expr->kind != EXPR_SUM && expr->kind != EXPR_MUL);
 }
 
@@ -140,7 +140,7 @@ Inst *emit_index(Emitter *e, Expr expr)
     if (value)
         return value;
     note_magnitude(e, expr);
-    if (expr->kind == EXPR_VAR)
+    if (expr->kind == EXPR_VAR && !expr_is_counter(expr))
         value =
             expr->id == LANE_VAR ? emit_lane(e, (int)expr->a->constant) : e->vars.at[expr->id - LANE_VAR - 1];
     else if (is_argument(e, expr))
@@ -162,4 +162,9 @@ Expr bind_var(Emitter *e, Inst *value, Expr extent)
 {
     PUSH(e->k->arena, e->vars, value);
     return expr_var(e->x, LANE_VAR + e->vars.count, extent);
+}
+
+void bind_counter(Emitter *e, Expr counter, Inst *value)
+{
+    table_add(e->k->arena, &e->indices, hash_mix(0, (uintptr_t)counter), value);
 }

@@ -63,9 +63,7 @@ void open_given_range(Emitter *e)
     e->first_item = kernel_add_size(k, e->index_type, NULL);
     Inst *end = kernel_add_size(k, e->index_type, NULL),
          *size = emit_literal(k, e->index_type, (Scalar){.i = e->group_size});
-    Inst *item = schedule_cooperates(&e->launch->groups.at[0]->schedule)
-                     ? emit_map(k, OP_MUL, ARGS(own_group(e), size))
-                     : own_item(e);
+    Inst *item = launch_cooperates(e->launch) ? emit_map(k, OP_MUL, ARGS(own_group(e), size)) : own_item(e);
     open_branch(k, emit_map(k, OP_LT, ARGS(item, end)));
     k->ceiling = k->block;
 }
@@ -94,9 +92,18 @@ static Expr open_range(Emitter *e, Expr count)
     return bind_var(e, item, count);
 }
 
+/* The block is the first variable to be bound, and so BLOCK_VAR. */
 void open_blocks(Emitter *e)
 {
-    open_range(e, e->launch->blocks); /* the first variable to be bound, and so BLOCK_VAR */
+    if (e->group_size == 1) {
+        open_range(e, e->launch->blocks);
+        return;
+    }
+    bind_var(e, own_group(e), e->launch->blocks);
+    e->member = bind_var(e, emit_id(e->k, e->index_type, ID_LOCAL), expr_int(e->x, e->group_size));
+    e->items = expr_scale(e->x, e->launch->blocks, e->group_size);
+    note_magnitude(e, e->items);
+    e->k->block->times = (double)expr_typical(e->items);
 }
 
 /* Returns how many of the nest's loops it has opened. */
@@ -159,10 +166,21 @@ static int open_teams(Emitter *e, Nest *nest)
     return count;
 }
 
+/* The work-items of a block share out its turns. */
+static int open_members(Emitter *e, Nest *nest)
+{
+    int count = nest_count(nest, LOOP_PARALLEL);
+    if (e->group_size == 1)
+        return 0;
+    set_turns(e->x, nest->loops, count, open_counter(e, turns_of(e->x, nest->loops, count), e->group_size));
+    name_turns(e, nest->loops, count);
+    return count;
+}
+
 void open_results(Emitter *e)
 {
     Nest *nest = e->nest;
-    int next = e->launch->blocks                     ? 0
+    int next = e->launch->blocks                     ? open_members(e, nest)
                : schedule_cooperates(nest->schedule) ? open_teams(e, nest)
                                                      : open_items(e, nest);
     for (; next < nest_count(nest, LOOP_PARALLEL); next++)

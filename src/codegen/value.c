@@ -92,7 +92,7 @@ static Inst *map_value(Emitter *e, const Prim *node, const Index *index)
         return emit_bitcast(e->k, node->type, operands[0]);
     if (node->op == OP_CAST)
         return emit_cast(e->k, node->type, operands[0]);
-    if (e->exact[node->id])
+    if (e->group->exact[node->id])
         return emit_value(e->k,
                           (Inst){.opcode = INST_MAP, .type = FUSECL_FLOAT32, .op = node->op, .exact = true},
                           operands);

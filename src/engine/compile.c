@@ -1,5 +1,6 @@
 #include "engine/compile.h"
 
+#include "ir/loop.h"
 #include "ir/memory.h"
 
 static void show(Compilation *c)
@@ -15,7 +16,7 @@ static Fusing fusing_of(const Compilation *c)
 
 static Generator generator_of(const Compilation *c)
 {
-    return (Generator){c->ir->arena, c->ir->exprs, c->target, &c->traits, c->exact, c->plan};
+    return (Generator){c->ir->arena, c->ir->exprs, c->target, &c->traits, c->plan};
 }
 
 /* Lowering has run already. It is in the list so that its result can be seen like any other. */
@@ -37,7 +38,7 @@ static void halve(Compilation *c)
 
 static void tile(Compilation *c)
 {
-    c->tiles = choose_tiles(c->ir, c->target, c->tuner);
+    c->tiles = choose_tiles(c->ir, c->target, c->tuner, c->is_kernel);
 }
 
 static void pack(Compilation *c)
@@ -49,20 +50,105 @@ static void layout(Compilation *c)
 {
     c->layouts = choose_layouts(c->ir, c->tiles, &c->traits);
     halve_activations(c->ir, c->layouts, c->target->half_precision);
-    c->exact = find_exact_nodes(c->ir);
 }
 
 static void fuse(Compilation *c)
 {
     Fusing fusing = fusing_of(c);
     c->launches = fuse_graph(&fusing, c->plan);
+    const bool *exact = find_exact_nodes(c->ir);
+    for (int i = 0; i < c->launches.count; i++)
+        for (int g = 0; g < c->launches.at[i].groups.count; g++)
+            c->launches.at[i].groups.at[g]->exact = exact;
 }
 
 static void chain(Compilation *c)
 {
     Fusing fusing = fusing_of(c);
-    if (c->traits.chains && !c->ir->unfused)
+    if (c->traits.chains && !c->ir->unfused && !c->is_kernel)
         c->launches = chain_launches(&fusing, &c->traits, c->tuner, c->plan, c->launches);
+}
+
+static Compilation begin(Ir *ir, const Target *target, const Tuner *tuner, const Observer *observer)
+{
+    Plan *plan = NEW(ir->arena, Plan);
+    *plan = (Plan){.arena = ir->arena, .sizes = ir->exprs, .target = *target};
+    return (Compilation){target, traits_of(target), tuner, observer, PASSES, .ir = ir, .plan = plan};
+}
+
+static void run_passes(Compilation *c, Form last)
+{
+    for (; c->pass->name && c->pass->output <= last; c->pass++) {
+        c->pass->run(c);
+        show(c);
+    }
+}
+
+static Repeat *repeat_for(const Compilation *c, const Step *call)
+{
+    Exprs *x = c->ir->exprs;
+    int depth = 0;
+    for (const Repeat *outer = c->repeat; outer; outer = outer->outer)
+        depth++;
+    Expr passes = call->call->body->passes, counts = expr_offset(x, passes, 1);
+    Repeat repeat = {.outer = c->repeat,
+                     .origin = call->results.at[0].node->provenance.origin,
+                     .passes = passes,
+                     .counter = expr_counter(x, 2 * depth, counts),
+                     .start = expr_counter(x, 2 * depth + 1, counts)};
+    return COPY_ARRAY(c->ir->arena, Repeat, &repeat, 1);
+}
+
+static Launches compile_body(const Compilation *c, Step *call, Repeat *repeat, bool is_kernel)
+{
+    Compilation inner =
+        begin(loop_body_at(call->call->body, repeat->counter), c->target, c->tuner, c->observer);
+    inner.repeat = repeat;
+    inner.is_kernel = is_kernel;
+    run_passes(&inner, FORM_LAUNCHES);
+    Fusing fusing = fusing_of(c);
+    return splice_body(&fusing, c->plan, call, repeat, inner.plan, inner.launches);
+}
+
+static bool may_be_kernel(const Body *body)
+{
+    bool may = !body->conditional && !body->ir->unfused;
+    for (int id = 0; id < body->ir->nodes.count; id++)
+        may &= body->ir->nodes.at[id]->kind != PRIM_CALL;
+    return may;
+}
+
+/* Tiles depend on which form a loop takes, and that is known only after fusion, so a large one is compiled
+ * twice. */
+static Launches compile_loop(const Compilation *c, Step *call)
+{
+    Repeat *repeat = repeat_for(c, call);
+    if (may_be_kernel(call->call->body)) {
+        int buffer_count = c->plan->buffers.count;
+        Launches launches = compile_body(c, call, repeat, true);
+        Fusing fusing = fusing_of(c);
+        if (join_loop(&fusing, &c->traits, c->plan, repeat, &launches))
+            return launches;
+        c->plan->buffers.count = buffer_count;
+    }
+    return compile_body(c, call, repeat, false);
+}
+
+static void loop(Compilation *c)
+{
+    Arena *arena = c->ir->arena;
+    Launches at_load = {0}, at_run = {0};
+    for (Launch *launch = c->launches.at; launch < c->launches.at + c->launches.count; launch++) {
+        bool is_loop = launch->step && launch->step->call && launch->step->call->body;
+        Launches own = is_loop ? compile_loop(c, launch->step) : (Launches){launch, 1, 1};
+        for (int i = 0; i < own.count; i++) {
+            Launches *list = own.at[i].at_load ? &at_load : &at_run;
+            PUSH(arena, *list, own.at[i]);
+        }
+    }
+    for (int i = 0; i < at_run.count; i++)
+        PUSH(arena, at_load, at_run.at[i]);
+    c->launches = at_load;
 }
 
 static void schedule(Compilation *c)
@@ -117,6 +203,7 @@ const Pass PASSES[] = {
     {"layout",   FORM_TILES,     FORM_LAYOUTS,   layout},
     {"fuse",     FORM_LAYOUTS,   FORM_LAUNCHES,  fuse},
     {"chain",    FORM_LAUNCHES,  FORM_LAUNCHES,  chain},
+    {"loop",     FORM_LAUNCHES,  FORM_LAUNCHES,  loop},
     {"schedule", FORM_LAUNCHES,  FORM_SCHEDULES, schedule},
     {"vary",     FORM_SCHEDULES, FORM_SCHEDULES, vary},
     {"steps",    FORM_SCHEDULES, FORM_STEPS,     steps},
@@ -128,11 +215,7 @@ const Pass PASSES[] = {
 
 Plan *compile_graph(Ir *ir, const Target *target, const Tuner *tuner, const Observer *observer)
 {
-    Compilation c = {target, traits_of(target), tuner, observer, .ir = ir, .plan = NEW(ir->arena, Plan)};
-    *c.plan = (Plan){.arena = ir->arena, .sizes = ir->exprs, .target = *target};
-    for (c.pass = PASSES; c.pass->name; c.pass++) {
-        c.pass->run(&c);
-        show(&c);
-    }
+    Compilation c = begin(ir, target, tuner, observer);
+    run_passes(&c, FORM_PLAN);
     return c.plan;
 }

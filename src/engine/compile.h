@@ -24,10 +24,13 @@ typedef struct Compilation {
     const struct Observer *observer;
     const struct Pass *pass; /* the present one */
 
+    /* Of a loop's body */
+    const Repeat *repeat;
+    bool is_kernel; /* the loop is to be one kernel */
+
     Ir *ir;
     Schedule *tiles; /* by node id */
     Layout *layouts; /* likewise */
-    const bool *exact;
     Launches launches;
     const Kernel *kernel; /* the latest, while the observer is shown it; else NULL */
     const Step *step;     /* whose kernel that is */

@@ -55,10 +55,14 @@ static void print_launches(Text *text, const Compilation *c, Form form)
     for (int i = 0; i < c->launches.count; i++) {
         const Launch *launch = &c->launches.at[i];
         text_printf(text, "%s %d%s",
-                    !launch->groups.count ? "call"
-                    : launch->blocks      ? "chain"
-                                          : "launch",
-                    i, launch->at_load ? ", at load" : "");
+                    !launch->groups.count  ? "call"
+                    : launch_loops(launch) ? "loop"
+                    : launch->blocks       ? "chain"
+                                           : "launch",
+                    i,
+                    launch->at_load                           ? ", at load"
+                    : launch->repeat && !launch_loops(launch) ? ", in each pass"
+                                                              : "");
         if (launch->condition) {
             text_add(text, ", unless negative ");
             expr_print(text, launch->condition);
@@ -133,7 +137,8 @@ static const char *verify_schedule(const Compilation *c, const Launch *launch, c
     const char *refusal = nest_apply(&nest, c->ir->exprs, group, &group->schedule);
     if (!refusal && schedule_cooperates(nest.schedule) && launch->groups.count > 1)
         return "a group whose work-items cooperate has a launch of its own";
-    if (!refusal && launch->blocks && (nest.bound || launch_group_size(launch) > 1))
+    if (!refusal && launch->blocks &&
+        (nest.bound || (launch_group_size(launch) > 1 && !launch_loops(launch))))
         return "a chain's work-items are its blocks, one to a work-group";
     return refusal;
 }

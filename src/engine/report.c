@@ -4,6 +4,8 @@
 #include "ir/memory.h"
 #include "runtime/program.h"
 
+#include <inttypes.h>
+
 static const char *const ROLES[] = {
     [BUFFER_INPUT] = "input",
     [BUFFER_OUTPUT] = "output",
@@ -66,18 +68,36 @@ static const char *find_note(const Step *step, const Partition *partition)
     return note;
 }
 
+static const char *describe_loop(Arena *arena, const Repeat *repeat)
+{
+    return arena_printf(arena, "%s %s%" PRId64 " passes of a loop",
+                        repeat->is_kernel ? "the kernel makes the" : "it runs in each of",
+                        repeat->condition ? "up to " : "", repeat->passes->present);
+}
+
+/* What the application sees is the start of this. */
+typedef struct Reported {
+    fusecl_step report;
+    const Step *step;
+} Reported;
+
+const Step *report_step_of(const fusecl_step *report)
+{
+    return ((const Reported *)report)->step;
+}
+
 static const fusecl_step *report_step(Reporter *r, const Step *step)
 {
     Arena *arena = r->arena;
     const fusecl_step_value **values = NEW_ARRAY(arena, const fusecl_step_value *, step->arguments.count);
-    fusecl_step *report = NEW(arena, fusecl_step);
+    fusecl_step *report = &COPY_ARRAY(arena, Reported, &(Reported){.step = step}, 1)->report;
     *report = (fusecl_step){
         .kind = step->call ? "library" : "kernel",
         .name = step->name,
         .source = step->source,
         .options = step->call ? NULL : program_options(arena, r->target, step->needs),
         .backend = step->call ? step->call->backend : NULL,
-        .note = find_note(step, r->partition),
+        .note = step->repeat ? describe_loop(arena, step->repeat) : find_note(step, r->partition),
         .nodes = step->origins.at,
         .node_count = (size_t)step->origins.count,
         .values = values,

@@ -58,15 +58,26 @@ const fusecl_plan *session_plan(Session *session)
     return plan;
 }
 
-static void copy_times(const Queue *queue, Trap *trap, const fusecl_plan *plan)
+/* A step in a loop has the start of its first pass, and the time of them all. */
+static void copy_times(Queue *queue, Trap *trap, const fusecl_plan *plan)
 {
+    Table reports = {0};
+    for (size_t i = 0; i < plan->step_count; i++) {
+        fusecl_step *step = (fusecl_step *)plan->steps[i];
+        step->start_ms = step->time_ms = 0;
+        table_add(&queue->events, &reports, hash_mix(0, (uintptr_t)report_step_of(step)), step);
+    }
     uint64_t origin = 0, start, end;
-    for (int i = 0; (size_t)i < plan->step_count && i < queue->timeline.spans.count; i++) {
+    for (int i = 0; i < queue->timeline.spans.count; i++) {
         stream_read_span(&queue->stream, trap, i, &start, &end);
         origin = i ? origin : start;
-        fusecl_step *step = (fusecl_step *)plan->steps[i];
-        step->start_ms = start > origin ? 1e-6 * (double)(start - origin) : 0;
-        step->time_ms = 1e-6 * (double)(end - start);
+        fusecl_step *step =
+            table_find(&reports, hash_mix(0, (uintptr_t)queue->timeline.spans.at[i].step), NULL, NULL);
+        if (!step)
+            continue;
+        if (step->time_ms == 0)
+            step->start_ms = start > origin ? 1e-6 * (double)(start - origin) : 0;
+        step->time_ms += 1e-6 * (double)(end - start);
     }
 }
 

@@ -12,6 +12,8 @@ typedef struct Operand {
     const Prim *node;
     const void *data; /* NULL for a view or an iota */
     struct Operand **inputs;
+    bool is_wanted; /* whole, by the caller */
+    void **results; /* of a loop, once it has run */
 } Operand;
 
 typedef struct Position {
@@ -37,6 +39,7 @@ static int64_t offset_of(const int64_t *at, const Shape *shape, unsigned axes)
 {
     int64_t offset = 0;
     for (int axis = 0; axis < shape->rank; axis++)
+        /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): `at` has this rank */
         offset = axes >> axis & 1 ? offset * shape->dims[axis]->present + at[axis] : offset;
     return offset;
 }
@@ -212,20 +215,84 @@ static void contract(Evaluation *e, Arena *arena, const Operand *x, void *data)
     arena_free(scratch);
 }
 
+/* ---- Loops ---- */
+
+static bool evaluate_nodes(Arena *arena, const Prim *const *nodes, int count, Evaluation *e,
+                           const void **values);
+
+/* `inputs` are the body's, and start as the call's. */
+static void run_pass(Evaluation *e, Arena *arena, const Body *body, const void **inputs, void **results)
+{
+    const Prim *const *outputs = (const Prim *const *)body->ir->outputs.at;
+    int count = body->ir->outputs.count;
+    int64_t pass = *(const int64_t *)inputs[body->inputs.count];
+    const void **values = NEW_ARRAY(arena, const void *, count);
+    Evaluation inner = *e;
+    inner.inputs = inputs;
+    inner.recall = NULL;
+    evaluate_nodes(arena, outputs, count, &inner, values);
+    e->overflowed = inner.overflowed;
+    for (int k = 0; k < count; k++) /* it may be a state, which is about to change */
+        values[k] = arena_copy(arena, values[k], (size_t)prim_bytes(outputs[k]), 1);
+    for (int k = 0; k < count; k++) {
+        int64_t bytes = prim_bytes(outputs[k]);
+        memcpy((char *)results[k] + (k < body->state_count ? 0 : pass * bytes), values[k], (size_t)bytes);
+    }
+    for (int i = body->state_count; i < body->state_count + body->sequence_count; i++)
+        inputs[i] = (const char *)inputs[i] + prim_bytes(body->inputs.at[i]);
+}
+
+static void **run_loop(Evaluation *e, Arena *arena, const Body *body, const void **inputs)
+{
+    int64_t pass = 0, passes = body->passes->present;
+    void **results = NEW_ARRAY(arena, void *, body->ir->outputs.count);
+    for (int k = 0; k < body->ir->outputs.count; k++) {
+        size_t bytes = (size_t)prim_bytes(body->ir->outputs.at[k]);
+        if (k < body->state_count)
+            inputs[k] = results[k] = arena_copy(arena, inputs[k], bytes, 1);
+        else
+            results[k] = arena_alloc(arena, (size_t)passes, bytes);
+    }
+    inputs[body->inputs.count] = &pass;
+    Arena *scratch = arena_child(arena);
+    for (; pass < passes && (!body->conditional || *(const uint8_t *)inputs[body->state_count - 1]); pass++) {
+        if (body->conditional && pass == MAX_READ_PASSES)
+            fail(arena->trap, FUSECL_UNSUPPORTED,
+                 "a loop's condition still holds past the limit of %d passes", MAX_READ_PASSES);
+        run_pass(e, scratch, body, inputs, results);
+        arena_free(scratch);
+    }
+    inputs[body->inputs.count] = NULL;
+    return results;
+}
+
 /* ---- Whole tensors ---- */
+
+static const void *compute_all(Evaluation *e, Arena *arena, const Operand *x);
+
+/* With room for one more. */
+static const void **compute_inputs(Evaluation *e, Arena *arena, const Operand *call)
+{
+    const void **inputs = NEW_ARRAY(arena, const void *, call->node->input_count + 1);
+    for (int i = 0; i < call->node->input_count; i++)
+        inputs[i] = compute_all(e, arena, call->inputs[i]);
+    return inputs;
+}
 
 static const void *compute_all(Evaluation *e, Arena *arena, const Operand *x)
 {
     const Prim *node = x->node;
     if (x->data)
         return x->data;
+    Operand *call = node->kind == PRIM_RESULT ? x->inputs[0] : NULL;
+    if (call && call->node->call->body) {
+        if (!call->results)
+            call->results = run_loop(e, arena, call->node->call->body, compute_inputs(e, arena, call));
+        return call->results[node->number];
+    }
     void *data = arena_alloc(arena, (size_t)prim_bytes(node), 1);
-    if (node->kind == PRIM_RESULT) {
-        const Operand *call = x->inputs[0];
-        const void **inputs = NEW_ARRAY(arena, const void *, call->node->input_count);
-        for (int i = 0; i < call->node->input_count; i++)
-            inputs[i] = compute_all(e, arena, call->inputs[i]);
-        call->node->call->evaluate(call->node, inputs, data);
+    if (call) {
+        call->node->call->evaluate(call->node, compute_inputs(e, arena, call), data);
     } else if (node->kind == PRIM_CONTRACT) {
         contract(e, arena, x, data);
     } else {
@@ -294,16 +361,19 @@ static int by_id(const void *a, const void *b)
     return (*(const Operand *const *)a)->node->id - (*(const Operand *const *)b)->node->id;
 }
 
-const void *ir_evaluate_with(Arena *arena, const Prim *node, Evaluation *e)
+static bool evaluate_nodes(Arena *arena, const Prim *const *nodes, int count, Evaluation *e,
+                           const void **values)
 {
     Walk walk = {.arena = arena, .e = e};
-    Operand *result = need(&walk, node);
+    for (int k = 0; k < count; k++)
+        need(&walk, nodes[k])->is_wanted = true;
     for (int next = 0; next < walk.needed.count; next++) {
         Operand *x = walk.needed.at[next];
         if (x->data)
             continue;
-        if (x->node->kind == PRIM_INPUT || (x->node->call && !x->node->call->evaluate))
-            return NULL;
+        const Call *call = x->node->call;
+        if (x->node->kind == PRIM_INPUT || (call && !call->evaluate && !call->body))
+            return false;
         x->inputs = NEW_ARRAY(arena, Operand *, x->node->input_count);
         for (int i = 0; i < x->node->input_count; i++)
             x->inputs[i] = need(&walk, x->node->inputs[i]);
@@ -314,15 +384,24 @@ const void *ir_evaluate_with(Arena *arena, const Prim *node, Evaluation *e)
     for (int i = 0; i < walk.needed.count; i++) {
         Operand *x = walk.needed.at[i];
         PrimKind kind = x->node->kind;
-        bool is_held = x == result || !(prim_is_view(x->node) || kind == PRIM_STORED || kind == PRIM_IOTA ||
-                                        kind == PRIM_CALL);
+        bool is_held = x->is_wanted || !(prim_is_view(x->node) || kind == PRIM_STORED || kind == PRIM_IOTA ||
+                                         kind == PRIM_CALL);
         if (e->payer)
             exprs_spend(e->payer,
                         saturating_add(STEPS_PER_NODE, is_held && !x->data ? computing_steps(x->node) : 0));
         if (is_held)
             x->data = compute_all(e, arena, x);
     }
-    return result->data;
+    for (int k = 0; k < count; k++)
+        values[k] = need(&walk, nodes[k])->data;
+    return true;
+}
+
+const void *ir_evaluate_with(Arena *arena, const Prim *node, Evaluation *e)
+{
+    const void *value = NULL;
+    evaluate_nodes(arena, &node, 1, e, &value);
+    return value;
 }
 
 static const void *evaluate_or_fail(Arena *arena, const Prim *node, Evaluation *e)

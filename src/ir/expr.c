@@ -77,7 +77,7 @@ static void analyse(ExprNode *e)
     } else if (e->kind == EXPR_VAR) {
         e->hi = max64(e->a->hi, 1) - 1;
         e->vars = var_bit(e->id);
-        e->symbolic = e->a->symbolic;
+        e->symbolic = e->a->symbolic || expr_is_counter(e);
     } else if (e->kind == EXPR_DIM) {
         e->last_dim = e->id;
         e->hi = MAX_TENSOR_ELEMENTS;
@@ -153,9 +153,19 @@ Expr expr_dim(Exprs *x, int64_t present, int64_t typical)
         x, (ExprNode){.kind = EXPR_DIM, .id = x->dims.count - 1, .typical = typical, .present = present});
 }
 
+Expr expr_counter(Exprs *x, int number, Expr extent)
+{
+    return expr_intern(x, (ExprNode){.kind = EXPR_VAR, .id = FIRST_COUNTER + number, .a = extent});
+}
+
+void expr_count(Expr counter, int64_t value)
+{
+    ((ExprNode *)counter)->present = value;
+}
+
 int64_t expr_evaluate(Expr e, const int64_t *vars)
 {
-    if (!e->vars)
+    if (!e->vars || expr_is_counter(e))
         return e->present;
     if (e->kind != EXPR_SUM)
         return e->kind == EXPR_VAR ? vars[e->id]
@@ -230,7 +240,9 @@ void expr_print(Text *text, Expr e)
 {
     static const char *const NAMES[] = {
         [EXPR_MUL] = "mul", [EXPR_DIV] = "div", [EXPR_MOD] = "mod", [EXPR_MIN] = "min", [EXPR_MAX] = "max"};
-    if (e->kind == EXPR_VAR || e->kind == EXPR_DIM) {
+    if (expr_is_counter(e)) {
+        text_printf(text, "t%d", e->id - FIRST_COUNTER);
+    } else if (e->kind == EXPR_VAR || e->kind == EXPR_DIM) {
         text_printf(text, "%c%d", e->kind == EXPR_VAR ? 'i' : 'n', e->id);
     } else if (e->kind == EXPR_SUM) {
         for (int i = 0; i < e->term_count; i++) {

@@ -74,6 +74,13 @@ static inline uint64_t var_bit(int id)
     return (uint64_t)1 << ((unsigned)id < 63 ? id : 63);
 }
 
+enum { FIRST_COUNTER = 1 << 30 }; /* among the ids of variables */
+
+static inline bool expr_is_counter(Expr e)
+{
+    return e->kind == EXPR_VAR && e->id >= FIRST_COUNTER;
+}
+
 static inline bool expr_is_constant(Expr e)
 {
     return e->kind == EXPR_SUM && !e->term_count;
@@ -89,6 +96,11 @@ Expr expr_var(Exprs *x, int id, Expr extent);
 /* A new free dimension. Schedules are made to suit its typical size, which must not follow from any one run.
  */
 Expr expr_dim(Exprs *x, int64_t present, int64_t typical);
+
+/* A variable that counts the passes of a loop. Like a dimension, it has a present value, which expr_count
+ * sets; but it is no extent, so it can have no guard. */
+Expr expr_counter(Exprs *x, int number, Expr extent);
+void expr_count(Expr counter, int64_t value);
 
 Expr expr_add(Exprs *x, Expr a, Expr b);
 Expr expr_sub(Exprs *x, Expr a, Expr b);

@@ -78,7 +78,14 @@ Expr layout_address(Exprs *x, const Shape *shape, const Index *index, Layout lay
 
 int launch_group_size(const Launch *launch)
 {
-    return (int)schedule_amount(&launch->groups.at[0]->schedule, CHOICE_GROUP, ANY_AXIS);
+    return (int)schedule_amount(launch->blocks ? &launch->cut : &launch->groups.at[0]->schedule, CHOICE_GROUP,
+                                ANY_AXIS);
+}
+
+bool launch_cooperates(const Launch *launch)
+{
+    return launch->blocks ? launch_group_size(launch) > 1
+                          : schedule_cooperates(&launch->groups.at[0]->schedule);
 }
 
 bool launch_is_free(const Launch *launch)

@@ -37,6 +37,9 @@ typedef struct Group {
     VEC(const Prim *) passed; /* the views and concats that its stores go through */
     int size; /* scalar operations, counting a node once for each index that it is computed at */
 
+    const bool *exact; /* by node id: a quotient or a root that must be correctly rounded */
+    bool is_looped;    /* its kernel is a loop, and runs it in each pass */
+
     const Prim *contraction; /* if it has one, the group runs over that node's space */
     const Index *inverse;    /* and these are the group's coordinates, over that node's */
     bool has_rows;           /* it has reductions, */
@@ -93,12 +96,21 @@ typedef struct Launch {
     const struct Launch *unchained; /* a launch for each of a chain's groups, for sizes that do not suit it */
     Expr condition;                 /* it runs only at the sizes at which this holds: see guard.h */
     bool at_load;
+    const Repeat *repeat; /* the innermost loop that it is in, or NULL */
     Step *step;
 } Launch;
 
 typedef VEC(Launch) Launches;
 
-/* The first group's schedule chooses it for them all. */
+/* Whether its kernel is a whole loop. Then it has blocks, and each of those has a work-group. */
+static inline bool launch_loops(const Launch *launch)
+{
+    return launch->repeat && launch->repeat->is_kernel;
+}
+
+/* Whether the work-items of a work-group need one another. */
+bool launch_cooperates(const Launch *launch);
+/* The cut, or else the first group's schedule, chooses it for them all. */
 int launch_group_size(const Launch *launch);
 /* Whether the sizes of a run decide how many work-items it has. */
 bool launch_is_free(const Launch *launch);

@@ -126,6 +126,18 @@ static void extend(Life *life, const Argument *argument, int step)
     }
 }
 
+/* A life that enters or leaves a loop lasts through all of it. Returns where one end of it then lies. */
+static int through_loops(const Plan *plan, int end, int other_end, int direction)
+{
+    const Repeat *crossed = NULL;
+    for (const Repeat *repeat = plan->steps.at[end]->repeat; repeat; repeat = repeat->outer)
+        crossed = repeat_is_within(plan->steps.at[other_end]->repeat, repeat) ? crossed : repeat;
+    while (crossed && end + direction >= 0 && end + direction < plan->steps.count &&
+           repeat_is_within(plan->steps.at[end + direction]->repeat, crossed))
+        end += direction;
+    return end;
+}
+
 static Packing find_lives(Arena *arena, const Plan *plan)
 {
     Packing packing = {.lives = NEW_ARRAY(arena, Life, plan->buffers.count)};
@@ -134,8 +146,10 @@ static Packing find_lives(Arena *arena, const Plan *plan)
             const Argument *argument = &plan->steps.at[s]->arguments.at[i];
             extend(&packing.lives[argument->buffer->id], argument, s);
         }
-    for (const Life *life = packing.lives; life < packing.lives + plan->buffers.count; life++)
+    for (Life *life = packing.lives; life < packing.lives + plan->buffers.count; life++)
         if (life->buffer && life->buffer->kind == BUFFER_ACTIVATION && life->buffer->room) {
+            life->first = through_loops(plan, life->first, life->last, -1);
+            life->last = through_loops(plan, life->last, life->first, 1);
             packing.has_images |= life->image;
             packing.lives[packing.count++] = *life;
         }

@@ -10,6 +10,8 @@ int64_t step_flops(const Step *step)
         int each = node->kind == PRIM_CONTRACT ? 2 : 1;
         flops = saturating_add(flops, saturating_mul(each, shape_count(&node->inputs[0]->shape)));
     }
+    for (const Repeat *repeat = step->repeat; repeat; repeat = repeat->outer)
+        flops = repeat->condition ? flops : saturating_mul(flops, repeat->passes->present);
     return flops;
 }
 

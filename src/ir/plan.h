@@ -47,7 +47,20 @@ typedef struct Reference {
 
 enum { MAX_CALL_SIZES = 7 };
 
-/* What a PRIM_CALL runs: work that a backend enqueues, or a hand-written kernel. */
+/* What a loop repeats: see loop.h. */
+typedef struct Body {
+    Ir *ir;
+    VEC(Prim *) inputs; /* one for each of the call's */
+    Prim *pass;
+    Expr passes;
+    int state_count, sequence_count;
+    bool conditional; /* the last state is a bool, and the loop ends early once that is false */
+} Body;
+
+/* A condition that still holds after this many passes is taken to hold for ever. */
+enum { MAX_READ_PASSES = 100000 };
+
+/* What a PRIM_CALL runs: work that a backend enqueues, a hand-written kernel, or a loop. */
 typedef struct Call {
     const char *backend;
     uint64_t key; /* of a backend's call: equal, in all of a session's graphs, for the same work */
@@ -62,6 +75,7 @@ typedef struct Call {
     int result_count;
     const int64_t *result_bytes;
     const Reference *reference;
+    const Body *body; /* of a loop, which has only a key and results besides */
 
     /* Of a hand-written kernel (opaque.h), which has one result and no scratch. See Step. */
     const char *name, *source;
@@ -98,14 +112,38 @@ typedef struct Check {
     bool wraps; /* it takes negative indices too */
 } Check;
 
+/* A loop in a plan. The steps that are in it follow one another, and run once in each round. */
+typedef struct Repeat {
+    const struct Repeat *outer; /* may be NULL */
+    const Origin *origin;       /* likewise */
+    Expr passes;
+    Expr counter;            /* the present pass; afterwards, how many there were */
+    const Buffer *condition; /* NULL, or the state that is read before each pass */
+
+    /* A round is one pass, unless the loop is one kernel. That makes `stride` passes from the counter
+     * `start`, or all of them if it has no stride. */
+    bool is_kernel;
+    Expr start, stride;
+} Repeat;
+
+/* Whether `repeat` is `outer` or lies within it. NULL stands for the whole plan. */
+static inline bool repeat_is_within(const Repeat *repeat, const Repeat *outer)
+{
+    while (repeat && repeat != outer)
+        repeat = repeat->outer;
+    return repeat == outer;
+}
+
 typedef struct Step {
     VEC(Argument) arguments;
     VEC(Result) results; /* all that it stores, for verification */
+    VEC(Result) given;   /* likewise, the inputs and the results of calls that it loads */
     VEC(const Origin *) origins;
     VEC(const Prim *) work; /* the nodes whose arithmetic it does */
     bool at_load;
-    Expr condition;   /* it is one of several variants, and runs where this holds: see guard.h */
-    const Call *call; /* NULL for a kernel, which the rest describes */
+    Expr condition;       /* it is one of several variants, and runs where this holds: see guard.h */
+    const Repeat *repeat; /* the innermost loop that it is in, or NULL */
+    const Call *call;     /* NULL for a kernel, which the rest describes */
     const char *name, *source;
     bool checks;      /* the alarm is an argument, after the buffers */
     bool ranged;      /* then come the number of its first work-item, and the end of their range */
@@ -125,7 +163,8 @@ static inline bool step_runs(const Step *step)
     return !step->condition || step->condition->present >= 0;
 }
 
-/* In the present run. What a kernel computes twice, or for lanes that it throws away, is not counted. */
+/* In the present run, and in all passes of the loops that count theirs. What a kernel computes twice, or for
+ * lanes that it throws away, is not counted. */
 int64_t step_flops(const Step *step);
 int64_t argument_bytes(const Argument *argument);
 

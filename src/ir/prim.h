@@ -173,6 +173,12 @@ static inline bool prim_is_view(const Prim *node)
     return node->kind == PRIM_VIEW && node->input_count == 1;
 }
 
+/* Whether its value comes from outside the graph's own kernels. */
+static inline bool prim_is_given(const Prim *node)
+{
+    return node->kind == PRIM_INPUT || node->kind == PRIM_RESULT;
+}
+
 /* Whether every element is one constant, which is then put in `value` if that is not NULL. */
 bool prim_is_literal(const Prim *node, Scalar *value);
 int64_t prim_bytes(const Prim *node); /* as shape_count */

@@ -30,6 +30,15 @@ void schedule_add(Arena *arena, Schedule *schedule, ChoiceKind kind, int axis, i
     PUSH(arena, schedule->choices, (Choice){kind, {axis != ANY_AXIS, {(uint8_t)axis}}, amount});
 }
 
+void schedule_remove(Schedule *schedule, ChoiceKind kind)
+{
+    int kept = 0;
+    for (int i = 0; i < schedule->choices.count; i++)
+        if (schedule->choices.at[i].kind != kind)
+            schedule->choices.at[kept++] = schedule->choices.at[i];
+    schedule->choices.count = kept;
+}
+
 Schedule schedule_copy(Arena *arena, const Schedule *schedule)
 {
     int count = schedule->choices.count;

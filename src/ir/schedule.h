@@ -71,6 +71,7 @@ static inline void axes_add(Axes *axes, int axis)
 
 /* Adds a choice over one axis, or with ANY_AXIS over none. */
 void schedule_add(Arena *arena, Schedule *schedule, ChoiceKind kind, int axis, int64_t amount);
+void schedule_remove(Schedule *schedule, ChoiceKind kind);
 Schedule schedule_copy(Arena *arena, const Schedule *schedule);
 /* The first choice of this kind whose first axis is `axis`; or NULL. */
 const Choice *schedule_find(const Schedule *schedule, ChoiceKind kind, int axis);

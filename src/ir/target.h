@@ -37,6 +37,7 @@ typedef struct Traits {
     int lanes;           /* the widest vector */
     int64_t threads;     /* the work-items that run at once */
     int64_t local_bytes; /* the local memory that a kernel may use */
+    int team;            /* the work-items that share a block of a loop that is one kernel */
     bool chains;         /* a work-item is a core, which may run a block of several groups in turn */
     bool masks;          /* padding is selected by a vector, since the compiler would branch on a scalar */
     bool blocked;        /* activations lie in blocks of `lanes` channels */

@@ -242,6 +242,11 @@ void emit_barrier(Kernel *k)
     k->last_barrier = emit_statement(k, (Inst){.opcode = INST_BARRIER}, NULL);
 }
 
+void emit_global_barrier(Kernel *k)
+{
+    k->last_barrier = emit_statement(k, (Inst){.opcode = INST_BARRIER, .global = true}, NULL);
+}
+
 static Block *open_block(Kernel *k, double times)
 {
     Block *block = NEW(k->arena, Block);

@@ -90,6 +90,7 @@ typedef struct Inst {
     const struct Inst *after; /* of a load: the last store to its memory, or barrier, before it */
     struct Block *inner;
     bool aligned; /* the address is a multiple of the lanes */
+    bool global;  /* a barrier also orders what has been stored in global memory */
     bool exact;   /* a quotient or a square root must be correctly rounded */
 
     struct Block *block;
@@ -171,6 +172,7 @@ void emit_assign(Kernel *k, Memory *variable, Inst *value);
 /* Any statement without a block. */
 Inst *emit_statement(Kernel *k, Inst wanted, Inst *const *operands);
 void emit_barrier(Kernel *k);
+void emit_global_barrier(Kernel *k);
 
 /* Each of these opens a block. `times` is how often it runs for one run of the present one. */
 Inst *open_loop(Kernel *k, Inst *begin, Inst *end, int step, double times);

@@ -466,7 +466,7 @@ static const char *statement(Writer *w, const Inst *inst)
     case INST_ATOMIC_MAX: return FORMAT(w, "atomic_max(&%s, %s)", element(w, inst), operand(w, inst, 0).text);
     case INST_PREFETCH:
         return FORMAT(w, "%s(&%s)", helper(w, kernel_source_prefetch, "PREFETCH", NULL, 1), element(w, inst));
-    case INST_BARRIER: return "barrier(CLK_LOCAL_MEM_FENCE)";
+    case INST_BARRIER: return inst->global ? "barrier(CLK_GLOBAL_MEM_FENCE)" : "barrier(CLK_LOCAL_MEM_FENCE)";
     case INST_LOOP: return loop_head(w, inst);
     default: return FORMAT(w, "if (%s)", operand(w, inst, 0).text);
     }

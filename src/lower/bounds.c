@@ -30,6 +30,8 @@ static const Prim *known_values(Lowering *l, Value indices)
 static Value checked(Lowering *l, Op op, Value indices, Expr extent)
 {
     const Prim *values = l->rehearses ? NULL : known_values(l, indices);
+    if (!values && l->active)
+        indices = where(l, l->active, indices, scalar_like(l, indices, 0));
     if (!values)
         return ir_map(l->ir, op, indices, extent_value(l, extent, FUSECL_INT64), NULL);
     int64_t count = shape_fix_count(&values->shape);

@@ -1,6 +1,7 @@
-/* LinearAttention, unrolled. Each head has a matrix of [key feature, value feature] for its state, which
- * every token decays, adds to, and then reads with its query. All the steps share their kernels. */
+/* LinearAttention, as a loop over tokens. Each head has a matrix of [key feature, value feature] for its
+ * state, which every token decays, adds to, and then reads with its query. */
 #include "lower/attention.h"
+#include "lower/loop.h"
 
 enum { QUERY, KEY, VALUE, PAST, DECAY, RATE, INPUTS };
 
@@ -9,7 +10,7 @@ static Value sequence(Lowering *l, const Node *node, int k, int64_t own, int64_t
 {
     Value x = cast(l, ranked_input(l, node, k, 3, 3), FUSECL_FLOAT32), query = input(l, node, QUERY);
     x = shaped(l, x, SHAPE(dim_of(query, 0), dim_of(query, 1), dim_of(x, 2)), "an input");
-    x = split_heads(l, ir_stored(l->ir, x), own);
+    x = split_heads(l, x, own);
     if (heads % own)
         invalid(l, "%" PRId64 " heads cannot share %" PRId64, heads, own);
     Shape shape = x->shape;
@@ -50,16 +51,7 @@ static Value updated(Lowering *l, Value state, const Value *token)
     Value change = token[VALUE];
     if (token[RATE])
         change = mul(l, token[RATE], sub(l, change, matmul(l, token[KEY], state)));
-    return ir_stored(l->ir, add(l, state, mul(l, swap_axes(l, token[KEY], 2, 3), change)));
-}
-
-/* The steps along a new axis 1. `like` has the shape of one. */
-static Value in_order(Lowering *l, const Value *steps, Expr length, Value like)
-{
-    Shape shape = insert_axes(l, like, 1u << 1)->shape;
-    shape.dims[1] = length;
-    return size_fix(length) ? reshape(l, stack(l, steps, (int)size_fix(length), 1), &shape)
-                            : ir_constant(l->ir, like->type, &shape, NULL);
+    return add(l, state, mul(l, swap_axes(l, token[KEY], 2, 3), change));
 }
 
 Value linear_attention(Lowering *l, const Node *node)
@@ -67,29 +59,29 @@ Value linear_attention(Lowering *l, const Node *node)
     Value sequences[INPUTS] = {0};
     read_sequences(l, node, sequences);
     Value q = sequences[QUERY], v = sequences[VALUE];
-    Expr length = dim_of(q, 2);
     const Shape *shape = SHAPE(dim_of(v, 0), dim_of(v, 1), dim_of(q, 3), dim_of(v, 3));
     check_dim(l, sequences[KEY], 3, dim_of(q, 3), "the key, by heads,");
     Value state = has_input(node, PAST)
                       ? shaped(l, cast(l, input(l, node, PAST), q->type), shape, "'past_state'")
                       : ir_broadcast(l->ir, scalar_like(l, q, 0), shape);
-    lower_count_work(l, 4 * size_fix(length));
-    Value *states = NEW_ARRAY(l->arena, Value, size_fix(length)),
-          *rows = NEW_ARRAY(l->arena, Value, size_fix(length));
-    const Shape *row = SHAPE(dim_of(q, 0), expr_mul(l->x, dim_of(q, 1), dim_of(v, 3)));
-    for (int64_t i = 0; i < size_fix(length); i++) {
-        Value token[INPUTS] = {0};
-        Expr time = step_number(l, i);
-        for (int k = 0; k < INPUTS; k++)
-            token[k] = sequences[k] ? ir_slice(l->ir, sequences[k], 2, time, 1, number(l, 1)) : NULL;
-        states[i] = state = updated(l, state, token);
-        rows[i] = reshape(l, grouped_product(l, token[QUERY], state), row);
-    }
-    Type type = input_type(l, node, has_input(node, PAST) ? PAST : QUERY);
-    set_output_as(l, node, 1, state, type);
+
+    Draft *loop = begin_loop(l, dim_of(q, 2));
+    Value token[INPUTS] = {0};
+    for (int k = 0; k < INPUTS; k++)
+        if (sequences[k])
+            token[k] = insert_axes(l, loop_add_sequence(loop, move_axis(l, sequences[k], 2, 0)), 1u << 2);
+    state = updated(l, loop_add_state(loop, state), token);
+    loop_add_next(loop, state);
+    loop_add_entry(loop, remove_axes(l, grouped_product(l, token[QUERY], state), 1u << 2));
     if (wants_output(l, node, 2))
-        set_output_as(l, node, 2, in_order(l, states, length, state), type);
+        loop_add_entry(loop, state);
+    Value *results = loop_end(loop);
+
+    Type type = input_type(l, node, has_input(node, PAST) ? PAST : QUERY);
+    set_output_as(l, node, 1, results[0], type);
+    if (wants_output(l, node, 2))
+        set_output_as(l, node, 2, swap_axes(l, results[2], 0, 1), type);
     double scale = attr_float(l, node, "scale", 0);
-    Value y = in_order(l, rows, length, ir_broadcast(l->ir, scalar_like(l, q, 0), row));
+    Value y = merge_heads(l, move_axis(l, results[1], 0, 2));
     return times(l, y, scale != 0 ? scale : 1 / sqrt((double)size_of(q, 3)));
 }

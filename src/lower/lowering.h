@@ -59,7 +59,12 @@ struct Lowering {
     struct Cuts *cuts;
     struct Halves *halves;   /* by edge id; NULL until an operator yields a half */
     struct Stretch *stretch; /* NULL without backends */
-    VEC(Value) held;         /* values that are no edge's, and that a cut must compute and keep */
+    Value unread;            /* what it has wanted from the device, in an attempt that may read nothing */
+    /* These three are NULL outside the body of a loop that is being built. */
+    const struct Draft *loop; /* the outermost */
+    Value pass;               /* tells the present pass from the others, in all those loops */
+    Value active;             /* a bool that holds if the model runs the present node in this pass */
+    VEC(Value) held;          /* values that are no edge's, and that a cut must compute and keep */
 };
 
 /* ---- table.c ---- */
@@ -104,6 +109,9 @@ Value lower_read(Lowering *l, Value x);
 /* One integer of `x`, read likewise. If it could be a length, it is a new dimension, and may differ from run
  * to run. */
 Expr lower_read_extent(Lowering *l, Value x, int64_t position);
+/* Nothing is read within the body of a loop that is being built, but what has been read before it is known.
+ */
+void lower_read_ahead(Lowering *l, Value x);
 /* What is left to compute of the graph's outputs. */
 Ir *lower_last_segment(Lowering *l);
 

@@ -53,7 +53,7 @@ static Value draw_key(Lowering *l, const Node *node)
     } else {
         key = mixed_with_number(l, pick(l, words, 0, RUN_SEED), node->id);
     }
-    return mixed_with_number(l, key, count_draw(l, node));
+    return mixed_with_number(l, l->pass ? mixed(l, key, l->pass) : key, count_draw(l, node));
 }
 
 /* Floats strictly between 0 and 1. Each call, as in each pass of a loop, draws others. */

@@ -1,6 +1,7 @@
-/* RNN, GRU and LSTM, unrolled. The input's share of the gates is one product for the whole sequence, and all
- * the steps share their kernels. */
+/* RNN, GRU and LSTM. The input's share of the gates is one product for the whole sequence, and the rest is a
+ * loop. Both directions are one loop if they are alike: in the second, time runs backwards. */
 #include "lower/activation.h"
+#include "lower/loop.h"
 #include "lower/quantised.h"
 
 enum { RNN = 1, GRU = 3, LSTM = 4 }; /* by their number of gates */
@@ -17,12 +18,14 @@ enum {
     WEIGHT_ZERO
 };
 
-/* One direction. States are [batch, hidden]. */
+/* The directions that share a loop. States are [direction, batch, hidden]. */
 typedef struct Cell {
     const Node *node;
     int64_t size;
+    int first, count, total; /* directions */
+    bool first_is_reverse;   /* a second always is */
     Activation functions[3];
-    Value recurrence, bias; /* [hidden, gates * hidden], and its bias */
+    Value recurrence, bias; /* [direction, hidden, gates * hidden], and its bias */
     Value scale;            /* of a quantised recurrence, or NULL */
     Value peepholes;        /* may be NULL */
     Value hidden, cell;
@@ -84,25 +87,54 @@ static void lstm_step(Lowering *l, Cell *c, Value given)
     c->hidden = mul(l, lstm_gate(l, c, gates, OUT), activate(l, c->functions[2], c->cell));
 }
 
-/* A sample that has ended keeps its state, and puts out zeros. */
-static Value run_step(Lowering *l, Cell *c, Value inputs, Expr time)
+/* The time at which a direction makes a pass, and likewise the reverse. */
+static Expr time_of(Lowering *l, const Cell *c, Expr direction, Expr pass, Expr length)
 {
-    Cell before = *c;
-    Value given = pick_at(l, inputs, 0, time);
+    Expr turn = expr_sub(l->x, expr_offset(l->x, length, -1), expr_scale(l->x, pass, 2));
+    return expr_add(l->x, pass, expr_mul(l->x, expr_offset(l->x, direction, c->first_is_reverse), turn));
+}
+
+/* Takes [time, direction, ...] to [pass, direction, ...], and back. */
+static Value turned(Lowering *l, const Cell *c, Value x)
+{
+    Index index = ir_coordinates(l->x, &x->shape);
+    index.at[0] = time_of(l, c, index.at[1], index.at[0], dim_of(x, 0));
+    return ir_view(l->ir, x, &x->shape, &(View){.index = index, .inverse = &index});
+}
+
+/* Whether each sample still lasts, in this pass. */
+static Value is_active(Lowering *l, const Cell *c, const Draft *loop)
+{
+    Value lengths = checked_count(l, index_input(l, c->node, LENGTHS), loop->passes);
+    Value is_reverse = plus(l, positions(l, &c->hidden->shape, 0), c->first_is_reverse);
+    Value backwards = sub(l, extent_value(l, expr_offset(l->x, loop->passes, -1), FUSECL_INT64), loop->pass);
+    return less(l, where(l, cast(l, is_reverse, FUSECL_BOOL), backwards, loop->pass),
+                along_axis(l, lengths, c->hidden, 1));
+}
+
+/* Leaves the last states in the cell, and returns the outputs. A sample that has ended keeps its state, and
+ * puts out zeros. */
+static Value run_steps(Lowering *l, Cell *c, Value inputs)
+{
+    Draft *loop = begin_loop(l, dim_of(inputs, 0));
+    Value given = loop_add_sequence(loop, turned(l, c, inputs)), *states[] = {&c->hidden, &c->cell};
+    int count = l->row->variant == LSTM ? 2 : 1;
+    for (int i = 0; i < count; i++)
+        *states[i] = loop_add_state(loop, *states[i]);
     if (l->row->variant == RNN)
         c->hidden = squash(l, c, 0, add(l, given, recur(l, c, c->hidden, 0, RNN)));
     else
         (l->row->variant == GRU ? gru_step : lstm_step)(l, c, given);
-    Value active = NULL;
-    if (has_input(c->node, LENGTHS)) {
-        Value lengths = checked_count(l, index_input(l, c->node, LENGTHS), dim_of(inputs, 0));
-        active = less(l, extent_value(l, time, FUSECL_INT64), along_axis(l, lengths, given, 0));
-        c->hidden = where(l, active, c->hidden, before.hidden);
-        c->cell = l->row->variant == LSTM ? where(l, active, c->cell, before.cell) : c->cell;
-    }
-    c->hidden = ir_stored(l->ir, c->hidden);
-    c->cell = ir_stored(l->ir, c->cell);
-    return active ? where(l, active, c->hidden, scalar_like(l, given, 0)) : c->hidden;
+    Value active = has_input(c->node, LENGTHS) ? is_active(l, c, loop) : NULL;
+    for (int i = 0; i < count; i++)
+        loop_add_next(loop, active ? where(l, active, *states[i], loop->states.at[i]) : *states[i]);
+    bool stacks = wants_output(l, c->node, 0);
+    if (stacks)
+        loop_add_entry(loop, active ? where(l, active, c->hidden, scalar_like(l, given, 0)) : c->hidden);
+    Value *results = loop_end(loop);
+    for (int i = 0; i < count; i++)
+        *states[i] = results[i];
+    return stacks ? turned(l, c, results[count]) : NULL;
 }
 
 /* The alphas and the betas are dealt out in turn to the functions that take one. */
@@ -125,14 +157,19 @@ static void read_functions(Lowering *l, const Node *node, Cell *cells, int direc
     }
 }
 
-/* One direction's part of input k, which is zero if it is left out. */
-static Value direction_input(Lowering *l, const Node *node, int k, const Shape *shape, int direction)
+/* The cell's part of input k, which is zero if it is left out. `shape` lacks the axis of the directions. */
+static Value cell_input(Lowering *l, const Cell *c, int k, const Shape *shape)
 {
+    const Node *node = c->node;
+    Shape whole = *SHAPE(number(l, c->total));
+    for (int axis = 0; axis < shape->rank; axis++)
+        append_dim(l, &whole, shape->dims[axis]);
     Value x = has_input(node, k) ? input(l, node, k)
-                                 : ir_broadcast(l->ir, scalar_like(l, input(l, node, 0), 0), shape);
+                                 : ir_broadcast(l->ir, scalar_like(l, input(l, node, 0), 0), &whole);
     if (has_input(node, k) && (k == FIRST_HIDDEN || k == FIRST_CELL) && attr_int(l, node, "layout", 0))
         x = swap_axes(l, ranked_input(l, node, k, 3, 3), 0, 1);
-    return pick(l, shaped(l, x, shape, arena_printf(l->arena, "input %d", k)), 0, direction);
+    x = slice(l, shaped(l, x, &whole, arena_printf(l->arena, "input %d", k)), 0, c->first, c->count);
+    return insert_axes(l, x, axis_range(1, 4 - whole.rank));
 }
 
 /* DynamicQuantizeLSTM has the weights as codes, transposed. After LSTM's inputs come their scales and zero
@@ -143,26 +180,51 @@ static bool is_quantised(const Node *node)
 }
 
 /* Input `first` for the weights, or the like one for the recurrence. */
-static Value quantisation(Lowering *l, const Node *node, int k, int first, const Shape *weights,
-                          int direction)
+static Value quantisation(Lowering *l, const Cell *c, int k, int first, Expr gates)
 {
     int own = first + 2 * (k - WEIGHTS);
-    Shape shape = *SHAPE(weights->dims[0], weights->dims[1]);
-    shape.rank = rank_of(ranked_input(l, node, own, 1, 2));
-    return direction_input(l, node, own, &shape, direction);
+    return cell_input(l, c, own,
+                      rank_of(ranked_input(l, c->node, own, 1, 2)) > 1 ? SHAPE(gates) : &(Shape){0});
 }
 
-/* Input k, whose shape in ONNX is [direction, gates * hidden, depth], as [depth, gates * hidden]. */
-static Value weights_input(Lowering *l, const Node *node, int k, const Shape *shape, int direction,
-                           Value *scale)
+/* Input k, whose shape in ONNX is [direction, gates * hidden, depth], as [direction, depth, gates * hidden].
+ */
+static Value weights_input(Lowering *l, const Cell *c, int k, Expr depth, Value *scale)
 {
-    if (!is_quantised(node))
-        return swap_axes(l, direction_input(l, node, k, shape, direction), 0, 1);
-    Value codes =
-        direction_input(l, node, k, SHAPE(shape->dims[0], shape->dims[2], shape->dims[1]), direction);
-    Value zero = quantisation(l, node, k, WEIGHT_ZERO, shape, direction);
-    *scale = quantisation(l, node, k, WEIGHT_SCALE, shape, direction);
+    Expr gates = number(l, c->size * l->row->variant);
+    if (!is_quantised(c->node))
+        return swap_axes(l, cell_input(l, c, k, SHAPE(gates, depth)), 1, 2);
+    Value codes = cell_input(l, c, k, SHAPE(depth, gates)), zero = quantisation(l, c, k, WEIGHT_ZERO, gates);
+    *scale = quantisation(l, c, k, WEIGHT_SCALE, gates);
     return sub(l, cast(l, codes, FUSECL_INT32), cast(l, zero, FUSECL_INT32));
+}
+
+/* `x` is [time, batch, feature]. */
+static Value run_cell(Lowering *l, Cell *c, Value x)
+{
+    int64_t width = c->size * l->row->variant;
+    Expr hidden = number(l, c->size);
+    Value scale = NULL, weights = weights_input(l, c, WEIGHTS, dim_of(x, 2), &scale);
+    Value biases = cell_input(l, c, BIAS, SHAPE(number(l, 2 * width)));
+    Value inputs = product(l, insert_axes(l, x, 1u << 1), weights, scale);
+    c->recurrence = weights_input(l, c, RECURRENCE, hidden, &c->scale);
+    if (!c->recurrence->facts.known && !expr_is(dim_of(x, 0), 1)) /* so that it is transposed only once */
+        c->recurrence = ir_stored(l->ir, c->recurrence);
+    c->bias = slice(l, biases, 2, width, width);
+    c->hidden = cell_input(l, c, FIRST_HIDDEN, SHAPE(dim_of(x, 1), hidden));
+    c->cell = cell_input(l, c, FIRST_CELL, SHAPE(dim_of(x, 1), hidden));
+    if (has_input(c->node, PEEPHOLES))
+        c->peepholes = cell_input(l, c, PEEPHOLES, SHAPE(number(l, 3 * c->size)));
+    return run_steps(l, c, add(l, inputs, slice(l, biases, 2, 0, width)));
+}
+
+/* A quantised state has one scale for all that a product reads of it. */
+static bool may_share_loop(const Cell *one, const Cell *other)
+{
+    bool alike = !is_quantised(one->node);
+    for (const Activation *f = one->functions, *g = other->functions; f < one->functions + 3; f++, g++)
+        alike &= f->kind == g->kind && f->alpha == g->alpha && f->beta == g->beta;
+    return alike;
 }
 
 static Value recurrent(Lowering *l, const Node *node)
@@ -172,42 +234,23 @@ static Value recurrent(Lowering *l, const Node *node)
     Value x = swap_axes(l, ranked_input(l, node, INPUT, 3, 3), 0, batch_first);
     Value recurrence = ranked_input(l, node, RECURRENCE, 3, 3);
     int64_t size = attr_count(l, node, "hidden_size", size_of(recurrence, is_quantised(node) ? 1 : 2));
-    int64_t length = size_of(x, 0), width = size * l->row->variant;
-    Expr ways = number(l, count), gates = number(l, width), hidden = number(l, size);
-    const Shape *state = SHAPE(ways, dim_of(x, 1), hidden);
-    Cell cells[2] = {{.node = node, .size = size}, {.node = node, .size = size}};
+    Cell cells[2];
+    for (int d = 0; d < 2; d++)
+        cells[d] = (Cell){node, size, d, .count = 1, .total = count, .first_is_reverse = d || way == REVERSE};
     read_functions(l, node, cells, count);
+    if (count == 2 && may_share_loop(&cells[0], &cells[1]))
+        cells[0].count = count--;
 
-    Value sequences[2], last_hidden[2], last_cell[2];
-    for (int d = 0; d < count; d++) {
-        Cell *c = &cells[d];
-        Value scale = NULL;
-        Value weights = weights_input(l, node, WEIGHTS, SHAPE(ways, gates, dim_of(x, 2)), d, &scale);
-        Value biases = direction_input(l, node, BIAS, SHAPE(ways, number(l, 2 * width)), d);
-        Value inputs = add(l, product(l, x, weights, scale), slice(l, biases, 0, 0, width));
-        inputs = ir_stored(l->ir, inputs);
-        c->recurrence = weights_input(l, node, RECURRENCE, SHAPE(ways, gates, hidden), d, &c->scale);
-        c->bias = slice(l, biases, 0, width, width);
-        c->hidden = direction_input(l, node, FIRST_HIDDEN, state, d);
-        c->cell = direction_input(l, node, FIRST_CELL, state, d);
-        if (has_input(node, PEEPHOLES))
-            c->peepholes = direction_input(l, node, PEEPHOLES, SHAPE(ways, number(l, 3 * size)), d);
-        lower_count_work(l, length * l->row->variant);
-        Value *steps = NEW_ARRAY(l->arena, Value, length);
-        for (int64_t i = 0; i < length; i++) {
-            int64_t time = d || way == REVERSE ? length - 1 - i : i;
-            steps[time] = run_step(l, c, inputs, step_number(l, time));
-        }
-        const Shape *whole = SHAPE(dim_of(x, 0), dim_of(x, 1), hidden);
-        sequences[d] = length ? reshape(l, stack(l, steps, (int)length, 0), whole)
-                              : ir_constant(l->ir, x->type, whole, NULL);
-        last_hidden[d] = c->hidden;
-        last_cell[d] = c->cell;
+    Value outputs[2] = {0}, last_hidden[2], last_cell[2];
+    for (int i = 0; i < count; i++) {
+        outputs[i] = run_cell(l, &cells[i], x);
+        last_hidden[i] = cells[i].hidden;
+        last_cell[i] = cells[i].cell;
     }
-    set_output(l, node, 1, stack(l, last_hidden, count, batch_first));
+    set_output(l, node, 1, swap_axes(l, ir_concat(l->ir, last_hidden, count, 0), 0, batch_first));
     if (l->row->variant == LSTM)
-        set_output(l, node, 2, stack(l, last_cell, count, batch_first));
-    return move_axis(l, stack(l, sequences, count, 1), 2, batch_first ? 0 : 2);
+        set_output(l, node, 2, swap_axes(l, ir_concat(l->ir, last_cell, count, 0), 0, batch_first));
+    return outputs[0] ? move_axis(l, ir_concat(l->ir, outputs, count, 1), 2, batch_first ? 0 : 2) : NULL;
 }
 
 #define RECURRENT "activation_alpha activation_beta activations clip direction hidden_size layout "

@@ -279,7 +279,8 @@ static const Segment *read_in_run(Lowering *l, Value x)
     cuts_of(l);
     if (mark_of(l, x)->reading)
         return mark_of(l, x)->reading;
-    if (!l->options->read)
+    l->unread = x;
+    if (!l->options->read || l->loop)
         unsupported(l, "it needs a value that is known only at run time");
     if (++l->cuts->reads > MAX_READS)
         unsupported(l, "the run reads shapes and conditions more often than the limit of %d", MAX_READS);
@@ -300,6 +301,11 @@ static const Segment *read_in_run(Lowering *l, Value x)
     l->arena->trap->subject = segment->reader;
     add_dims(l, segment);
     return mark_of(l, x)->reading = segment;
+}
+
+void lower_read_ahead(Lowering *l, Value x)
+{
+    read_in_run(l, x);
 }
 
 /* Without a run to read in, a value that follows from sizes is folded, which fixes them. */

@@ -140,6 +140,9 @@ static void describe_call(Fusion *f, const Prim *node, Step *step)
         PUSH(f->arena, step->origins, call->origins[i]);
     for (int i = 0; i < node->input_count; i++)
         PUSH(f->arena, step->arguments, (Argument){.buffer = operand_buffer(f, node->inputs[i])});
+    for (int i = 0; i < node->input_count; i++)
+        if (prim_is_given(node->inputs[i]))
+            PUSH(f->arena, step->given, (Result){node->inputs[i], i, NULL});
     Buffer **results = NEW_ARRAY(f->arena, Buffer *, call->result_count);
     for (int id = node->id + 1; id < f->ir->nodes.count; id++) {
         const Prim *result = f->ir->nodes.at[id];

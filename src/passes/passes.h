@@ -54,6 +54,14 @@ Launches fuse_graph(const Fusing *fusing, Plan *plan);
 /* Joins neighbouring launches into chains, where that pays. */
 Launches chain_launches(const Fusing *fusing, const Traits *traits, const Tuner *tuner, Plan *plan,
                         Launches launches);
+/* The launches that stand for the call of a loop: those of its `body`, whose buffers move from the `inner`
+ * plan to `plan`, and copies of the states before and after. */
+Launches splice_body(const Fusing *fusing, Plan *plan, Step *call, Repeat *repeat, const Plan *inner,
+                     Launches body);
+/* Makes one kernel of those, if they are generated and little work. Else it spoils them, and returns false.
+ */
+bool join_loop(const Fusing *fusing, const Traits *traits, const Plan *plan, Repeat *repeat,
+               Launches *launches);
 /* Gives the plan a step for each launch, without source. */
 void list_steps(Arena *arena, Launches launches, Plan *plan);
 

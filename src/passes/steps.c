@@ -71,6 +71,7 @@ void list_steps(Arena *arena, Launches launches, Plan *plan)
         launch->step = launch->groups.count ? describe_kernel(arena, launch) : launch->step;
         launch->step->at_load = launch->at_load;
         launch->step->condition = launch->condition;
+        launch->step->repeat = launch->repeat;
         PUSH(arena, plan->steps, launch->step);
     }
 }

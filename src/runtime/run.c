@@ -1,5 +1,5 @@
 #include "ir/memory.h"
-#include "runtime/executable.h"
+#include "runtime/repeat.h"
 
 void tensor_take_shape(Tensor *tensor, Trap *trap, Type type, const Shape *shape)
 {
@@ -70,13 +70,13 @@ static void follow_sizes(Executable *executable, Trap *trap)
 static void run_first(Executable *executable, Trap *trap)
 {
     Stream *stream = executable->stream;
-    for (int i = 0; i < executable->commands.count; i++) {
+    for (int i = 0, next = 0; i < executable->commands.count; i++) {
         const Command *command = executable->commands.at[i];
-        bool runs = step_runs(command->step);
-        if (!runs || !command_is_one_launch(command) || !command->step->ranged)
+        const Step *step = command->step;
+        if (!step_runs(step) || !command_is_one_launch(command) || !step->ranged || step->repeat)
             command_warm(command, trap, stream->queue);
-        if (runs)
-            stream_run_step(stream, trap, executable->plan, command);
+        if (i == next)
+            next = repeat_run(executable, trap, i);
         if (stream->progress)
             stream_finish(stream, trap);
         stream_report(stream, trap, (double)(executable->work_done + i + 1) / executable->work);
@@ -103,7 +103,6 @@ void executable_run(Executable *executable, Trap *trap, Tensor *const *inputs, T
         run_first(executable, trap);
         return;
     }
-    for (int i = 0; i < executable->commands.count; i++)
-        if (step_runs(executable->commands.at[i]->step))
-            stream_run_step(executable->stream, trap, executable->plan, executable->commands.at[i]);
+    for (int i = 0; i < executable->commands.count;)
+        i = repeat_run(executable, trap, i);
 }

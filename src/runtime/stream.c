@@ -60,7 +60,7 @@ static void fill_with_nan(const Stream *stream, Trap *trap, const Plan *plan, co
 
 void stream_run_step(Stream *stream, Trap *trap, const Plan *plan, const Command *command)
 {
-    if (stream->observe)
+    if (stream->observe && !command->step->repeat) /* what earlier passes have written must stay */
         fill_with_nan(stream, trap, plan, command);
     stream_launch(stream, trap, command);
     if (stream->observe) {

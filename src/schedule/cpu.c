@@ -15,6 +15,7 @@ static Traits cpu_traits(const Target *target)
     return (Traits){.lanes = lanes,
                     .threads = max64(target->compute_units, 1),
                     .local_bytes = min64(target->local_bytes * 3 / 4, 1 << 20),
+                    .team = 1,
                     .chains = target->local_bytes > 0,
                     .masks = true,
                     .dialect = {.packed_vectors = true, .wide_registers = lanes == 16, .outlines = true}};

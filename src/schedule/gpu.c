@@ -8,7 +8,7 @@
 
 #include <math.h>
 
-enum { LANES = 4 };
+enum { LANES = 4, LOOP_TEAM = 128 };
 
 typedef struct Habits {
     int group_size;
@@ -83,6 +83,7 @@ static Traits gpu_traits(const Target *target)
     return (Traits){.lanes = LANES,
                     .threads = habits->threads * max64(target->compute_units, 1),
                     .local_bytes = cooperates ? min64(habits->local_bytes, target->local_bytes) : 0,
+                    .team = (int)min64(LOOP_TEAM, target->max_group_size),
                     .blocked = true,
                     .images = habits->images && target->max_texels};
 }

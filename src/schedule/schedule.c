@@ -43,10 +43,27 @@ static uint64_t product_key(const Product *product, const Target *target)
     return key;
 }
 
-static Schedule choose_tile(Arena *arena, const Prim *node, const Target *target, const Tuner *tuner)
+/* One work-group runs a block. Its work-items are all busy with the block's turns, and wait for one another
+ * only between groups. */
+static void confine_to_block(Traits *traits)
 {
+    traits->threads = traits->team;
+    traits->local_bytes = 0;
+    traits->images = false;
+}
+
+static Schedule choose_tile(const Ir *ir, const Prim *node, const Target *target, const Tuner *tuner,
+                            bool by_rows)
+{
+    Arena *arena = ir->arena;
     Proposals p = {.arena = arena_child(arena), .target = target, .traits = traits_of(target)};
     Product product = product_of(node, p.traits.lanes);
+    Shape row = node->shape;
+    for (int axis = 0; by_rows && axis < row.rank; axis++)
+        row.dims[axis] = axis == product.lane_axis ? row.dims[axis] : expr_int(ir->exprs, 1);
+    product.block = &row;
+    if (by_rows)
+        confine_to_block(&p.traits);
     policy_for(target)->propose_tiles(&p, product);
 
     const Prim *weight = source_of(node->inputs[1]);
@@ -62,13 +79,13 @@ static Schedule choose_tile(Arena *arena, const Prim *node, const Target *target
     return tile;
 }
 
-Schedule *choose_tiles(const Ir *ir, const Target *target, const Tuner *tuner)
+Schedule *choose_tiles(const Ir *ir, const Target *target, const Tuner *tuner, bool by_rows)
 {
     Schedule *tiles = NEW_ARRAY(ir->arena, Schedule, ir->nodes.count);
     const bool *live = ir_live_nodes(ir);
     for (int id = 0; id < ir->nodes.count; id++)
         if (live[id] && ir->nodes.at[id]->kind == PRIM_CONTRACT)
-            tiles[id] = choose_tile(ir->arena, ir->nodes.at[id], target, tuner);
+            tiles[id] = choose_tile(ir, ir->nodes.at[id], target, by_rows ? NULL : tuner, by_rows);
     return tiles;
 }
 
@@ -94,14 +111,30 @@ static void refit_tile(Proposals *p, const Group *group, const Shape *block, boo
     }
 }
 
+static Shape with_few_rows(Exprs *x, const Group *group)
+{
+    Shape block = group->block;
+    for (int axis = 0; axis < block.rank; axis++)
+        if (block.dims[axis]->symbolic && !(group->contraction->inputs[1]->facts.varies >> axis & 1))
+            block.dims[axis] = expr_int(x, 1);
+    return block;
+}
+
+/* A loop has no second tile for few rows, and has chosen the size of its work-groups already. */
+static void refit_to_block(Proposals *p, Exprs *x, const Launch *launch, const Group *group)
+{
+    Shape block = launch_loops(launch) ? with_few_rows(x, group) : group->block;
+    confine_to_block(&p->traits);
+    refit_tile(p, group, &block, false);
+    for (int i = 0; i < p->candidates.count; i++)
+        schedule_remove(&p->candidates.at[i].schedule, CHOICE_GROUP);
+}
+
 Schedule tile_for_few_rows(const Generator *generator, const Tuner *tuner, const Group *group)
 {
     Proposals p = {
         .arena = arena_child(generator->arena), .target = generator->target, .traits = *generator->traits};
-    Shape block = group->block;
-    for (int axis = 0; axis < block.rank; axis++)
-        if (block.dims[axis]->symbolic && !(group->contraction->inputs[1]->facts.varies >> axis & 1))
-            block.dims[axis] = expr_int(generator->x, 1);
+    Shape block = with_few_rows(generator->x, group);
     refit_tile(&p, group, &block, true);
     Schedule tile = tuner_choose(tuner, generator->arena, hash_mix(group->schedule.key, 1), p.candidates);
     arena_free(p.arena);
@@ -134,10 +167,8 @@ static Schedule schedule_group(const Generator *generator, const Tuner *tuner, c
         policy_for(p->target)->propose_items(p, launch, nest, &tile);
         return tuner_choose(NULL, generator->arena, group->schedule.key, p->candidates);
     }
-    if (node) {
-        p->traits.threads = 1; /* one core runs a chain's block */
-        refit_tile(p, group, &group->block, false);
-    }
+    if (node)
+        refit_to_block(p, generator->x, launch, group);
     LoopsList list = node ? (LoopsList){0} : propose_loops(generator, p->arena, launch, group);
     for (int i = 0; i < list.count; i++)
         propose_items(p, generator->x, launch, group, &list.at[i]);

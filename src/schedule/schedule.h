@@ -6,8 +6,9 @@
 
 const char *family_name(Family family);
 Traits traits_of(const Target *target);
-/* By node id, each contraction's schedule, as far as it can be told before fusion. `tuner` may be NULL. */
-Schedule *choose_tiles(const Ir *ir, const Target *target, const Tuner *tuner);
+/* By node id, each contraction's schedule, as far as it can be told before fusion. `tuner` may be NULL.
+ * `by_rows` is for the body of a loop that is one kernel, where a work-group may have only one row. */
+Schedule *choose_tiles(const Ir *ir, const Target *target, const Tuner *tuner, bool by_rows);
 /* Gives each of the launch's groups its whole schedule. */
 void schedule_launch(const Generator *generator, const Tuner *tuner, const Launch *launch);
 /* Follows each launch whose schedule suits only some sizes with variants for the rest, and gives all of them

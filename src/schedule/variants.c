@@ -62,7 +62,7 @@ static void drop_free_vectors(const Varier *v, const Launch *launch, Group *grou
 static Launch plainer_launch(const Varier *v, const Launch *launch)
 {
     Arena *arena = v->generator->arena;
-    Launch plainer = {0};
+    Launch plainer = {.blocks = launch->blocks, .cut = launch->cut, .repeat = launch->repeat};
     for (int g = 0; g < launch->groups.count; g++)
         PUSH(arena, plainer.groups, group_copy(arena, launch->groups.at[g]));
     for (int g = 0; g < plainer.groups.count; g++) {
@@ -88,8 +88,10 @@ static void add_variants(Varier *v, Launch launch, Expr wanted)
         return;
     wanted = condition_and(x, wanted, condition_not(x, needs));
     for (int g = 0; launch.unchained && g < launch.groups.count; g++) {
-        schedule_launch(v->generator, v->tuner, &launch.unchained[g]);
-        add_variants(v, launch.unchained[g], wanted);
+        Launch apart = launch.unchained[g];
+        apart.repeat = launch.repeat;
+        schedule_launch(v->generator, v->tuner, &apart);
+        add_variants(v, apart, wanted);
     }
     if (!launch.unchained)
         add_variants(v, plainer_launch(v, &launch), wanted);

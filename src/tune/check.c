@@ -57,21 +57,27 @@ static const Step *last_use(const Plan *plan, const Buffer *buffer)
     return NULL;
 }
 
-/* Keeps the result as a dense, row-major tensor of the node's own type. */
-static void memorise(const Visit *v, const Plan *plan, const Result *result)
+/* As a dense, row-major tensor of the node's own type. */
+static const void *read_result(const Visit *v, Arena *arena, const Result *result)
 {
     const Prim *node = result->node;
     const Buffer *buffer = v->command->step->arguments.at[result->argument].buffer;
     const void *contents = read_argument(v, result->argument);
-    Arena *arena = arena_child(v->checker->arena);
     void *data = arena_alloc(arena, (size_t)prim_bytes(node), 1);
     int64_t at[VIEW_VARS] = {0};
     for (int64_t i = 0, count = shape_count(&node->shape); i < count; i++, advance(at, &node->shape))
         scalar_store(
             node->type, data, i,
             scalar_load(buffer->type, contents, result->address ? expr_evaluate(result->address, at) : i));
+    return data;
+}
+
+static void memorise(const Visit *v, const Plan *plan, const Result *result)
+{
+    Arena *arena = arena_child(v->checker->arena);
     Memo *memo = NEW(arena, Memo);
-    *memo = (Memo){arena, node, data, last_use(plan, buffer)};
+    *memo = (Memo){arena, result->node, read_result(v, arena, result),
+                   last_use(plan, v->command->step->arguments.at[result->argument].buffer)};
     PUSH(v->checker->arena, v->checker->memos, memo);
 }
 
@@ -81,10 +87,9 @@ static const void *recall_for_kernel(void *user, const Prim *node)
 {
     const Visit *v = user;
     const Step *step = v->command->step;
-    for (int i = 0; node->kind == PRIM_INPUT && i < step->arguments.count; i++)
-        if (step->arguments.at[i].buffer->kind == BUFFER_INPUT &&
-            step->arguments.at[i].buffer->number == node->number)
-            return read_argument(v, i);
+    for (int i = 0; prim_is_given(node) && i < step->given.count; i++)
+        if (step->given.at[i].node == node)
+            return read_result(v, v->scratch, &step->given.at[i]);
     for (int i = 0; i < v->known; i++)
         if (v->checker->memos.at[i]->node == node)
             return v->checker->memos.at[i]->data;

@@ -27,6 +27,16 @@ def body(step, *state):
     return g.finish(g.Identity(g.input(True)), *step(g, *map(g.input, state)))
 
 
+def unrolled(g, trips, step, x):
+    """A state that grows keeps a loop from being one."""
+
+    def growing(g, x, trail):
+        return [*step(g, x), g.Concat(trail, [0.0], axis=0)]
+
+    growing.__name__ = step.__name__
+    return g.Loop(trips, None, x, [0.0], body=body(growing, noise(2), noise(1)), results=2)[0]
+
+
 def filled(g, *shape):
     return g.Expand(g.input(np.float32(1)), list(shape))
 
@@ -77,7 +87,7 @@ def constant_folding(g):
     def fold(g, x):
         return [g.Sin(g.MatMul(x, x))]
 
-    return g.Loop(2**40, None, noise(32, 32), body=body(fold, noise(32, 32)))
+    return unrolled(g, 2**40, fold, noise(32, 32))
 
 
 @refused("limit")
@@ -102,9 +112,9 @@ def loops_in_loops(g):
         return [g.Softmax(x)]
 
     def outer(g, x):
-        return [g.Loop(1000, None, x, body=body(inner, noise(2)))]
+        return [unrolled(g, 1000, inner, x)]
 
-    return g.Loop(1000, None, g.input(noise(2)), body=body(outer, noise(2)))
+    return unrolled(g, 1000, outer, g.input(noise(2)))
 
 
 @refused("limit", slow=True)
@@ -112,7 +122,7 @@ def loop_with_a_wide_body(g):
     def join(g, x):
         return [g.Sum(*[x] * 20000)]
 
-    return g.Loop(20000, None, g.input(noise(2)), body=body(join, noise(2)))
+    return unrolled(g, 20000, join, g.input(noise(2)))
 
 
 @refused("limit", slow=True)
@@ -122,7 +132,7 @@ def loop_over_long_names(g):
         g.proto.node[-1].name = "n" * 2**20
         return [y]
 
-    return g.Loop(2**40, None, g.input(noise(2)), body=body(named, noise(2)))
+    return unrolled(g, 2**40, named, g.input(noise(2)))
 
 
 @refused("limit", slow=True)
@@ -132,7 +142,7 @@ def loop_that_keeps_nothing(g):
             g.Neg(x)
         return [x]
 
-    return g.Loop(2**40, None, g.input(noise(2)), body=body(idle, noise(2)))
+    return unrolled(g, 2**40, idle, g.input(noise(2)))
 
 
 @refused("limit", slow=True)

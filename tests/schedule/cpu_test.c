@@ -10,7 +10,7 @@ LAB_TEST(tiles_follow_the_vector_width_and_fit_the_registers)
     const Prim *product = lab->ir->outputs.at[0];
     for (int width = 4; width <= 16; width *= 2) {
         Target target = {.family = FAMILY_CPU, .vector_width = width, .compute_units = 2};
-        const Schedule *tile = &choose_tiles(lab->ir, &target, NULL)[product->id];
+        const Schedule *tile = &choose_tiles(lab->ir, &target, NULL, false)[product->id];
         Vectors vectors = schedule_vectors(tile);
         assert_int_equal(vectors.lanes, width);
         assert_in_range(schedule_amount(tile, CHOICE_UNROLL, 0) * vectors.count, 8, width == 16 ? 30 : 14);
@@ -25,7 +25,7 @@ LAB_TEST(weights_too_large_for_the_cache_are_cut_into_blocks)
     g_output(g, g_op(g, "MatMul", "", x, w));
     lab_lower(lab, g, false);
     lab->target.family = FAMILY_CPU;
-    const Schedule *tile = &choose_tiles(lab->ir, &lab->target, NULL)[lab->ir->outputs.at[0]->id];
+    const Schedule *tile = &choose_tiles(lab->ir, &lab->target, NULL, false)[lab->ir->outputs.at[0]->id];
     assert_non_null(schedule_find(tile, CHOICE_SPLIT, 1));
 
     const float *a = lab->inputs.at[0], *b = lab->inputs.at[1], *y = lab_run(lab, lab_compile(lab))[0];

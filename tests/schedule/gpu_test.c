@@ -60,7 +60,8 @@ LAB_TEST(tiles_shrink_until_the_device_is_full)
             TestGraph *g = graph_for(lab, family, large ? 256 : 1);
             g_output(g, OP("MatMul", g_input(g, "float32[256,12]"), g_weight(g, "float32[12,128]")));
             lab_lower(lab, g, false);
-            const Schedule *tile = &choose_tiles(lab->ir, &lab->target, NULL)[lab->ir->outputs.at[0]->id];
+            const Schedule *tile =
+                &choose_tiles(lab->ir, &lab->target, NULL, false)[lab->ir->outputs.at[0]->id];
             sums[large] = (int)schedule_amount(tile, CHOICE_SPREAD, 0) * schedule_vectors(tile).count;
         }
         assert_true(sums[0] >= 6 && sums[1] == 1);

@@ -1,0 +1,51 @@
+/* What the operators that are loops share. */
+#ifndef FUSECL_LOWER_LOOP_H
+#define FUSECL_LOWER_LOOP_H
+
+#include "ir/loop.h"
+#include "lower/operator.h"
+
+/* An edge's value, on its way into or out of a subgraph. */
+typedef struct Carried {
+    Value codes;
+    Type type;
+} Carried;
+
+/* A Loop or a Scan. The body's inputs are the states, and then an element of each sequence; its outputs are
+ * the states, and then an entry for each list. A Loop's also start with its counter and its condition. */
+typedef struct Passes {
+    const Node *node;
+    const Graph *body;
+    bool is_loop;
+    Expr trips;
+    Value condition; /* before the first pass; NULL if there is none to heed */
+    int state_count, sequence_count, list_count;
+    const Carried *inputs; /* the first states, and then the sequences, which have the passes along axis 0 */
+} Passes;
+
+/* ---- loop.c ---- */
+
+Carried carried(Lowering *l, const Edge *edge);
+/* Whether it changes within a loop that is being built, so that lowering cannot read it. */
+bool varies_by_pass(Lowering *l, Value x);
+/* The one bool of a condition, at rank 0; and its value, which is read from the device if need be. */
+Value truth(Lowering *l, Value condition);
+bool holds(Lowering *l, Value condition);
+/* loop_begin, within the limit on passes. */
+Draft *begin_loop(Lowering *l, Expr passes);
+
+/* Lowers the body on these inputs. A Scan has no `counter`. */
+void lower_pass(Lowering *l, const Passes *p, Value counter, const Carried *inputs);
+Carried pass_output(Lowering *l, const Passes *p, int k);
+/* Returns whether `action` worked. It must read nothing; `*unread` is what it last wanted to, or NULL. */
+bool attempt(Lowering *l, void (*action)(Lowering *l, void *user), void *user, Value *unread);
+
+/* Each returns the last states, and then the lists, with the passes along axis 0. A list that nobody wants
+ * may have no codes. This one makes a loop, or returns NULL if the passes are not all the same graph. */
+Carried *roll_passes(Lowering *l, const Passes *p);
+
+/* ---- unroll.c ---- */
+
+Carried *unroll_passes(Lowering *l, const Passes *p);
+
+#endif
