@@ -25,7 +25,14 @@ static void choose_operators(Partition *partition, int first, int end)
 
 bool partition_is_optional(const Partition *partition)
 {
-    return partition->is_optional;
+    bool is_optional = true;
+    for (int b = 0; b < partition->backends->count; b++) {
+        const fusecl_backend *hooks = &partition->backends->at[b]->hooks;
+        is_optional &= hooks->is_faster != NULL;
+        for (size_t i = 0; i < hooks->operator_count; i++)
+            is_optional &= !hooks->operators[i].infer;
+    }
+    return is_optional;
 }
 
 const Units *partition_run(Partition *partition, int first, int end)

@@ -113,14 +113,9 @@ Partition *partition_create(Arena *arena, const Model *model, const Backends *ba
     partition->additions = arena_child(arena);
     partition->additions->trap = &partition->trap;
 
-    partition->is_optional = true;
-    for (int i = 0; i < backends->count; i++)
-        partition->is_optional &= backends->at[i]->hooks.is_faster != NULL;
-
     const Graph *graph = &model->graph;
     for (int i = 0; i < graph->nodes.count; i++) {
         const Node *node = graph->nodes.at[i];
-        partition->is_optional &= !backends_define(backends, node);
         Operator *op = partition->by_node[node->id] = NEW(arena, Operator);
         *op = (Operator){.node = node, .position = i, .is_identity = is_identity(node)};
         if (op->is_identity)

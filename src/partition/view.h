@@ -65,7 +65,6 @@ struct Partition {
     Arena *arena;
     const Model *model;
     const Backends *backends;
-    bool is_optional;
     Value **values;      /* by edge id */
     Operator **by_node;  /* by node id; NULL within subgraphs */
     int first, end;      /* the nodes that are being partitioned */

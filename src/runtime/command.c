@@ -107,7 +107,26 @@ static void launch(const Command *command, Trap *trap, cl_command_queue queue, i
         "launch a kernel");
 }
 
-void command_enqueue(const Command *command, Trap *trap, cl_command_queue queue, cl_event *event)
+static void launch_idle(const Command *command, Trap *trap, cl_command_queue queue, int64_t items)
+{
+    set_size(command, trap, 0, 0);
+    if (command->step->ranged)
+        set_size(command, trap, 1, 0);
+    launch(command, trap, queue, items, NULL);
+}
+
+/* PoCL loads a kernel again, and never frees that, whenever a launch is the widest so far. */
+static void widen(Command *command, Trap *trap, cl_command_queue queue)
+{
+    int64_t items = min64(command->step->items->present, command->max_items);
+    if (!command->step->ranged || !command->device->hardware.compiles_for_grids || items <= command->widest)
+        return;
+    if (command->widest)
+        launch_idle(command, trap, queue, items = min64(2 * items, command->max_items));
+    command->widest = items;
+}
+
+void command_enqueue(Command *command, Trap *trap, cl_command_queue queue, cl_event *event)
 {
     const Step *step = command->step;
     if (step->call) {
@@ -115,6 +134,7 @@ void command_enqueue(const Command *command, Trap *trap, cl_command_queue queue,
         return;
     }
     set_sizes(command, trap);
+    widen(command, trap, queue);
     for (int64_t first = 0, count; first < step->items->present; first += count) {
         count = min64(step->items->present - first, command->max_items);
         if (step->ranged) {
@@ -138,10 +158,6 @@ void command_warm(const Command *command, Trap *trap, cl_command_queue queue)
     if (step->call || !(step->ranged || step->items->symbolic))
         return;
     set_sizes(command, trap);
-    set_size(command, trap, 0, 0);
-    if (step->ranged)
-        set_size(command, trap, 1, 0);
-    launch(command, trap, queue, 1, NULL);
-    if (!step->ranged && command->device->hardware.compiles_for_grids)
-        launch(command, trap, queue, LARGE_GRID, NULL);
+    launch_idle(command, trap, queue,
+                !step->ranged && command->device->hardware.compiles_for_grids ? LARGE_GRID : 1);
 }

@@ -12,6 +12,7 @@ typedef struct Command {
     cl_kernel kernel;
     int64_t local_size;
     int64_t max_items; /* in one launch, if it has a range */
+    int64_t widest;    /* of those so far */
     int64_t *sizes;    /* what its last arguments have been set to */
     bool is_too_large; /* the driver has built it for smaller work-groups than it needs */
     void **buffers;    /* the cl_mem of each argument */
@@ -25,7 +26,7 @@ void command_bind_alarm(const Command *command, Trap *trap, cl_mem alarm);
 void command_bind_image(Command *command, Arena *arena, int argument, cl_mem memory, int64_t bytes);
 
 /* For the present sizes. `event` may be NULL, and must be unless the step is one launch. */
-void command_enqueue(const Command *command, Trap *trap, cl_command_queue queue, cl_event *event);
+void command_enqueue(Command *command, Trap *trap, cl_command_queue queue, cl_event *event);
 bool command_is_one_launch(const Command *command);
 /* Some drivers compile a kernel only when it is first launched. This launches it with nothing to do, in each
  * way that the sizes of later runs could call for. */

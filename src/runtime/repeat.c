@@ -17,7 +17,7 @@ static const Repeat *repeat_at(const Runner *r, int position)
     return r->executable->commands.at[position]->step->repeat;
 }
 
-static void run_step(Runner *r, const Command *command, bool observed)
+static void run_step(Runner *r, Command *command, bool observed)
 {
     enum { MAX_QUEUED = 4096 }; /* a driver holds memory for each */
     Stream *stream = r->executable->stream;

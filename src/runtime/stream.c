@@ -8,7 +8,7 @@ static void mark(const Stream *stream, Trap *trap, Owned *owned)
                  "enqueue a marker");
 }
 
-static void launch_timed(const Stream *stream, Trap *trap, const Command *command)
+static void launch_timed(const Stream *stream, Trap *trap, Command *command)
 {
     Timeline *timeline = stream->timeline;
     Span span = {.step = command->step, .after = driver_own(timeline->arena, command->cl)};
@@ -22,7 +22,7 @@ static void launch_timed(const Stream *stream, Trap *trap, const Command *comman
     PUSH(timeline->arena, timeline->spans, span);
 }
 
-void stream_launch(Stream *stream, Trap *trap, const Command *command)
+void stream_launch(Stream *stream, Trap *trap, Command *command)
 {
     if (stream->timeline && !command->step->at_load)
         launch_timed(stream, trap, command);
@@ -58,7 +58,7 @@ static void fill_with_nan(const Stream *stream, Trap *trap, const Plan *plan, co
     }
 }
 
-void stream_run_step(Stream *stream, Trap *trap, const Plan *plan, const Command *command)
+void stream_run_step(Stream *stream, Trap *trap, const Plan *plan, Command *command)
 {
     if (stream->observe && !command->step->repeat) /* what earlier passes have written must stay */
         fill_with_nan(stream, trap, plan, command);

@@ -34,9 +34,9 @@ typedef struct Stream {
     int allowed_group; /* or, unless this is 0, has built it for work-groups that are this small */
 } Stream;
 
-void stream_launch(Stream *stream, Trap *trap, const Command *command);
+void stream_launch(Stream *stream, Trap *trap, Command *command);
 /* The same for a step of a plan, which the observer is shown. */
-void stream_run_step(Stream *stream, Trap *trap, const Plan *plan, const Command *command);
+void stream_run_step(Stream *stream, Trap *trap, const Plan *plan, Command *command);
 /* Hands the work so far to the driver. The event, which follows that work, is the caller's to release. */
 cl_event stream_signal(Stream *stream, Trap *trap);
 void stream_finish(Stream *stream, Trap *trap);

@@ -135,12 +135,12 @@ TEST(half_precision_is_verified_as_it_is)
 TEST(each_side_of_a_cut_is_verified)
 {
     TestGraph *g = g_new(21);
-    const char *x = g_op(g, "Exp", "", g_input(g, "float32[6]"));
-    const char *shape = g_op(g, "Abs", "", g_input(g, "int64[2] = -2 3"));
+    const char *x = g_op(g, "Exp", "", g_input(g, "float32[4]"));
+    const char *shape = g_op(g, "ReduceMax", "keepdims=0", g_input(g, "int64[2,600] = 1 2"), g_ints(g, 1));
     g_output(g, g_op(g, "Reshape", "", x, shape));
     TestSession *s = s_new_on(device, g, NULL);
     const fusecl_verdict *verdict = verify(s);
-    assert_true(!verdict->difference && !verdict->unchecked_count && verdict->element_count == 8);
+    assert_true(!verdict->difference && !verdict->unchecked_count && verdict->element_count == 6);
     s_free(s);
 }
 

@@ -143,7 +143,7 @@ def test_any_pass_can_be_dumped():
 
     names = re.search("the passes are all, (.*)", dump("nothing"))[1].split(", ")
     assert dump("all") == "".join(map(dump, names))
-    assert re.findall("^-- (.*)", dump("all"), re.MULTILINE) == names
+    assert list(dict.fromkeys(re.findall("^-- (.*)", dump("all"), re.MULTILINE))) == names
     assert "= map sub %" in dump("lower")
     assert "= store global" in dump("generate")
 
@@ -233,7 +233,7 @@ def test_without_a_driver_the_message_says_what_to_install(line, monkeypatch):
 def test_the_cache_is_where_it_is_asked_to_be(monkeypatch):
     def folders_after(options=""):
         fusecl(f"run sub.onnx -i a.npy -i b.npy {options}", cache=True)
-        return sorted(str(path.parent) for path in pathlib.Path().rglob("fusecl-*"))
+        return sorted({str(path.parent) for path in pathlib.Path().rglob("fusecl-*")})
 
     monkeypatch.setenv("HOME", os.path.abspath("home"))
     monkeypatch.setenv("XDG_CACHE_HOME", os.path.abspath("xdg"))

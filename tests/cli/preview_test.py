@@ -93,7 +93,7 @@ def test_a_chip_refuses_what_it_lacks():
 def test_the_host_computes_the_shapes_that_a_plan_depends_on():
     np.save("to.npy", np.array([-2, -3]))
     steps = plan(RESHAPE % 1, "--target mali:g57 -i to=to.npy")["steps"]
-    assert steps[0]["ops"] == ["Neg"] and steps[-1]["writes"][0]["shape"] == "float32[2,3]"
+    assert len(steps) == 1 and steps[-1]["writes"][0]["shape"] == "float32[2,3]"
 
 
 def test_wrong_targets():

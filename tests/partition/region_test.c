@@ -231,7 +231,7 @@ static fusecl_status count_enqueue(const fusecl_backend_context *context, const 
 TEST(each_side_of_a_cut_has_its_own_regions)
 {
     TestGraph *g = g_new(21);
-    const char *x = g_op(g, "Identity", "", g_op(g, "Abs", "", g_input(g, "float32[6] = 2 1 4 5 6 7")));
+    const char *x = g_op(g, "Identity", "", g_op(g, "Abs", "", g_input(g, "float32[600] = 2 1 4 5 6 7")));
     const char *rows = g_op(g, "Cast", "to=7", g_op(g, "Slice", "", x, g_ints(g, 0), g_ints(g, 1)));
     const char *y = g_op(g, "Reshape", "", x, g_op(g, "Concat", "axis=0", rows, g_ints(g, -1)));
     g_output(g, g_op(g, "Abs", "", y));
@@ -240,7 +240,7 @@ TEST(each_side_of_a_cut_has_its_own_regions)
     for (int run = 0; run < 10; run++) {
         static const int ROWS[] = {2, 3, 2, 6, 1};
         fusecl_tensor_release(s->inputs[0]);
-        s->inputs[0] = tensor_from(s->device, g_tensor(g, arena_printf(&g->arena, "float32[6] = %d %d 4",
+        s->inputs[0] = tensor_from(s->device, g_tensor(g, arena_printf(&g->arena, "float32[600] = %d %d 4",
                                                                        ROWS[run % COUNT_OF(ROWS)], run)));
         enqueues = 0;
         s_check(s);

@@ -17,14 +17,15 @@ W = noise(200_000)  # more than one piece
 def save(folder, weights, is_external):
     g = Graph()
     model = g.model(g.Add(g.input(noise(1, 1)), weights))
-    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "n"
+    for dim, name in zip(model.graph.input[0].type.tensor_type.shape.dim, "nm", strict=True):
+        dim.dim_param = name
     folder.mkdir()
     onnx.save(model, folder / "model.onnx", save_as_external_data=is_external, location="weights")
     return folder / ("weights" if is_external else "model.onnx")
 
 
-def is_as_opened(session, rows=1, weights=W):
-    (y,) = session.run(None, {session.get_inputs()[0].name: np.zeros((rows, 1), np.float32)})
+def is_as_opened(session, rows=1, weights=W, columns=1):
+    (y,) = session.run(None, {session.get_inputs()[0].name: np.zeros((rows, columns), np.float32)})
     return (y == weights).all()
 
 
@@ -44,19 +45,19 @@ def files(request, tmp_path):
 
 
 @pytest.mark.parametrize("change", [cut, shutil.copyfile, overwrite_and_restore_the_time])
-@pytest.mark.parametrize("when", ["before a run", "during a compile", "before new shapes"])
+@pytest.mark.parametrize("when", ["before a run", "during a compile", "before new kernels"])
 def test_a_changed_file_is_named(files, change, when):
     def progress(done):
         if when == "during a compile" and done == 0:
             change(*files)
 
     session = fusecl.Session(files[1].with_name("model.onnx"), device=DEVICE, progress=progress)
-    assert when != "before new shapes" or is_as_opened(session)
+    assert when != "before new kernels" or is_as_opened(session)
     if when != "during a compile":
         change(*files)
     with pytest.raises(fusecl.FileError, match=f"old/{files[1].name}: the file has changed"):
-        is_as_opened(session, rows=2)
-    assert when != "before new shapes" or is_as_opened(session)
+        is_as_opened(session, columns=len(W))
+    assert when != "before new kernels" or is_as_opened(session, rows=2)
 
 
 @pytest.mark.parametrize(
