@@ -89,10 +89,13 @@ void *arena_copy(Arena *arena, const void *items, size_t count, size_t size)
 
 char *arena_printf(Arena *arena, const char *format, ...)
 {
+    char line[256]; /* most texts fit, and are formatted only once */
     va_list arguments;
     va_start(arguments, format);
-    size_t size = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;
+    size_t size = (size_t)vsnprintf(line, sizeof line, format, arguments) + 1;
     va_end(arguments);
+    if (size && size <= sizeof line)
+        return arena_copy(arena, line, size, 1);
     char *text = arena_alloc(arena, size + !size, 1);
     va_start(arguments, format);
     vsnprintf(text, size, format, arguments);

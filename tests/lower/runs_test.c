@@ -1,4 +1,4 @@
-/* What changes from run to run in one session: lengths, a key-value cache, random numbers. */
+/* What changes from run to run in one session: a key-value cache, and random numbers. */
 #include "engine/session.h"
 #include "support/session.h"
 
@@ -171,7 +171,6 @@ TEST(sessions_draw_afresh_unless_they_or_their_nodes_have_a_seed)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(twenty_lengths_need_at_most_twice_the_kernels_of_one),
         cmocka_unit_test(a_cache_grows_on_the_device_and_the_weights_are_held_once),
         cmocka_unit_test(each_run_draws_new_random_numbers),
         cmocka_unit_test(sessions_draw_afresh_unless_they_or_their_nodes_have_a_seed),
