@@ -4,7 +4,7 @@
 /* The lesser of two. Where they are equal now, either will do, and the guard is the one likelier to last. */
 static Expr lesser(Expr a, Expr b)
 {
-    return (a->typical <= b->typical ? !size_below(b, a) : size_below(a, b)) ? a : b;
+    return (a->symbolic || a->typical <= b->typical ? !size_below(b, a) : size_below(a, b)) ? a : b;
 }
 
 /* A bound of a slice, counted from the front. One that is beyond every tensor comes back as -1 or the extent.

@@ -17,7 +17,8 @@ static const char *heads(TestGraph *g, const char *x)
 /* New tokens attend to a cache, which may be empty, and to themselves. */
 static void attention(TestGraph *g)
 {
-    const char *x = g_input(g, "float32[batch=1,new=1,16]"), *past = g_input(g, "float32[batch=1,2,past=0,16]");
+    const char *x = g_input(g, "float32[batch=1,new=1,16]"),
+               *past = g_input(g, "float32[batch=1,2,past=0,16]");
     const char *keys = g_op(g, "Concat", "axis=2", past, heads(g, x));
     const char *scores = OP("MatMul", heads(g, x), g_op(g, "Transpose", "perm=[0,1,3,2]", keys));
     g_output(g, OP("MatMul", OP("Softmax", scores), keys));
@@ -61,10 +62,13 @@ static void feed_any_sizes(TestSession *s, uint64_t seed)
         int64_t dims[MAX_TENSOR_RANK];
         for (int axis = 0; axis < info->rank; axis++) {
             const char *name = info->dim_names[axis];
-            dims[axis] = name ? any_size(&(uint64_t){hash_mix(seed, hash_string(name))}, name) : info->dims[axis];
+            dims[axis] =
+                name ? any_size(&(uint64_t){hash_mix(seed, hash_string(name))}, name) : info->dims[axis];
         }
         fusecl_tensor_release(s->inputs[i]);
-        s->inputs[i] = tensor_from(s->session->device, g_tensor(s->graph, dims_describe(&s->graph->arena, info->type, info->rank, dims)));
+        s->inputs[i] =
+            tensor_from(s->session->device,
+                        g_tensor(s->graph, dims_describe(&s->graph->arena, info->type, info->rank, dims)));
     }
 }
 
@@ -199,7 +203,8 @@ TEST(ten_thousand_shapes_leave_memory_flat)
         int64_t sizes[] = {i < 0 ? SIDE : 1 + i / SIDE, 1, 1 + (i + 2 * SIDE) % SIDE};
         for (int k = 0; k < 2; k++) {
             fusecl_tensor_release(s->inputs[k]);
-            s->inputs[k] = tensor_from(s->device, (HostTensor){FUSECL_FLOAT32, 2 - k, k ? sizes + 2 : sizes, 0, zeros});
+            s->inputs[k] =
+                tensor_from(s->device, (HostTensor){FUSECL_FLOAT32, 2 - k, k ? sizes + 2 : sizes, 0, zeros});
         }
         assert_ok(s_try_run(s, &error));
         if (i % SIDE == 0)
