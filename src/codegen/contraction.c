@@ -137,6 +137,7 @@ static void open_sum(Emitter *e, Tile *t, const Loop *loop)
     *sum_at(t, &t->sums, loop) = expr_add(x, first, t->staged_position);
 }
 
+/* A peeled sum is left to its copies. */
 static void open_sums(Emitter *e, Tile *t)
 {
     const Nest *nest = t->nest;
@@ -146,7 +147,8 @@ static void open_sums(Emitter *e, Tile *t)
         if (nest->loops[next].vectorised || nest->loops[next].copies > 1)
             known &= ~(uint64_t)nest_axis_bits(nest, &nest->loops[next]);
     skip_padding(e, t, known, known);
-    for (const Loop *loop = &nest->loops[next]; loop < nest->loops + nest->count; loop++) {
+    for (const Loop *loop = &nest->loops[next]; loop < nest->loops + nest->count - has_choice(t, CHOICE_PEEL);
+         loop++) {
         open_sum(e, t, loop);
         if (loop->lanes == 1)
             skip_padding(e, t, known |= nest_axis_bits(nest, loop), nest_axis_bits(nest, loop));
@@ -268,6 +270,48 @@ static void prefetch_weights(Emitter *e, const Tile *t)
                        ARGS(emit_index(e, expr_offset(x, next, offset))));
 }
 
+/* ---- The sums ---- */
+
+static void add_turn(Emitter *e, const Tile *t, Memory *const *sums)
+{
+    if (has_choice(t, CHOICE_PREFETCH) && has_choice(t, CHOICE_PACK))
+        prefetch_weights(e, t);
+    accumulate(e, t, sums);
+}
+
+/* Assumes the guards that the innermost sum does not change, for every row, and returns whether they hold. */
+static Inst *assume_no_padding(Emitter *e, const Tile *t)
+{
+    const Prim *a = t->node->inputs[0];
+    Inst *holds = emit_literal(e->k, FUSECL_BOOL, (Scalar){.i = 1});
+    for (int row = 0; row < t->rows; row++)
+        for (int i = 0; prim_is_view(a) && i < a->view->guard_count; i++) {
+            Expr guard = expr_substitute(e->x, a->view->guards[i], position_of(t, row, expr_int(e->x, 0)).at,
+                                         MAX_RANK);
+            if (guard->vars & (var_bit(LANE_VAR + 1) - 1))
+                continue;
+            holds = emit_map(e->k, OP_AND, ARGS(holds, emit_guard(e, guard)));
+            PUSH(e->k->arena, e->assumed, guard);
+        }
+    return holds;
+}
+
+static void add_peeled_turns(Emitter *e, Tile *t, Memory *const *sums)
+{
+    const Block *block = e->k->block;
+    int assumed = e->assumed.count;
+    Inst *inside = assume_no_padding(e, t);
+    for (int copy = 0; copy < 2; copy++) {
+        open_branch(e->k, copy ? emit_map(e->k, OP_NOT, ARGS(inside)) : inside);
+        open_sum(e, t, t->inner);
+        e->unpadded = copy ? NULL : e->k->block;
+        add_turn(e, t, sums);
+        close_blocks(e->k, block);
+        e->assumed.count = assumed;
+        e->values = (Table){0};
+    }
+}
+
 Inst **emit_sums(Emitter *e)
 {
     Kernel *k = e->k;
@@ -284,9 +328,10 @@ Inst **emit_sums(Emitter *e)
         sums[i] = emit_total(k, "sum", OP_ADD, t.node->type, t.vectors.lanes);
     const Block *block = k->block;
     open_sums(e, &t);
-    if (has_choice(&t, CHOICE_PREFETCH) && has_choice(&t, CHOICE_PACK))
-        prefetch_weights(e, &t);
-    accumulate(e, &t, sums);
+    if (has_choice(&t, CHOICE_PEEL))
+        add_peeled_turns(e, &t, sums);
+    else
+        add_turn(e, &t, sums);
     close_blocks(k, block);
     e->assumed.count = 0;
     e->values = (Table){0};

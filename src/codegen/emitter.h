@@ -43,10 +43,11 @@ typedef struct Emitter {
     const Group *group;
     Nest *nest;
     Table loads, members, values;
-    Block *top;        /* its outermost block */
-    VEC(Expr) assumed; /* guards that hold in the present block */
-    bool sampling;     /* loads may go through images */
-    Inst *product;     /* the contraction's value, in an epilogue */
+    Block *top;            /* its outermost block */
+    VEC(Expr) assumed;     /* guards that hold in the present block */
+    const Block *unpadded; /* NULL, or the present block if it is a loop in which all of them hold */
+    bool sampling;         /* loads may go through images */
+    Inst *product;         /* the contraction's value, in an epilogue */
 } Emitter;
 
 /* ---- index.c ---- */

@@ -177,6 +177,19 @@ static int open_members(Emitter *e, Nest *nest)
     return count;
 }
 
+/* The simplifier cannot tell that a free axis is long enough, since only the launch's condition says so. From
+ * a variable's range it sees that the turn lies within the axis, and which of its positions can meet padding.
+ */
+static void name_starts(Emitter *e, Nest *nest)
+{
+    for (Loop *loop = nest->loops; loop < nest->loops + nest_count(nest, LOOP_IN_ROW); loop++) {
+        Expr start = nest_moved_start(nest, loop);
+        if (start)
+            loop->start = bind_var(e, emit_index(e, start),
+                                   expr_offset(e->x, loop->length, 1 - loop->lanes * loop->copies));
+    }
+}
+
 void open_results(Emitter *e)
 {
     Nest *nest = e->nest;
@@ -194,4 +207,5 @@ void open_results(Emitter *e)
         set_turns(e->x, loops, count, open_counter(e, turns_of(e->x, loops, count), nest->rows.team));
     for (int i = 0; nest->rows.team == 1 && i < count; i++)
         loops[i].turn = open_counter(e, loops[i].turns, 1);
+    name_starts(e, nest);
 }

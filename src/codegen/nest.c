@@ -259,6 +259,9 @@ static const char *check_operands(const Nest *nest)
         return "the first operand cannot have lanes along two axes";
     if (staged && (nest->window.length || nest_team(nest) > 1 || inner->staged % inner->lanes))
         return "a staged sum has no window and no team, and whole vectors";
+    if (schedule_find(nest->schedule, CHOICE_PEEL, ANY_AXIS) &&
+        (inner->role != LOOP_SUM || schedule_cooperates(nest->schedule)))
+        return "only a sum without barriers can be peeled";
     if (schedule_find(nest->schedule, CHOICE_HALVES, ANY_AXIS) && !(is_deep && type_is_float(node->type)))
         return "halves need floats, in vectors along the sum";
     if (schedule_find(nest->schedule, CHOICE_PACK, ANY_AXIS) && (!vectors || vectors->axes.count > 1))
@@ -314,6 +317,18 @@ Expr nest_vector(const Nest *nest, Expr vector)
     return expr_add(nest->x, expr_scale(nest->x, whole_turn(nest, loop), loop->copies), vector);
 }
 
+Expr nest_moved_start(const Nest *nest, const Loop *loop)
+{
+    Exprs *x = nest->x;
+    int count = loop->lanes * loop->copies;
+    bool is_one_run = loop->vectorised ? loop->copies == 1
+                                       : !loop->spread && (loop->fits || expr_reaches(loop->length, count));
+    if (count == 1 || !is_one_run || !loop->length->symbolic || loop->name >= AXIS_OUTER ||
+        expr_is(expr_mod(x, loop->length, expr_int(x, count)), 0))
+        return NULL;
+    return lane_position(x, loop->length, count, whole_turn(nest, loop), expr_int(x, 0));
+}
+
 /* The last turn is moved back to end with the axis. If that may be shorter, its last position is repeated. */
 static Expr copy_position(const Nest *nest, const Loop *loop, int copy)
 {
@@ -337,9 +352,13 @@ Index nest_position(const Nest *nest, int row, Expr vector)
         const Loop *loop = &nest->loops[i];
         if (loop->name >= AXIS_OUTER)
             continue;
-        Expr position = loop->vectorised ? lane_position(x, loop->length, loop->lanes,
-                                                         nest_vector(nest, vector), lane_var(x, loop->lanes))
-                                         : copy_position(nest, loop, row % loop->copies);
+        Expr position =
+            loop->start
+                ? expr_add(x, loop->start,
+                           loop->vectorised ? lane_var(x, loop->lanes) : expr_int(x, row % loop->copies))
+            : loop->vectorised ? lane_position(x, loop->length, loop->lanes, nest_vector(nest, vector),
+                                               lane_var(x, loop->lanes))
+                               : copy_position(nest, loop, row % loop->copies);
         row /= loop->vectorised ? 1 : loop->copies;
         Expr dims[MAX_RANK], coordinates[MAX_RANK];
         for (int k = 0; k < loop->axes.count; k++)

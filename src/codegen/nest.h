@@ -21,6 +21,7 @@ typedef struct Loop {
     int team;          /* the work-items that share its turns */
     int staged; /* if not 0, the second operand goes through local memory, this many positions at a time */
     Expr turn;  /* the present one, once the loop is open */
+    Expr start; /* and its first position, if that has been given a variable */
 } Loop;
 
 typedef struct Nest {
@@ -54,6 +55,8 @@ unsigned nest_axis_bits(const Nest *nest, const Loop *loop);
 
 /* ---- Positions, once the loops are open ---- */
 
+/* The first position of a turn that may have been moved back along a free axis; else NULL. */
+Expr nest_moved_start(const Nest *nest, const Loop *loop);
 /* The copies of the body. Those along the vector loop are neighbours in this numbering. */
 int nest_copies(const Nest *nest);
 /* The vector that a copy has on that loop, counted from the start of the block. */

@@ -43,6 +43,17 @@ static Expr gathered_value(Emitter *e, const Prim *gather, int k, const Index *i
     return bind_var(e, emit_convert(e->k, e->index_type, value), extent);
 }
 
+/* Without clamps, the rows of a tile lie at constant distances. But the load must not rise out of the loop.
+ */
+static Index unclamped(Emitter *e, const Prim *view, const Index *index, Index clamped)
+{
+    Index source = index_substitute(e->x, &view->view->index, index);
+    for (int axis = 0; axis < view->inputs[0]->shape.rank; axis++)
+        if (emit_index(e, source.at[axis])->block == e->unpadded)
+            return source;
+    return clamped;
+}
+
 static Inst *view_value(Emitter *e, const Prim *node, const Index *index)
 {
     Inst *inside = NULL, *fill = emit_scalar(e->k, node->type, node->view->fill);
@@ -58,6 +69,8 @@ static Inst *view_value(Emitter *e, const Prim *node, const Index *index)
     for (int k = 0; k < node->input_count - 1; k++)
         gathered[k] = gathered_value(e, node, k, index);
     Index source = view_source(e->x, node, index, gathered);
+    if (!inside && e->unpadded && prim_is_view(node) && is_loaded(e, node->inputs[0]))
+        source = unclamped(e, node, index, source);
     Inst *value = value_at(e, node->inputs[0], &source);
     return inside ? emit_op(e->k, OP_SELECT, node->type, ARGS(inside, value, fill)) : value;
 }

@@ -4,25 +4,16 @@
 #include <stdlib.h>
 
 static const char *const NAMES[CHOICE_KIND_COUNT] = {
-    [CHOICE_MERGE] = "merge",
-    [CHOICE_VECTORISE] = "vectorise",
-    [CHOICE_UNROLL] = "unroll",
-    [CHOICE_SPREAD] = "spread",
-    [CHOICE_FIT] = "fit",
-    [CHOICE_SPLIT] = "split",
-    [CHOICE_ORDER] = "order",
-    [CHOICE_SLIDE] = "slide",
-    [CHOICE_ROLL] = "roll",
-    [CHOICE_BIND] = "bind",
-    [CHOICE_GROUP] = "group",
-    [CHOICE_SHARE] = "share",
-    [CHOICE_BLOCK] = "block",
-    [CHOICE_PACK] = "pack",
-    [CHOICE_STAGE] = "stage",
-    [CHOICE_PREFETCH] = "prefetch",
-    [CHOICE_SAMPLE] = "sample",
-    [CHOICE_HALVES] = "halves",
-    [CHOICE_SUB_GROUPS] = "sub_groups",
+    [CHOICE_MERGE] = "merge",       [CHOICE_VECTORISE] = "vectorise",
+    [CHOICE_UNROLL] = "unroll",     [CHOICE_SPREAD] = "spread",
+    [CHOICE_FIT] = "fit",           [CHOICE_SPLIT] = "split",
+    [CHOICE_ORDER] = "order",       [CHOICE_SLIDE] = "slide",
+    [CHOICE_ROLL] = "roll",         [CHOICE_BIND] = "bind",
+    [CHOICE_GROUP] = "group",       [CHOICE_SHARE] = "share",
+    [CHOICE_BLOCK] = "block",       [CHOICE_PEEL] = "peel",
+    [CHOICE_PACK] = "pack",         [CHOICE_STAGE] = "stage",
+    [CHOICE_PREFETCH] = "prefetch", [CHOICE_SAMPLE] = "sample",
+    [CHOICE_HALVES] = "halves",     [CHOICE_SUB_GROUPS] = "sub_groups",
 };
 
 void schedule_add(Arena *arena, Schedule *schedule, ChoiceKind kind, int axis, int64_t amount)

@@ -45,6 +45,8 @@ typedef enum ChoiceKind {
     CHOICE_BLOCK,      /* a work-item of a chain takes `amount` positions on this axis of its last group */
 
     /* A contraction's operands */
+    CHOICE_PEEL,  /* the innermost sum has a second copy without masks, for turns whose first operand has no
+                     padding */
     CHOICE_PACK,  /* the second has been rearranged into the order in which these vectors read it */
     CHOICE_STAGE, /* a work-group copies it to local memory, for `amount` positions of this sum at a time */
     CHOICE_PREFETCH, /* the next vectors' part of it is fetched while these are worked on */

@@ -172,12 +172,42 @@ static Expr bound(Exprs *x, Expr e, bool upper)
     return sum;
 }
 
+static bool is_simple_quotient(Expr atom)
+{
+    return atom->kind == EXPR_DIV && expr_is_constant(atom->b);
+}
+
+/* A quotient lies less than 1 below the fraction, so the extents before and after a stride can be compared.
+ */
+static bool holds_in_fractions(Exprs *x, Expr extent)
+{
+    enum { MAX_UNIT = 1 << 12 };
+    int64_t unit = 1;
+    FOR_EACH_TERM (term, extent) {
+        if (is_simple_quotient(term->atom) && term->atom->b->constant < MAX_UNIT && unit < MAX_UNIT)
+            unit *= term->atom->b->constant / gcd(unit, term->atom->b->constant);
+        if (term->scale < -MAX_UNIT || term->scale > MAX_UNIT)
+            return false;
+    }
+    if (unit == 1 || extent->constant < -INT32_MAX || extent->constant > INT32_MAX)
+        return false;
+    Expr lowest = expr_int(x, unit * extent->constant);
+    FOR_EACH_TERM (part, extent) {
+        int64_t divisor = is_simple_quotient(part->atom) ? part->atom->b->constant : 1;
+        divisor = unit % divisor ? 1 : divisor;
+        Expr numerator =
+            divisor > 1 ? expr_offset(x, part->atom->a, part->scale > 0 ? 1 - divisor : 0) : part->atom;
+        lowest = combine(x, lowest, unit / divisor * part->scale, numerator);
+    }
+    return lowest->lo > -unit;
+}
+
 bool expr_never_negative(Exprs *x, Expr e)
 {
-    if (e->lo >= 0 || !e->symbolic || !e->vars)
+    if (e->lo >= 0 || e->hi < 0 || !e->symbolic)
         return e->lo >= 0;
-    Expr lowest = bound(x, e, false);
-    return lowest && lowest->lo >= 0;
+    Expr lowest = e->vars ? bound(x, e, false) : e;
+    return lowest && (lowest->lo >= 0 || holds_in_fractions(x, lowest));
 }
 
 bool expr_always_negative(Exprs *x, Expr e)

@@ -20,6 +20,19 @@ static Expr whole_channel(Lowering *l, const Shape *space, int axis)
     return expr_add(l->x, expr_mul(l->x, own.at[GROUP], space->dims[axis]), own.at[axis]);
 }
 
+static bool has_linear_index(Value x)
+{
+    for (int axis = 0; prim_is_view(x) && axis < rank_of(x->inputs[0]); axis++) {
+        Expr at = x->view->index.at[axis];
+        for (int i = 0; i < at->term_count; i++)
+            if (at->terms[i].atom->vars && at->terms[i].atom->kind != EXPR_VAR)
+                return false;
+        if (at->kind != EXPR_SUM && at->kind != EXPR_VAR)
+            return false;
+    }
+    return true;
+}
+
 static Value image_view(Lowering *l, Value x, const Window *window, const Shape *space)
 {
     Index own = ir_coordinates(l->x, space),
@@ -27,6 +40,9 @@ static Value image_view(Lowering *l, Value x, const Window *window, const Shape 
     for (int i = 0; i < window->rank; i++)
         index.at[2 + i] =
             window_source(l, &window->axes[i], own.at[POSITION + i], own.at[POSITION + window->rank + i]);
+    /* With one channel the innermost loop is over taps, and would work out a reflection, say, for each. */
+    if (size_of(x, 1) == 1 && !has_linear_index(x))
+        x = ir_stored(l->ir, x);
     Shape fixed = x->shape; /* the weights fix the channels, even if the model calls them free */
     fixed.dims[1] = number(l, size_of(x, 1));
     return ir_padded_view(l->ir, reshape(l, x, &fixed), space, &index, (Scalar){0});

@@ -70,6 +70,13 @@ static void order_loops(Arena *arena, Schedule *schedule, const Product *product
         schedule_add(arena, schedule, CHOICE_PREFETCH, ANY_AXIS, 0);
 }
 
+/* A mask for each row would take the registers of the sums. */
+static bool has_padding_in_each_row(const Product *product)
+{
+    const Prim *image = product->node->inputs[0];
+    return product->is_dilated && image->view->guard_count && product->channel_axis == image->shape.rank - 1;
+}
+
 static void propose_tiles(Proposals *p, Product product)
 {
     choose_rows(&product, true);
@@ -81,6 +88,8 @@ static void propose_tiles(Proposals *p, Product product)
                 continue;
             tile.schedule = tile_schedule(p->arena, &product, rows, vectors, CHOICE_UNROLL);
             order_loops(p->arena, &tile.schedule, &product, vectors);
+            if (has_padding_in_each_row(&product) && rows > 1)
+                schedule_add(p->arena, &tile.schedule, CHOICE_PEEL, ANY_AXIS, 0);
             PUSH(p->arena, p->candidates, tile);
         }
 }

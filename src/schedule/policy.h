@@ -22,6 +22,7 @@ typedef struct Product {
     unsigned row_axes;    /* rows run along these, flattened */
     int window_axis;      /* a summed axis whose taps share loads between rows, or -1 */
     int stride;           /* the taps from one row to the next */
+    bool is_dilated;      /* rows run along a window that gives each its own taps */
     int channel_axis;     /* the summed axis of the innermost loop, or -1 */
 } Product;
 

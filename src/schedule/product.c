@@ -28,7 +28,8 @@ static double rate_of(Expr position, int axis)
     return fmax(fabs((double)expr_stride(position, axis)), 1);
 }
 
-/* The summed axis that slides a window of the first operand along `axis`, or -1. */
+/* The summed axis that slides a window of the first operand along `axis`, or -1. If it is dilated, so that
+ * neighbouring rows have no taps in common, its stride is 0. */
 static int window_axis(const Prim *node, int axis, int *stride)
 {
     const Prim *image = node->inputs[0];
@@ -36,7 +37,7 @@ static int window_axis(const Prim *node, int axis, int *stride)
         Expr position = image->view->index.at[source];
         for (int summed = node->shape.rank; summed < image->shape.rank; summed++)
             if (position->vars >> axis & position->vars >> summed & 1) {
-                *stride = (int)fmin(fmax(rate_of(position, axis) / rate_of(position, summed), 1), MAX_TAPS);
+                *stride = (int)fmin(rate_of(position, axis) / rate_of(position, summed), MAX_TAPS);
                 return summed;
             }
     }
@@ -49,11 +50,14 @@ void choose_rows(Product *product, bool along_lines)
     unsigned axes = a->facts.varies & ~node->inputs[1]->facts.varies & ((1u << node->shape.rank) - 1);
     product->row_axes = axes;
     for (int axis = 0; axis < node->shape.rank; axis++) {
-        int window = along_lines && axes >> axis & 1 ? window_axis(node, axis, &product->stride) : -1;
+        int stride, window = along_lines && axes >> axis & 1 ? window_axis(node, axis, &stride) : -1;
         if (window >= 0) {
             product->row_axes = 1u << axis;
+            product->stride = stride ? stride : 1;
+            product->is_dilated = !stride;
             product->window_axis =
-                !a->shape.dims[window]->symbolic && a->shape.dims[window]->hi <= MAX_TAPS ? window : -1;
+                stride && !a->shape.dims[window]->symbolic && a->shape.dims[window]->hi <= MAX_TAPS ? window
+                                                                                                    : -1;
         }
     }
     for (int axis = node->shape.rank; axis < a->shape.rank; axis++)

@@ -98,6 +98,8 @@ static Schedule draw_schedule(Lab *lab, const Launch *launch, const Group *group
         try_on(&d, CHOICE_FIT, any_loop(lab, &d.nest), 0);
     if (group->contraction && lab_random(lab, 2))
         try_on(&d, traits_of(&lab->target).images ? CHOICE_SAMPLE : CHOICE_PREFETCH, ANY_AXIS, 0);
+    if (group->contraction && d.nest.count && !lab_random(lab, 3))
+        try_on(&d, CHOICE_PEEL, ANY_AXIS, 0);
     if (!launch->blocks)
         draw_work_items(&d, launch->groups.count == 1);
     return d.schedule;
