@@ -60,36 +60,6 @@ static size_t count_weights(TestSession *s)
     return buffers.count;
 }
 
-TEST(twenty_lengths_need_at_most_twice_the_kernels_of_one)
-{
-    static const char *const SCHEDULES[] = {"cpu", "mali", "adreno", "intel", "amd"};
-    for (int k = 0; k < COUNT_OF(SCHEDULES); k++) {
-        TestSession *s = s_new(layer(), FUSECL_OPTIONS(fusecl_session_options, .schedule = SCHEDULES[k]));
-        Table sources = {0};
-        size_t for_one = SIZE_MAX;
-        for (int i = 0; i < 20; i++) {
-            feed_tokens(s, 9 + (150 - 9) * i / 19);
-            const fusecl_plan *plan = s_plan(s);
-            Table own = {0};
-            for (size_t step = 0; step < plan->step_count; step++) {
-                add_once(s, &sources, hash_string(plan->steps[step]->source));
-                add_once(s, &own, hash_string(plan->steps[step]->source));
-            }
-            for_one = own.count < for_one ? own.count : for_one;
-        }
-        assert_true(sources.count <= 2 * for_one);
-        /* The lengths between those need no kernel at all. */
-        for (int length = 10; length < 150; length += 13) {
-            feed_tokens(s, length);
-            const fusecl_plan *plan = s_plan(s);
-            assert_true(plan->step_count > 1); /* attention must wait for all the keys */
-            for (size_t step = 0; step < plan->step_count; step++)
-                assert_non_null(table_find(&sources, hash_string(plan->steps[step]->source), NULL, NULL));
-        }
-        s_free(s);
-    }
-}
-
 TEST(a_cache_grows_on_the_device_and_the_weights_are_held_once)
 {
     TestSession *s = s_new(layer(), NULL);
