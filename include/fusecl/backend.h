@@ -157,7 +157,9 @@ struct fusecl_backend {
     /* May be NULL. Asked before `compile`: whether it expects to run the region faster than generated
      * kernels. If not, they run it. fusecl_session_tune times both, and overrides the answer. If a
      * backend that has this gives FUSECL_DEVICE_ERROR from `compile` or `enqueue`, the session logs a
-     * warning, and goes on with generated kernels for all but custom operators. */
+     * warning, and goes on with generated kernels for all but custom operators. While all a session's
+     * backends have this, and none defines an operator, they are offered nothing that has a free dimension.
+     */
     bool (*is_faster)(const fusecl_backend_context *context, const fusecl_region *region);
 };
 
