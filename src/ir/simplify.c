@@ -172,34 +172,27 @@ static Expr bound(Exprs *x, Expr e, bool upper)
     return sum;
 }
 
-static bool is_simple_quotient(Expr atom)
+/* A quotient lies less than 1 below its fraction, so the extents before and after a stride can be compared.
+ * The outermost goes first, since its numerator may cancel the others. `extent` counts in parts of 1 /
+ * `unit`. */
+static bool holds_in_fractions(Exprs *x, Expr extent, int64_t unit)
 {
-    return atom->kind == EXPR_DIV && expr_is_constant(atom->b);
-}
-
-/* A quotient lies less than 1 below the fraction, so the extents before and after a stride can be compared.
- */
-static bool holds_in_fractions(Exprs *x, Expr extent)
-{
-    enum { MAX_UNIT = 1 << 12 };
-    int64_t unit = 1;
+    enum { MAX_FACTOR = 1 << 12 };
+    Term outermost = {0};
+    bool is_small = unit < MAX_FACTOR && extent->constant > -INT32_MAX && extent->constant < INT32_MAX;
     FOR_EACH_TERM (term, extent) {
-        if (is_simple_quotient(term->atom) && term->atom->b->constant < MAX_UNIT && unit < MAX_UNIT)
-            unit *= term->atom->b->constant / gcd(unit, term->atom->b->constant);
-        if (term->scale < -MAX_UNIT || term->scale > MAX_UNIT)
-            return false;
+        Expr atom = term->atom;
+        is_small &= term->scale > -INT32_MAX && term->scale < INT32_MAX;
+        if (atom->kind == EXPR_DIV && expr_is_constant(atom->b) && atom->b->constant < MAX_FACTOR &&
+            (!outermost.atom || atom->size > outermost.atom->size))
+            outermost = *term;
     }
-    if (unit == 1 || extent->constant < -INT32_MAX || extent->constant > INT32_MAX)
-        return false;
-    Expr lowest = expr_int(x, unit * extent->constant);
-    FOR_EACH_TERM (part, extent) {
-        int64_t divisor = is_simple_quotient(part->atom) ? part->atom->b->constant : 1;
-        divisor = unit % divisor ? 1 : divisor;
-        Expr numerator =
-            divisor > 1 ? expr_offset(x, part->atom->a, part->scale > 0 ? 1 - divisor : 0) : part->atom;
-        lowest = combine(x, lowest, unit / divisor * part->scale, numerator);
-    }
-    return lowest->lo > -unit;
+    if (extent->lo > -unit || !outermost.atom || !is_small)
+        return extent->lo > -unit;
+    int64_t divisor = outermost.atom->b->constant;
+    Expr others = expr_scale(x, combine(x, extent, -outermost.scale, outermost.atom), divisor);
+    Expr numerator = expr_offset(x, outermost.atom->a, outermost.scale > 0 ? 1 - divisor : 0);
+    return holds_in_fractions(x, combine(x, others, outermost.scale, numerator), unit * divisor);
 }
 
 bool expr_never_negative(Exprs *x, Expr e)
@@ -207,7 +200,7 @@ bool expr_never_negative(Exprs *x, Expr e)
     if (e->lo >= 0 || e->hi < 0 || !e->symbolic)
         return e->lo >= 0;
     Expr lowest = e->vars ? bound(x, e, false) : e;
-    return lowest && (lowest->lo >= 0 || holds_in_fractions(x, lowest));
+    return lowest && holds_in_fractions(x, lowest, 1);
 }
 
 bool expr_always_negative(Exprs *x, Expr e)

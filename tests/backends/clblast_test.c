@@ -272,7 +272,21 @@ TEST(auto_follows_the_schedule)
     assert_false(auto_offloads("mali", "float32[256,255]", "float32[255,256]"));
     assert_false(auto_offloads("mali", "float32[256,256]", "float32[256,255]"));
     assert_false(auto_offloads("cpu", "float32[1024,1024]", "float32[1024,1024]"));
+    assert_false(auto_offloads("mali", "float32[n=256,256]", "float32[256,256]"));
     assert_null(fusecl_clblast_backend((fusecl_clblast_policy)2));
+}
+
+TEST(a_free_dimension_is_offloaded_shape_by_shape_if_that_is_asked_for)
+{
+    static const char *const ROWS[] = {"float32[5,7]", "float32[9,7]", "float32[5,7]"};
+    TestSession *s = offload(product("float32[n=5,7]", "float32[7,3]"), FUSECL_CLBLAST_ALWAYS, NULL);
+    for (int i = 0; i < COUNT_OF(ROWS); i++) {
+        fusecl_tensor_release(s->inputs[0]);
+        s->inputs[0] = tensor_from(device, g_tensor(s->graph, ROWS[i]));
+        assert_contains(s_steps(s), "clblast");
+        s_check(s);
+    }
+    s_free(s);
 }
 
 static void *replace_finish(const char *name, void *real)
@@ -334,6 +348,7 @@ int main(void)
         cmocka_unit_test(the_indirect_path_honours_offsets_and_broadcasts),
         cmocka_unit_test(the_parameters_decide_whether_an_old_clblast_is_trusted),
         cmocka_unit_test(auto_follows_the_schedule),
+        cmocka_unit_test(a_free_dimension_is_offloaded_shape_by_shape_if_that_is_asked_for),
         cmocka_unit_test(a_second_driver_is_declined),
         cmocka_unit_test(closing_a_device_leaks_no_context),
     };

@@ -50,14 +50,18 @@ static Sample any_extent(Domain *s)
     if (lab_random(s->lab, 4))
         return size;
     char op = "*+<"[lab_random(s->lab, 3)];
-    return apply(s, op, s->dims[lab_random(s->lab, DIMS)], size);
+    Sample extent = apply(s, op, s->dims[lab_random(s->lab, DIMS)], size);
+    for (int64_t stride; (stride = lab_random(s->lab, 4)) > 1;) /* as after padded, strided windows */
+        extent = apply(s, '/', apply(s, '+', extent, constant(s, stride - 1)), constant(s, stride));
+    return extent;
 }
 
 static Sample any_expression(Domain *s, int depth)
 {
     if (!depth)
-        return lab_random(s->lab, 5) ? s->vars[lab_random(s->lab, VARS)]
-                                     : constant(s, lab_random(s->lab, 19) - 9);
+        return lab_random(s->lab, 3)   ? s->vars[lab_random(s->lab, VARS)]
+               : lab_random(s->lab, 2) ? any_extent(s)
+                                       : constant(s, lab_random(s->lab, 19) - 9);
     Sample a = any_expression(s, depth - 1), extent = any_extent(s);
     char op = "+++-**//%%<>j"[lab_random(s->lab, 13)];
     if (op != 'j')
@@ -97,7 +101,7 @@ static void check_expression(uint64_t seed)
     lab->seed = seed;
     for (int d = 0; d < DIMS; d++) {
         for (int p = 0; p < POINTS; p++)
-            s.dims[d].at[p] = 2 + lab_random(lab, p % 2 ? 3 : 30);
+            s.dims[d].at[p] = 1 + lab_random(lab, p % 2 ? 3 : 30);
         s.dims[d].expr = expr_dim(lab->x, s.dims[d].at[0], 1);
     }
     for (int v = 0; v < VARS; v++) {
@@ -147,9 +151,19 @@ LAB_TEST(a_lane_comes_out_of_a_division)
     assert_ptr_equal(expr_div(x, position, expr_int(x, 64)), expr_div(x, vector, expr_int(x, 4)));
 }
 
+LAB_TEST(extents_before_and_after_strides_compare)
+{
+    Exprs *x = lab->x;
+    Expr before = expr_ceil_div(x, expr_dim(x, 9, 1), 2), after = expr_ceil_div(x, before, 2);
+    Expr spare = expr_sub(x, before, expr_scale(x, after, 2));
+    assert_true(expr_never_negative(x, expr_offset(x, spare, 1)));
+    assert_false(expr_never_negative(x, spare));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(extents_before_and_after_strides_compare),
         cmocka_unit_test(random_expressions_keep_their_values_and_bounds_at_every_size),
         cmocka_unit_test(splitting_an_index_and_joining_it_leaves_no_trace),
         cmocka_unit_test(a_lane_comes_out_of_a_division),

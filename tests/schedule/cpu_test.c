@@ -37,11 +37,38 @@ LAB_TEST(weights_too_large_for_the_cache_are_cut_into_blocks)
     }
 }
 
+LAB_TEST(a_dilated_window_has_masks_only_at_its_borders)
+{
+    TestGraph *g = lab_graph(lab);
+    lab->target.family = FAMILY_CPU;
+    g_output(g, g_op(g, "Conv", "dilations=[4] pads=[8,8]", g_input(g, "float32[1,5,n=61]"),
+                     g_weight(g, "float32[32,5,5]")));
+    const Plan *plan = lab_try(lab, g);
+    assert_contains(plan->steps.at[plan->steps.count - 2]->schedule, "peel");
+}
+
+LAB_TEST(indices_are_wide_only_beyond_a_guard)
+{
+    Expr n = expr_dim(lab->x, 5, 1);
+    lab_output(lab,
+               ir_map(lab->ir, OP_NEG,
+                      lab_input(lab, FUSECL_INT8, &(Shape){2, {n, expr_int(lab->x, 64)}}, NULL), NULL, NULL));
+    lab->target.max_allocation = INT64_MAX;
+    assert_false(lab_compile(lab)->steps.at[0]->wide);
+    expr_bind(n, 1 << 20);
+    assert_true(exprs_settle(lab->x, 1));
+    expr_bind(n, 1 << 25);
+    assert_false(exprs_settle(lab->x, 1));
+    assert_true(lab_compile(lab)->steps.at[0]->wide);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(tiles_follow_the_vector_width_and_fit_the_registers),
         cmocka_unit_test(weights_too_large_for_the_cache_are_cut_into_blocks),
+        cmocka_unit_test(a_dilated_window_has_masks_only_at_its_borders),
+        cmocka_unit_test(indices_are_wide_only_beyond_a_guard),
     };
     return cmocka_run_group_tests(tests, lab_open_device, lab_close_device);
 }
