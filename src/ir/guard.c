@@ -41,6 +41,11 @@ bool size_equal(Expr a, Expr b)
     return a == b || size_is(expr_sub(a->owner, a, b), 0);
 }
 
+bool size_agrees(Expr a, Expr b)
+{
+    return a->present == b->present && size_equal(a, b);
+}
+
 bool size_below(Expr a, Expr b)
 {
     if (!a->symbolic || !b->symbolic)

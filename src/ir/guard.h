@@ -13,6 +13,8 @@ bool size_at_most(Expr size, int64_t most);
 bool size_within(Expr size, int64_t least, int64_t most);
 bool size_is(Expr size, int64_t value);
 bool size_equal(Expr a, Expr b);
+/* Like size_equal, but only a yes is a guard. What follows a no must be right for equal sizes too. */
+bool size_agrees(Expr a, Expr b);
 bool size_below(Expr a, Expr b);
 bool size_is_multiple(Expr size, int64_t unit);
 /* The size itself, which ties the plan to it. */

@@ -137,11 +137,9 @@ Shape ir_broadcast_shapes(Ir *ir, const Shape *a, const Shape *b)
         Expr *dim = &shape.dims[shape.rank - shorter->rank + axis], other = shorter->dims[axis];
         if (expr_is(other, 1))
             continue;
-        if (expr_is(*dim, 1))
-            *dim = other;
-        else if (size_equal(*dim, other))
+        if (!expr_is(*dim, 1) && size_agrees(*dim, other))
             *dim = other->symbolic ? *dim : other;
-        else if (size_is(*dim, 1))
+        else if (size_agrees(*dim, expr_int(ir->exprs, 1)))
             *dim = other;
         else if (!size_is(other, 1))
             INVALID(ir, "the shapes %s and %s do not broadcast", strchr(shape_describe(ir->arena, 0, a), '['),
@@ -163,7 +161,7 @@ Prim *ir_broadcast(Ir *ir, Prim *a, const Shape *shape)
     View view = {.inverse = &inverse};
     for (int axis = 0, source = a->shape.rank - shape->rank; axis < shape->rank; axis++, source++) {
         Expr from = source < 0 ? expr_int(x, 1) : a->shape.dims[source];
-        bool stays = expr_is(from, 1) ? expr_is(shape->dims[axis], 1) : size_equal(from, shape->dims[axis]);
+        bool stays = expr_is(from, 1) ? expr_is(shape->dims[axis], 1) : size_agrees(from, shape->dims[axis]);
         if (source >= 0)
             view.index.at[source] = stays ? own.at[axis] : expr_int(x, 0);
         inverse.at[axis] = expr_var(x, source, from);

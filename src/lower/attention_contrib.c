@@ -41,7 +41,7 @@ static Value masked(Lowering *l, const Node *node, const Attention *a, Value sco
     if (has_input(node, a->mask)) {
         ranked_input(l, node, a->mask, 1, 3);
         Value mask = index_input(l, node, a->mask);
-        bool is_placeholder = rank_of(mask) == 2 && !size_equal(dim_of(mask, 1), dim_of(scores, 3)) &&
+        bool is_placeholder = rank_of(mask) == 2 && !size_agrees(dim_of(mask, 1), dim_of(scores, 3)) &&
                               size_is(dim_of(mask, 1), 1);
         if (!is_placeholder)
             scores = where(l, broadcast_like(l, unmasked_keys(l, mask, scores), scores), scores,

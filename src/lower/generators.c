@@ -46,8 +46,8 @@ static Expr float_range_length(Lowering *l, Value start, Value limit, Value delt
             Value *x = (Value *[]){&start, &limit, &delta}[i];
             *x = cast(l, (*x)->facts.known ? *x : lower_read(l, *x), FUSECL_FLOAT64);
         }
-    Value count = cast(l, round_up(l, divide(l, sub(l, limit, start), delta)), FUSECL_INT64);
-    Expr length = extent_at(l, maximum(l, count, scalar_like(l, count, 0)), 0);
+    Value count = round_up(l, divide(l, sub(l, limit, start), delta));
+    Expr length = extent_at(l, cast(l, maximum(l, count, scalar_like(l, count, 0)), FUSECL_INT64), 0);
     if (expr_is(length, INT64_MAX))
         invalid(l, "the range has no end");
     return length;

@@ -17,7 +17,10 @@ Value per_block(Lowering *l, Value blocks, Value x, int axis, int64_t size, cons
 
 Value per_axis(Lowering *l, Value parameter, Value x, int64_t axis)
 {
-    if (shape_is_single(&parameter->shape))
+    bool is_vector = rank_of(parameter) == 1 && shape_is_free(&parameter->shape) && axis >= -rank_of(x) &&
+                     axis < rank_of(x) &&
+                     size_agrees(dim_of(parameter, 0), dim_of(x, checked_axis(l, axis, rank_of(x))));
+    if (!is_vector && shape_is_single(&parameter->shape))
         return reshape(l, parameter, &(Shape){0});
     return along_axis(l, parameter, x, checked_axis(l, axis, rank_of(x)));
 }
@@ -26,7 +29,8 @@ Value per_axis(Lowering *l, Value parameter, Value x, int64_t axis)
 static Value parameter_for(Lowering *l, const Node *node, int k, Value x, Type type)
 {
     Value parameter = cast(l, input(l, node, k), type);
-    if (!attr_int(l, node, "block_size", 0) || shape_is_single(&parameter->shape))
+    if (!attr_int(l, node, "block_size", 0) ||
+        (!shape_is_free(&parameter->shape) && shape_is_single(&parameter->shape)))
         return per_axis(l, parameter, x, attr_int(l, node, "axis", 1));
     return per_block(l, parameter, x, attr_axis(l, node, 1, rank_of(x)), attr_count(l, node, "block_size", 0),
                      k == 1 ? "the scale" : "the zero point");

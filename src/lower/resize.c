@@ -265,8 +265,10 @@ static bool is_unchanged(Mapping mapping, const Stretch *s, Value x)
 {
     if (s->start != 0 || s->end != 1)
         return false;
-    if (mapping == TF_HALF_PIXEL || (s->axis < 2 && rank_of(x) > 2))
+    if (mapping == TF_HALF_PIXEL)
         return size_equal(s->scale.over, s->scale.under);
+    if (s->axis < 2 && rank_of(x) > 2)
+        return size_agrees(s->scale.over, s->scale.under);
     return s->scale.over == s->scale.under;
 }
 

@@ -165,6 +165,7 @@ static Value per_region(Lowering *l, Value vector)
 static Expr most_samples(Lowering *l, Value counts)
 {
     Value most = ir_reduce(l->ir, OP_MAX, cast(l, counts, FUSECL_INT32), axis_range(0, rank_of(counts)));
+    most = maximum(l, most, scalar_like(l, most, 0)); /* a negative number would not become a dimension */
     Expr count = expr_max(l->x, lower_read_extent(l, most, 0), number(l, 1));
     if (!size_at_most(count, MAX_LIST))
         unsupported(l, "a bin spans more than the limit of %d samples", MAX_LIST);

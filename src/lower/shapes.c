@@ -15,7 +15,8 @@ static Expr inferred_dim(Lowering *l, Value x, const Shape *others)
 {
     Expr whole = shape_volume(l->x, &x->shape), part = shape_volume(l->x, others);
     Expr dim = part->hi > 0 ? expr_div(l->x, whole, part) : NULL;
-    if (!dim || (expr_mul(l->x, dim, part) != whole && !size_at_least(part, 1)))
+    bool cancels = dim && whole->symbolic && expr_mul(l->x, dim, part) == whole;
+    if (!cancels && !size_at_least(part, 1))
         invalid(l, "cannot infer the dimension -1 beside one that is zero or negative");
     return dim;
 }

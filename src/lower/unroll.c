@@ -15,7 +15,7 @@ typedef struct Unrolling {
 static Carried kept(Lowering *l, Carried value)
 {
     Value x = value.codes;
-    if (!x->facts.known || shape_is_free(&x->shape) || shape_count(&x->shape) > MAX_LIST)
+    if (!x->facts.known || shape_is_free(&x->shape) || shape_fix_count(&x->shape) > MAX_LIST)
         return (Carried){ir_stored(l->ir, x), value.type};
     const void *data = ir_fold(l->ir, x);
     bool is_counter = shape_is_single(&x->shape) && (x->type == FUSECL_INT32 || x->type == FUSECL_INT64);

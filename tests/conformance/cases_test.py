@@ -12,6 +12,8 @@ import onnx
 import pytest
 from support import runner
 
+from lower import sizes
+
 DATA = pathlib.Path(onnx.__file__).parent / "backend/test/data"
 CASES = [
     case
@@ -67,6 +69,18 @@ def test_evaluator(case):
 @pytest.mark.parametrize("case", CASES if runner.FULL else CASES[::4], ids=lambda case: case.name)
 def test_evaluator_with_free_dimensions(case, tmp_path):
     check(case, on_device=False, folder=tmp_path)
+
+
+@pytest.mark.parametrize("case", CASES if runner.FULL else CASES[::24], ids=lambda case: case.name)
+def test_evaluator_at_other_sizes(case):
+    """However often it is lowered, a session gives what a model of each fixed size does."""
+    if any(verdict == "refused" and re.fullmatch(f"test_({names})", case.name) for verdict, names in KNOWN):
+        pytest.skip("it is refused")
+    model, inputs = onnx.load(case / "model.onnx"), runner.numbered(case / "test_data_set_0", "input")
+    requests = sizes.stretched(list(map(runner.read_tensor, inputs)), case.name)
+    results, _ = runner.evaluate_in_turn(sizes.declared(model, requests), requests)
+    for request, got in zip(requests, results, strict=True):
+        sizes.check(model, request, got)
 
 
 @pytest.mark.parametrize("case", SAMPLE, ids=lambda case: case.name)

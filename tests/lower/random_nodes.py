@@ -26,6 +26,13 @@ class Dice(random.Random):
     def sizes(self, rank: int, low: int = 1, high: int = 5) -> list[int]:
         return [self.randint(low, high) for _ in range(rank)]
 
+    def free(self, size: int, long: bool = False) -> int:
+        """Marks a size that may differ from request to request: see sizes.py. A `long` one is cheap."""
+        return size
+
+    def frees(self, sizes: list[int]) -> list[int]:
+        return [self.free(size) for size in sizes]
+
     def pick(self, *choices: Any) -> Any:
         return self.choice(choices)
 
@@ -39,7 +46,9 @@ class Dice(random.Random):
         return np.random.default_rng(self.getrandbits(32)).uniform(-1, 1, shape).astype(f32)
 
     def ints(self, low: int, end: int, *shape: int, dtype: Any = i64) -> np.ndarray:
-        return np.random.default_rng(self.getrandbits(32)).integers(low, end, shape).astype(dtype)
+        return (
+            np.random.default_rng(self.getrandbits(32)).integers(low, max(end, low + 1), shape).astype(dtype)
+        )
 
     def codes(self, dtype: Any, *shape: int) -> np.ndarray:
         return self.ints(0, 256, *shape, dtype=dtype)
@@ -102,7 +111,7 @@ def window(d: Dice, rank: int) -> dict[str, Any]:
 def convolution(d: Dice) -> Node:
     rank, groups, ins, outs = d.pick(1, 2, 2, 3), d.pick(1, 1, 2, 5), d.pick(1, 2, 3), d.pick(1, 3, 17)
     x, w = (
-        d.floats(d.randint(1, 3), groups * ins, *d.sizes(rank, 5, 8)),
+        d.floats(d.free(d.randint(1, 3)), groups * ins, *d.frees(d.sizes(rank, 5, 8))),
         d.floats(groups * outs, ins, *d.sizes(rank, 1, 3)),
     )
     return Node(
@@ -117,7 +126,7 @@ def convolution(d: Dice) -> Node:
 def transposed_convolution(d: Dice) -> Node:
     rank, groups, ins, outs = d.pick(1, 2, 2, 3), d.pick(1, 1, 3), d.pick(1, 2), d.pick(1, 3, 8)
     x, w = (
-        d.floats(d.randint(1, 2), groups * ins, *d.sizes(rank, 3, 5)),
+        d.floats(d.free(d.randint(1, 2)), groups * ins, *d.frees(d.sizes(rank, 3, 5))),
         d.floats(groups * ins, outs, *d.sizes(rank, 1, 4)),
     )
     attributes = window(d, rank) | {"group": groups}
@@ -139,17 +148,17 @@ def pool(d: Dice) -> Node:
         "MaxPool": {"storage_order": d.pick(0, 1)},
         "AveragePool": {"count_include_pad": d.pick(0, 1)},
     }.get(op, {})
-    x = d.floats(*d.sizes(2, 1, 2), *d.sizes(rank, 5, 9))
+    x = d.floats(*d.frees(d.sizes(2, 1, 2) + d.sizes(rank, 5, 9)))
     return Node(op, [x], attributes, outputs=d.pick(1, 2) if op == "MaxPool" else 1, opset=22)
 
 
 @family
 def columns_to_image(d: Dice) -> Node:
     rank = 2  # with more axes, ONNX Runtime differs from ONNX's reference
-    image, block, strides = d.sizes(rank, 5, 7), d.sizes(rank, 1, 3), d.sizes(rank, 1, 3)
+    image, block, strides = d.frees(d.sizes(rank, 5, 7)), d.sizes(rank, 1, 3), d.sizes(rank, 1, 3)
     dilations, pads = d.sizes(rank, 1, 2), d.sizes(2 * rank, 0, 1)
     room = i64(image) + pads[:rank] + pads[rank:] - (i64(block) - 1) * dilations - 1
-    x = d.floats(2, 2 * int(np.prod(block)), int(np.prod(room // strides + 1)))
+    x = d.floats(d.free(2), 2 * int(np.prod(block)), int(np.prod(np.maximum(room // strides + 1, 0))))
     return Node(
         "Col2Im", [x, i64(image), i64(block)], {"strides": strides, "dilations": dilations, "pads": pads}
     )
@@ -159,7 +168,7 @@ def columns_to_image(d: Dice) -> Node:
 def resize(d: Dice) -> Node:
     mode = d.pick("nearest", "linear", "cubic")
     mapping = d.pick("half_pixel", "pytorch_half_pixel", "asymmetric", "align_corners")
-    x = d.floats(1, 2, *(d.pick(2, 4, 8) for _ in range(2)))
+    x = d.floats(*d.frees([1, 2, *(d.pick(2, 4, 8) for _ in range(2))]))
     attributes = {"mode": mode, "coordinate_transformation_mode": mapping}
     # ONNX Runtime places pixels in floats, so ties are tested only where those are exact.
     scales = [d.pick(0.5, 1, 2, 4) if mode == "nearest" else d.pick(0.6, 1.5, 2, 3, 1.7) for _ in range(2)]
@@ -174,7 +183,7 @@ def resize(d: Dice) -> Node:
         return Node("Resize", [x, f32([1, 1, *scales])], {"mode": mode}, opset=10)
     if d.random() < 0.5:
         return Node("Resize", [x, None, f32([1, 1, *scales])], attributes)
-    return Node("Resize", [x, None, None, i64([1, 2, *(i64(x.shape[2:] * f32(scales)))])], attributes)
+    return Node("Resize", [x, None, None, i64([*x.shape[:2], *(i64(x.shape[2:] * f32(scales)))])], attributes)
 
 
 @family
@@ -185,13 +194,15 @@ def grid_sample(d: Dice) -> Node:
         "padding_mode": d.pick("zeros", "border", "reflection"),
         "align_corners": d.pick(0, 1),
     }
-    grid = d.floats(2, *d.sizes(rank), rank) * f32(1 if attributes["mode"] == "cubic" else 4)
-    return Node("GridSample", [d.floats(2, 3, *d.sizes(rank, 2, 6)), grid], attributes, opset=20)
+    grid = d.floats(d.free(2), *d.frees(d.sizes(rank)), rank) * f32(1 if attributes["mode"] == "cubic" else 4)
+    return Node(
+        "GridSample", [d.floats(len(grid), *d.frees([3, *d.sizes(rank, 2, 6)])), grid], attributes, opset=20
+    )
 
 
 @family
 def regions(d: Dice) -> Node:
-    x, count = d.floats(2, 3, 9, 11), d.randint(1, 4)
+    x, count = d.floats(2, *d.frees([3, 9, 11])), d.free(d.randint(1, 4))
     corner = d.floats(count, 2) * 6 + 5
     boxes, images = np.hstack([corner, corner + abs(d.floats(count, 2)) * 9]), d.ints(0, 2, count)
     scale = d.pick(1.0, 0.5)
@@ -210,6 +221,7 @@ def recurrent(d: Dice) -> Node:
     op, gates, functions = d.pick(("RNN", 1, 1), ("GRU", 3, 2), ("LSTM", 4, 3))
     direction = d.pick("forward", "reverse", "bidirectional")
     ways, length, (batch, width, size) = 1 + (direction == "bidirectional"), d.pick(1, 3, 11), d.sizes(3)
+    length, batch = d.frees([length, batch])
     inputs = [
         d.floats(length, batch, width),
         d.floats(ways, gates * size, width),
@@ -232,7 +244,7 @@ def recurrent(d: Dice) -> Node:
 
 @family
 def einsum(d: Dice) -> Node:
-    sizes = dict(zip("abcde", d.sizes(5, 1, 4), strict=True))
+    sizes = dict(zip("abcde", d.frees(d.sizes(5, 1, 4)), strict=True))
     terms = ["".join(d.sample(list(sizes), d.randint(1, 3))) for _ in range(d.randint(1, 3))]
     letters = sorted(set("".join(terms)))
     dots, batch = d.pick(("", []), ("...", [2, 3]))
@@ -243,18 +255,18 @@ def einsum(d: Dice) -> Node:
 
 @family
 def product(d: Dice) -> Node:
-    m, n, k = d.sizes(3, 1, 19)
+    m, n, k = d.frees(d.sizes(3, 1, 19))
     if d.random() < 0.2:
-        return Node("Det", [d.floats(*d.sizes(d.randint(0, 2), 1, 3), k % 6 + 1, k % 6 + 1)])
+        return Node("Det", [d.floats(*d.frees(d.sizes(d.randint(0, 2), 1, 3)), k % 6 + 1, k % 6 + 1)])
     a, b = d.pick([k], [m, k], [3, m, k], [2, 1, m, k]), d.pick([k], [k, n], [3, k, n], [1, k, n])
     return Node("MatMul", [d.floats(*a), d.floats(*b)])
 
 
 @family
 def running_total(d: Dice) -> Node:
-    shape = d.sizes(d.randint(1, 3), 1, 3)
+    shape = d.frees(d.sizes(d.randint(1, 3), 1, 3))
     axis = d.axis(len(shape))
-    shape[axis] = d.pick(1, 2, 16, 17, 33, 256, 257, 300)
+    shape[axis] = d.free(d.pick(1, 2, 16, 17, 33, 256, 257, 300), long=len(shape) < 3)
     return Node(
         "CumSum", [d.ints(-9, 9, *shape), i64(axis)], {"exclusive": d.pick(0, 1), "reverse": d.pick(0, 1)}
     )
@@ -262,9 +274,9 @@ def running_total(d: Dice) -> Node:
 
 @family
 def top_k(d: Dice) -> Node:
-    shape = d.sizes(d.randint(1, 3), 1, 3)
+    shape = d.frees(d.sizes(d.randint(1, 3), 1, 3))
     axis = d.axis(len(shape))
-    shape[axis] = d.pick(1, 2, 7, 64, 131)
+    shape[axis] = d.free(d.pick(1, 2, 7, 64, 131), long=len(shape) < 3)
     x = d.ints(-20, 20, *shape, dtype=d.pick(f32, np.float64, np.int32, i64))
     return Node(
         "TopK", [x, i64([d.randint(1, shape[axis])])], {"axis": axis, "largest": d.pick(0, 1)}, outputs=2
@@ -273,7 +285,7 @@ def top_k(d: Dice) -> Node:
 
 @family
 def selection(d: Dice) -> Node:
-    shape = d.sizes(d.randint(1, 3), 1, 7)
+    shape = d.frees(d.sizes(d.randint(1, 3), 1, 7))
     x, axis = d.ints(-1, d.pick(0, 2, 5), *shape, dtype=d.pick(f32, i64)) + 1, d.maybe(d.axis(len(shape)))
     condition = d.ints(0, 2, d.randint(1, x.size if axis is None else shape[axis]), dtype=bool)
     return d.pick(
@@ -285,7 +297,7 @@ def selection(d: Dice) -> Node:
 
 @family
 def suppression(d: Dice) -> Node:
-    images, classes, count = d.randint(1, 2), d.randint(1, 3), d.pick(1, 9, 70)
+    images, classes, count = *d.frees([d.randint(1, 2), d.randint(1, 3)]), d.free(d.pick(1, 9, 70), long=True)
     limits = [i64([d.pick(0, 3, 2**62)]), f32([d.pick(0, 0.3, 0.6)]), d.maybe(f32([d.pick(-0.5, 0.4, 2)]))]
     inputs = [abs(d.floats(images, count, 4)), d.floats(images, classes, count), *limits]
     return Node("NonMaxSuppression", inputs, {"center_point_box": d.pick(0, 1)})
@@ -293,13 +305,13 @@ def suppression(d: Dice) -> Node:
 
 @family
 def scatter(d: Dice) -> Node:
-    shape, dtype = d.sizes(d.randint(1, 3)), d.pick(f32, np.int32, i64)
+    shape, dtype = d.frees(d.sizes(d.randint(1, 3))), d.pick(f32, np.int32, i64)
     x, reduction = d.ints(-3, 4, *shape, dtype=dtype), d.pick("none", "add", "mul", "max", "min")
     if d.random() < 0.5:
         axis, fewer = d.axis(len(shape)), [d.randint(1, size) for size in shape]
         inputs = [x, d.ints(-shape[axis], shape[axis], *fewer), d.ints(-3, 4, *fewer, dtype=dtype)]
         return Node("ScatterElements", inputs, {"axis": axis, "reduction": reduction})
-    depth, counts = d.randint(1, len(shape)), d.sizes(d.randint(1, 2), 1, 3)
+    depth, counts = d.randint(1, len(shape)), d.frees(d.sizes(d.randint(1, 2), 1, 3))
     tuples = np.stack([d.ints(-size, size, *counts) for size in shape[:depth]], -1)
     return Node(
         "ScatterND",
@@ -310,7 +322,7 @@ def scatter(d: Dice) -> Node:
 
 @family
 def rearrangement(d: Dice) -> Node:
-    shape = d.sizes(d.randint(1, 4), 2, 5)
+    shape = d.frees(d.sizes(d.randint(1, 4), 2, 5))
     x, rank, axis = d.floats(*shape), len(shape), d.axis(len(shape))
     bounds = [i64([d.pick(d.randint(-7, 7), d.pick(-(2**62), 2**62)) for _ in shape]) for _ in range(2)]
     steps = i64([d.pick(1, 1, 2, -1, -3) for _ in shape])
@@ -333,7 +345,7 @@ def rearrangement(d: Dice) -> Node:
 @family
 def fourier(d: Dice) -> Node:
     length, parts, inverse = d.pick(1, 5, 32, 37, 60, 74, 128), d.pick(1, 2), d.pick(0, 1)
-    x = d.floats(2, length, parts) / f32(length)
+    x = d.floats(d.free(2), d.free(length), parts) / f32(length)
     if d.random() < 0.3:
         frame = d.randint(1, length)
         return Node(
@@ -348,9 +360,10 @@ def fourier(d: Dice) -> Node:
 @family
 def quantised(d: Dice) -> Node:
     (m, n, k), kind, u8 = d.sizes(3, 1, 19), d.pick(np.uint8, np.int8), np.uint8
+    m = d.free(m)
     # Weights are halved, since ONNX Runtime's sums of two products saturate at 16 bits on some CPUs.
     a, b, each = d.codes(u8, 2, m, k), d.codes(kind, k, n) // 2, d.pick([], [n])
-    x, w, size = d.codes(u8, 1, 4, 6, 7), d.codes(kind, n, 4, 3, 3) // 2, d.pick(2, 3, 16)
+    x, w, size = d.codes(u8, d.free(1), 4, d.free(6), 7), d.codes(kind, n, 4, 3, 3) // 2, d.pick(2, 3, 16)
     blocks = [m, -(-k // size)]
     return d.pick(
         Node("MatMulInteger", [a, b, d.codes(u8), d.codes(kind, *each) // 2]),
@@ -376,7 +389,7 @@ def block_product(d: Dice) -> Node:
     )
     blocks = -(-k // size)
     inputs = [
-        d.floats(2, m, k),
+        d.floats(d.free(2), d.free(m), k),
         d.codes(np.uint8, n, blocks, size * bits // 8),
         d.scales(n, blocks) / 2 ** (bits - 4),
     ]

@@ -60,6 +60,19 @@ def test_only_the_runtime_and_backends_call_opencl(path):
     assert not re.findall(r"\bcl->\w+|\bFUSECL_CL\(|\bcl[A-Z]\w+\(", path.read_text())
 
 
+@pytest.mark.parametrize("path", [p for p in SOURCES if p.parts[1] == "lower"], ids=str)
+def test_lowering_looks_at_sizes_through_guards(path):
+    """A size that is simply read makes a plan that is wrong at other sizes: see src/ir/guard.h."""
+    allowed = {
+        "operator.c": 1,  # to refuse a result that is too large
+        "regions.c": 1,  # these two describe to backends the sizes that they have fixed
+        "stretch.c": 3,
+    }
+    code = re.sub(r"/\*.*?\*/|\b(fail|invalid|unsupported)\(.*?\);", "", path.read_text(), flags=re.DOTALL)
+    looks = re.findall(r"->present\b|\b(?:shape_count|prim_bytes|expr_evaluate|ir_evaluate)\(", code)
+    assert len(looks) == allowed.get(path.name, 0)
+
+
 def symbols(path):
     """The global symbols that the object of a source file defines, and those that it uses."""
     objects = list(pathlib.Path(os.environ["FUSECL_BUILD"]).glob(f"CMakeFiles/*.dir/{path}.o"))

@@ -28,6 +28,21 @@ def numbered(folder: pathlib.Path, stem: str) -> list[pathlib.Path]:
     return sorted(folder.glob(f"{stem}_*.pb"), key=lambda path: int(path.stem.split("_")[1]))
 
 
+def write_inputs(folder: pathlib.Path, inputs: Sequence[np.ndarray]) -> list[pathlib.Path]:
+    for k, array in enumerate(inputs):
+        onnx.save_tensor(numpy_helper.from_array(array), folder / f"input_{k}.pb")
+    return numbered(folder, "input")
+
+
+def execute(command: list[str]) -> subprocess.CompletedProcess[str]:
+    """It may refuse, with status 1, but not crash."""
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=300)
+    refuses = done.returncode == 1 and done.stderr.startswith("fusecl: ") and "Sanitizer" not in done.stderr
+    if done.returncode and not refuses:
+        raise RuntimeError(f"status {done.returncode}: {done.stderr}")
+    return done
+
+
 def run_files(
     model: pathlib.Path, inputs: Sequence[pathlib.Path], on_device: bool, options: Sequence[str] = ()
 ) -> list[np.ndarray]:
@@ -37,11 +52,9 @@ def run_files(
             command += [word for path in inputs for word in ("-i", str(path))]
         else:
             command = [f"{os.environ['FUSECL_BUILD']}/tests/evaluate", str(model), out, *map(str, inputs)]
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=300)
-        if done.returncode == 1 and done.stderr.startswith("fusecl: ") and "Sanitizer" not in done.stderr:
-            raise Refused(done.stderr)
+        done = execute(command)
         if done.returncode:
-            raise RuntimeError(f"status {done.returncode}: {done.stderr}")
+            raise Refused(done.stderr)
         return [read_tensor(path) for path in numbered(pathlib.Path(out), "output")]
 
 
@@ -51,9 +64,21 @@ def run(
     with tempfile.TemporaryDirectory() as name:
         folder = pathlib.Path(name)
         onnx.save(model, folder / "model.onnx")
-        for k, array in enumerate(inputs):
-            onnx.save_tensor(numpy_helper.from_array(array), folder / f"input_{k}.pb")
-        return run_files(folder / "model.onnx", numbered(folder, "input"), on_device, options)
+        return run_files(folder / "model.onnx", write_inputs(folder, inputs), on_device, options)
+
+
+def evaluate_in_turn(
+    model: onnx.ModelProto, requests: Sequence[Sequence[np.ndarray]]
+) -> tuple[list[list[np.ndarray]], int]:
+    """Each request's outputs in one session, or none if it was refused; and how many lowerings they took."""
+    with tempfile.TemporaryDirectory() as name:
+        onnx.save(model, f"{name}/model.onnx")
+        folders, words = [pathlib.Path(name, str(k)) for k in range(len(requests))], []
+        for folder, inputs in zip(folders, requests, strict=True):
+            folder.mkdir()
+            words += ["--", str(folder), *map(str, write_inputs(folder, inputs))]
+        done = execute([f"{os.environ['FUSECL_BUILD']}/tests/evaluate", f"{name}/model.onnx", *words[1:]])
+        return [list(map(read_tensor, numbered(folder, "output"))) for folder in folders], int(done.stdout)
 
 
 def run_peer(model: onnx.ModelProto, feeds: dict[str, np.ndarray]) -> list[np.ndarray]:
