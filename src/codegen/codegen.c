@@ -43,13 +43,13 @@ static int emit_stage(Emitter *e, int first, bool looped, Expr only_if)
     int next = first;
     for (; next < e->launch->groups.count && e->launch->groups.at[next]->is_looped == looped; next++) {
         const Group *group = e->launch->groups.at[next];
-        if (e->member && (looped || (first && next == first)))
-            emit_global_barrier(e->k);
         if (only_if)
             open_branch(e->k, emit_guard(e, only_if));
         e->top = e->k->block;
         emit_group(e, group, &group->schedule);
         close_blocks(e->k, outside);
+        if (e->member && (looped || (!first && e->launch->groups.at[next + 1]->is_looped)))
+            emit_global_barrier(e->k);
     }
     return next;
 }
@@ -100,6 +100,10 @@ static Emitter emit_launch(Emitter e, Type index_type, bool generic)
         emit_loop(&e, e.launch->repeat);
     for (int i = 0; i < e.launch->groups.count && !launch_loops(e.launch); i++)
         emit_group(&e, e.launch->groups.at[i], &e.launch->groups.at[i]->schedule);
+    /* Where a branch has barriers and does not end in one, PoCL 3.1 has all work-items leave it as the first
+     * does. */
+    if (e.member && e.first_item)
+        emit_barrier(e.k);
     close_blocks(e.k, e.k->root);
     close_checks(&e);
     e.k->group_size = e.member || e.group_size == 1 ? e.group_size : 0;

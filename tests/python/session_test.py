@@ -253,3 +253,14 @@ def test_a_callback_cannot_use_the_library_but_may_drop_a_session():
     ours = session(progress=progress)
     with pytest.raises(fusecl.InvalidArgumentError, match="a callback must not"):
         ours.run(None, feeds)
+
+
+def test_a_row_that_is_shorter_than_its_team():
+    """PoCL once ran the last loop of this kernel in work-items that have no turn of it."""
+    g = Graph()
+    query, key = noise(1, 6), noise(2, 6)[:1]
+    keys = g.Concat(g.input(key, ["n", 6]), query, axis=0)
+    model = g.model(g.Softmax(g.MatMul(g.input(query), g.Transpose(keys))))
+    session = fusecl.Session(model.SerializeToString(), schedule="amd")
+    scores = np.exp(query @ np.concatenate([key, query]).T)
+    np.testing.assert_allclose(session.run(None, g.feeds)[0], scores / scores.sum(), 1e-5)
