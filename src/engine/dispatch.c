@@ -66,73 +66,123 @@ static const void *compute_on_device(Session *session, Stage *stage)
         outputs[k] = request_slot(&session->request, segment->outputs.at[k]);
     part_run(session, &stage->part, inputs, outputs);
     alarm_fetch(stage->part.executable->alarm, &session->trap);
-    const void *value = elements_of(session, segment->slot);
+    const void *value = segment->count ? elements_of(session, segment->slot) : NULL;
     if (!value)
         stream_finish(&session->queue.stream, &session->trap);
     alarm_check(stage->part.executable->alarm, &session->trap);
     return value;
 }
 
-static void stage_run(Session *session, Stage *stage)
+static const void *compute(Session *session, Stage *stage)
+{
+    const Segment *segment = stage->segment;
+    return stage->part.plan ? compute_on_device(session, stage)
+           : segment->ir    ? compute_on_host(session, segment)
+                            : elements_of(session, segment->slot);
+}
+
+/* ---- Cycles ---- */
+
+typedef struct Serving {
+    Session *session;
+    Variant *variant;
+} Serving;
+
+static const void *read_again(void *user, const Segment *segment)
+{
+    const Serving *serving = user;
+    return compute(serving->session, serving->variant->repeating.at[segment->number]);
+}
+
+static void move(void *user, int from, int to, int64_t kept, int64_t bytes)
+{
+    Session *session = ((const Serving *)user)->session;
+    Request *request = &session->request;
+    Tensor *source = request_slot(request, from), *target = request_slot(request, to);
+    if (kept) {
+        tensor_append(target, &session->trap, session->queue.stream.queue, kept, source, bytes);
+        return;
+    }
+    request->slots.at[to] = source;
+    request->slots.at[from] = target;
+}
+
+/* ---- Readings ---- */
+
+static void add_reading(Session *session, const Segment *segment, const void *value)
 {
     Readings *readings = &session->readings;
-    const Segment *segment = stage->segment;
-    const void *value = stage->part.plan ? compute_on_device(session, stage)
-                        : segment->ir    ? compute_on_host(session, segment)
-                                         : elements_of(session, segment->slot);
     Reading reading = {segment->key, readings->values.length};
     text_append(&readings->values, value ? value : "", (size_t)type_bytes(segment->type, segment->count));
     PUSH(&session->arena, readings->all, reading);
 }
 
+static void stage_run(Session *session, Variant *variant, int position)
+{
+    Stage *stage = variant->stages.at[position];
+    Runner runner = {.read = read_again, .move = move, .user = &(Serving){session, variant}};
+    Cycle *cycle = stage->segment->cycle;
+    add_reading(session, stage->segment,
+                cycle ? cycle_run(cycle, &runner, &session->trap) : compute(session, stage));
+}
+
 /* Leaves the slots as the variant's first `count` stages do. Stages of another may have gone on from there.
  */
-static void rewind_to(Session *session, const Variant *variant, int count)
+static void rewind_to(Session *session, Variant *variant, int count)
 {
     if (session->readings.all.count == count)
         return;
     session->readings.all.count = 0;
     session->readings.values.length = 0;
     for (int i = 0; i < count; i++)
-        stage_run(session, variant->stages.at[i]);
+        stage_run(session, variant, i);
 }
 
-/* The value that a stage reads, once those before it have had theirs. */
-static const void *stage_value(Session *session, const Variant *variant, int position)
+/* The value that a stage reads, once those before it have had theirs. No two variants share a cycle. */
+static const void *stage_value(Session *session, Variant *variant, int position)
 {
     const Readings *readings = &session->readings;
-    Stage *stage = variant->stages.at[position];
-    if (position >= readings->all.count || readings->all.at[position].key != stage->segment->key) {
+    const Segment *segment = variant->stages.at[position]->segment;
+    if (position >= readings->all.count || readings->all.at[position].key != segment->key || segment->cycle) {
         rewind_to(session, variant, position);
-        stage_run(session, stage);
+        stage_run(session, variant, position);
     }
     return readings->values.chars + readings->all.at[position].offset;
 }
 
 /* ---- Variants ---- */
 
-static bool follow(Session *session, const Variant *variant)
+static bool follow(Session *session, Variant *variant)
 {
     bool serves = variant_takes_inputs(variant, session->request.inputs, session->model->graph.inputs.count);
     for (int i = 0; serves && i < variant->stages.count; i++)
-        serves =
-            variant_takes_value(variant, variant->stages.at[i]->segment, stage_value(session, variant, i));
+        serves = segment_takes_value(variant->signature.sizes, variant->stages.at[i]->segment,
+                                     stage_value(session, variant, i));
     return serves;
 }
 
 static const void *read_for_lowering(void *user, const Segment *segment)
 {
-    Session *session = user;
-    Variant *variant = session->variants.at[0];
-    Stage *stage = NEW(&variant->arena, Stage);
-    stage->segment = segment;
-    stage->tensors = NEW_ARRAY(&variant->arena, Tensor *, segment->inputs.count + segment->outputs.count);
-    PUSH(&variant->arena, variant->stages, stage);
-    if (segment->ir && !segment->on_host)
+    Session *session = ((const Serving *)user)->session;
+    Variant *variant = ((const Serving *)user)->variant;
+    bool is_new;
+    Stage *stage = variant_stage(variant, segment, &is_new);
+    if (is_new && segment->ir && !segment->on_host)
         stage->part = part_compile(&session->recipe, variant, segment->ir);
-    const void *value = stage_value(session, variant, variant->stages.count - 1);
-    file_check(&session->model->arena, &session->trap);
+    if (segment->repeats)
+        rewind_to(session, variant, variant->stages.count);
+    const void *value =
+        segment->repeats ? compute(session, stage) : stage_value(session, variant, variant->stages.count - 1);
+    if (is_new)
+        file_check(&session->model->arena, &session->trap);
     return value;
+}
+
+static void note_cycle(void *user, const Segment *segment)
+{
+    const Serving *serving = user;
+    variant_stage(serving->variant, segment, &(bool){false});
+    add_reading(serving->session, segment, segment->value);
 }
 
 static void compile(Session *session, Variant *variant)
@@ -145,8 +195,7 @@ static void compile(Session *session, Variant *variant)
                             .no_fuse = recipe->no_fuse,
                             .partition = variant->partition,
                             .draws = &session->draws.are_needed,
-                            .read = read_for_lowering,
-                            .user = session};
+                            .runner = {read_for_lowering, move, note_cycle, &(Serving){session, variant}}};
     file_check(&session->model->arena, &session->trap);
     Ir *ir = lower_model(&variant->arena, session->model, &options);
     for (int i = 0; i < recipe->backends.count; i++) {

@@ -32,20 +32,32 @@ static const void *evaluate(Planner *p, const Segment *segment, int k)
 static const void *read_for_lowering(void *user, const Segment *segment)
 {
     Planner *p = user;
-    Stage *stage = COPY_ARRAY(p->arena, Stage, &(Stage){.segment = segment}, 1);
-    PUSH(p->arena, p->variant.stages, stage);
-    if (segment->ir && !segment->on_host)
+    bool is_new;
+    Stage *stage = variant_stage(&p->variant, segment, &is_new);
+    if (is_new && !segment->on_host && segment->ir)
         stage->part.plan = recipe_compile(&p->recipe, segment->ir);
-    for (int k = 0; k < segment->outputs.count; k++) {
+    for (int k = 0; segment->ir && k < segment->outputs.count; k++) {
         while (p->slots.count <= segment->outputs.at[k])
             PUSH(p->arena, p->slots, NULL);
         p->slots.at[segment->outputs.at[k]] = evaluate(p, segment, k);
     }
-    const void *value = segment->on_host ? evaluate(p, segment, 0) : p->slots.at[segment->slot];
+    const void *value =
+        segment->ir && segment->on_host ? evaluate(p, segment, 0) : p->slots.at[segment->slot];
+    if (value || !segment->count)
+        return value;
     p->arena->trap->subject = segment->reader;
-    if (!value)
-        fail(p->arena->trap, FUSECL_NO_DEVICE, "it depends on the values of the inputs");
-    return value;
+    fail(p->arena->trap, FUSECL_NO_DEVICE, "it depends on the values of the inputs");
+}
+
+static void move(void *user, int from, int to, int64_t kept, int64_t bytes)
+{
+    Planner *p = user;
+    p->slots.at[to] = cycle_move_on_host(p->arena, p->slots.at[from], p->slots.at[to], kept, bytes);
+}
+
+static void note_cycle(void *user, const Segment *segment)
+{
+    variant_stage(&((Planner *)user)->variant, segment, &(bool){false});
 }
 
 static void fill_slots(Planner *p, const Request *request, const uint64_t *seed)
@@ -83,8 +95,7 @@ const fusecl_plan *preview_plan(Arena *arena, const Preview *preview)
                             .signature = &p->variant.signature,
                             .no_fuse = p->recipe.no_fuse,
                             .draws = &(bool){false},
-                            .read = read_for_lowering,
-                            .user = p};
+                            .runner = {read_for_lowering, move, note_cycle, p}};
     p->variant.last.plan = recipe_compile(&p->recipe, lower_model(arena, model, &options));
     return report_plan(&p->variant, &p->recipe.target, model->graph.inputs.count);
 }

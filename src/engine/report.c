@@ -19,6 +19,7 @@ typedef struct Reporter {
     const Target *target;
     int input_count;
     const Segment *segment; /* NULL for the last */
+    const Cycle *cycle;     /* the innermost that it lies in, or NULL */
     size_t first_buffer; /* the buffers of all the segments are numbered in one sequence, after the inputs */
     VEC(size_t) slots;   /* the number of the buffer in each */
     Table counted;       /* weights, which segments share */
@@ -97,7 +98,11 @@ static const fusecl_step *report_step(Reporter *r, const Step *step)
         .source = step->source,
         .options = step->call ? NULL : program_options(arena, r->target, step->needs),
         .backend = step->call ? step->call->backend : NULL,
-        .note = step->repeat ? describe_loop(arena, step->repeat) : find_note(step, r->partition),
+        .note = step->repeat ? describe_loop(arena, step->repeat)
+                : r->cycle
+                    ? arena_printf(arena, "it runs in the %" PRId64 " passes of a loop whose shapes change",
+                                   r->cycle->pass)
+                    : find_note(step, r->partition),
         .nodes = step->origins.at,
         .node_count = (size_t)step->origins.count,
         .values = values,
@@ -147,6 +152,20 @@ static void report_part(Reporter *r, const Part *part, const Segment *segment)
         r->report->activation_bytes += (uint64_t)buffer_bytes(plan->outputs.at[k]);
 }
 
+static void report_segment(Reporter *r, const Variant *variant, const Segment *segment, const Stage *stage)
+{
+    const Cycle *outer = r->cycle, *cycle = segment->cycle;
+    if (stage && stage->part.plan)
+        report_part(r, &stage->part, segment);
+    for (int i = 0; cycle && i < cycle->routes.count; i++)
+        for (int k = 0; cycle->routes.at[i]->is_taken && k < cycle->routes.at[i]->segments.count; k++) {
+            const Segment *inner = cycle->routes.at[i]->segments.at[k];
+            r->cycle = cycle;
+            report_segment(r, variant, inner, inner->cycle ? NULL : variant->repeating.at[inner->number]);
+        }
+    r->cycle = outer;
+}
+
 const fusecl_plan *report_plan(Variant *variant, const Target *target, int input_count)
 {
     if (variant->report && variant->report_version == variant->signature.sizes->version)
@@ -162,8 +181,7 @@ const fusecl_plan *report_plan(Variant *variant, const Target *target, int input
                   .first_buffer = (size_t)input_count,
                   .report = NEW(variant->reported, fusecl_plan)};
     for (int i = 0; i < variant->stages.count; i++)
-        if (variant->stages.at[i]->part.plan)
-            report_part(&r, &variant->stages.at[i]->part, variant->stages.at[i]->segment);
+        report_segment(&r, variant, variant->stages.at[i]->segment, variant->stages.at[i]);
     report_part(&r, &variant->last, NULL);
     r.report->steps = r.steps.at;
     r.report->step_count = (size_t)r.steps.count;

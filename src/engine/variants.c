@@ -28,10 +28,14 @@ void variants_touch(Variants *variants, int position)
         arena_free(&variants->at[--variants->count]->arena);
 }
 
-/* Those of its stages, and then the last. */
+/* Those of its stages, and then the last. NULL past that. */
 static Part *part_of(Variant *variant, int position)
 {
-    return position < variant->stages.count ? &variant->stages.at[position]->part : &variant->last;
+    int later = position - variant->stages.count;
+    return later < 0                           ? &variant->stages.at[position]->part
+           : later < variant->repeating.count  ? &variant->repeating.at[later]->part
+           : later == variant->repeating.count ? &variant->last
+                                               : NULL;
 }
 
 void variants_recover(Variants *variants)
@@ -39,7 +43,7 @@ void variants_recover(Variants *variants)
     int kept = 0;
     for (int v = 0; v < variants->count; v++) {
         Variant *variant = variants->at[v];
-        for (int i = 0; i <= variant->stages.count; i++)
+        for (int i = 0; part_of(variant, i); i++)
             if (part_of(variant, i)->loaded && !part_of(variant, i)->executable)
                 arena_free(part_of(variant, i)->loaded);
         if (variant->last.plan)
@@ -53,7 +57,7 @@ void variants_recover(Variants *variants)
 void variants_forget_room(Variants *variants)
 {
     for (int v = 0; v < variants->count; v++)
-        for (int i = 0; i <= variants->at[v]->stages.count; i++)
+        for (int i = 0; part_of(variants->at[v], i); i++)
             if (part_of(variants->at[v], i)->plan)
                 plan_forget_room(part_of(variants->at[v], i)->plan);
 }
@@ -87,14 +91,19 @@ bool variant_takes_inputs(const Variant *variant, const InputType *inputs, int c
     return exprs_settle(signature->sizes, signature->input_dims);
 }
 
-bool variant_takes_value(const Variant *variant, const Segment *segment, const void *value)
+/* ---- Stages ---- */
+
+Stage *variant_stage(Variant *variant, const Segment *segment, bool *is_new)
 {
-    for (int i = 0; i < segment->count; i++) {
-        int64_t element = scalar_load(segment->type, value, i).i;
-        if (segment->dims[i])
-            expr_bind(segment->dims[i], element);
-        else if (element != scalar_load(segment->type, segment->value, i).i)
-            return false;
-    }
-    return exprs_settle(variant->signature.sizes, segment->dim_count);
+    *is_new = !segment->repeats || segment->number == variant->repeating.count;
+    if (!*is_new)
+        return variant->repeating.at[segment->number];
+    Stage *stage = NEW(&variant->arena, Stage);
+    stage->segment = segment;
+    stage->tensors = NEW_ARRAY(&variant->arena, Tensor *, segment->inputs.count + segment->outputs.count);
+    if (segment->repeats)
+        PUSH(&variant->arena, variant->repeating, stage);
+    else
+        PUSH(&variant->arena, variant->stages, stage);
+    return stage;
 }

@@ -3,7 +3,7 @@
 #ifndef FUSECL_ENGINE_VARIANTS_H
 #define FUSECL_ENGINE_VARIANTS_H
 
-#include "lower/lower.h"
+#include "lower/cycle.h"
 #include "runtime/executable.h"
 
 enum { MAX_VARIANTS = 16 };
@@ -25,9 +25,10 @@ typedef struct Stage {
 typedef struct Variant {
     Arena arena;
     Signature signature;
-    Partition *partition; /* NULL without backends */
-    VEC(Stage *) stages;  /* most models have none */
-    Part last;            /* computes the outputs; it has no plan until the variant is whole */
+    Partition *partition;   /* NULL without backends */
+    VEC(Stage *) stages;    /* most models have none */
+    VEC(Stage *) repeating; /* those within cycles, by their numbers */
+    Part last;              /* computes the outputs; it has no plan until the variant is whole */
 
     Arena *reported;           /* owns the report, */
     const fusecl_plan *report; /* which is NULL until it is asked for, */
@@ -50,8 +51,9 @@ void variants_recover(Variants *variants);
 void variants_forget_room(Variants *variants);
 void variants_clear(Variants *variants);
 
-/* These give its free dimensions the sizes of a run, and say whether it serves that run so far. */
+/* Gives its inputs' free dimensions the sizes of a run, and says whether it serves that run so far. */
 bool variant_takes_inputs(const Variant *variant, const InputType *inputs, int count);
-bool variant_takes_value(const Variant *variant, const Segment *segment, const void *value);
+/* The stage for a segment, which is new, and has no plan yet, if `*is_new` is set. */
+Stage *variant_stage(Variant *variant, const Segment *segment, bool *is_new);
 
 #endif

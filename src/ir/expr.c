@@ -103,7 +103,7 @@ void exprs_spend(Exprs *x, int64_t steps)
 {
     if (x->max_steps && (x->steps = saturating_add(x->steps, steps)) > x->max_steps)
         fail(x->arena->trap, FUSECL_UNSUPPORTED,
-             "unrolling the model and folding its constants passes the limit of %" PRId64 " steps",
+             "lowering the model and folding its constants passes the limit of %" PRId64 " steps",
              x->max_steps);
 }
 
@@ -222,18 +222,32 @@ void expr_bind(Expr dim, int64_t size)
     x->version++;
 }
 
+static bool settle(const Dimension *extents)
+{
+    bool holds = true;
+    for (int i = 0; i < extents->count; i++) {
+        ExprNode *e = extents->at[i];
+        e->present = present_value(e);
+        holds &= e->present >= e->least && e->present <= e->most;
+    }
+    return holds;
+}
+
 bool exprs_settle(Exprs *x, int count)
 {
-    for (; x->settled < count; x->settled++) {
-        const Dimension *extents = &x->dims.at[x->settled];
-        for (int i = 0; i < extents->count; i++) {
-            ExprNode *e = extents->at[i];
-            e->present = present_value(e);
-            if (e->present < e->least || e->present > e->most)
-                return false;
-        }
-    }
+    for (; x->settled < count; x->settled++)
+        if (!settle(&x->dims.at[x->settled]))
+            return false;
     return true;
+}
+
+bool exprs_settle_part(Exprs *x, int first, int count)
+{
+    bool holds = true;
+    for (int id = first; id < count; id++)
+        holds &= settle(&x->dims.at[id]);
+    x->settled = holds ? count : first;
+    return holds;
 }
 
 void expr_print(Text *text, Expr e)

@@ -141,6 +141,9 @@ bool expr_reaches(Expr extent, int64_t count);
 void expr_bind(Expr dim, int64_t size);
 /* Brings the extents over the first `count` dimensions up to date. False if one of them fails its guard. */
 bool exprs_settle(Exprs *x, int count);
+/* The same for the dimensions from `first` alone, where those just before belong to a loop that is not
+ * running. It goes on past a guard that fails. */
+bool exprs_settle_part(Exprs *x, int first, int count);
 
 void expr_print(Text *text, Expr e);
 

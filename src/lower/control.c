@@ -58,8 +58,12 @@ static Carried *carried_inputs(Lowering *l, const Node *node, int first)
 
 static Carried *run_passes(Lowering *l, const Passes *p)
 {
+    enum { FEW = 8 };
     Carried *results = p->trips->hi > 1 ? roll_passes(l, p) : NULL;
-    return results ? results : unroll_passes(l, p);
+    if (results)
+        return results;
+    bool are_few = p->trips->symbolic ? size_is(p->trips, 0) : p->trips->constant <= FEW;
+    return (are_few ? in_line_passes : cycle_passes)(l, p);
 }
 
 static Value loop(Lowering *l, const Node *node)

@@ -183,8 +183,8 @@ Value pick_at(Lowering *l, Value x, int axis, Expr position)
     return remove_axes(l, ir_slice(l->ir, x, axis, position, 1, number(l, 1)), 1u << axis);
 }
 
-/* A piece that is written straight into its place has that place in its kernel's text. So that the steps of a
- * long loop share their kernels, its pieces are stored, and then joined a few at a time. */
+/* A piece that is written straight into its place has that place in its kernel's text. So that many pieces
+ * share their kernels, they are stored, and then joined a few at a time. */
 Value stack(Lowering *l, const Value *pieces, int count, int axis)
 {
     enum { FEW = 8 };

@@ -39,7 +39,24 @@ Draft *begin_loop(Lowering *l, Expr passes)
     return loop_begin(l->ir, passes);
 }
 
+bool is_true(Value condition)
+{
+    Scalar value;
+    return prim_is_literal(condition, &value) && value.i;
+}
+
+bool is_wanted(Lowering *l, const Passes *p, int k)
+{
+    return k < p->state_count || wants_output(l, p->node, k);
+}
+
 /* ---- One pass ---- */
+
+void enter_pass(Lowering *l, Value counter)
+{
+    enum { PRIME = 1000003 };
+    l->pass = l->pass ? add(l, times(l, l->pass, PRIME), counter) : counter;
+}
 
 void lower_pass(Lowering *l, const Passes *p, Value counter, const Carried *inputs)
 {
@@ -98,24 +115,12 @@ typedef struct Round {
     Value next_condition; /* NULL if it always holds */
 } Round;
 
-static bool is_wanted(Lowering *l, const Passes *p, int k)
-{
-    return k < p->state_count || wants_output(l, p->node, k);
-}
-
-static bool is_true(Value condition)
-{
-    Scalar value;
-    return prim_is_literal(condition, &value) && value.i;
-}
-
 static void enter_body(Lowering *l, const Draft *loop)
 {
-    enum { PRIME = 1000003 };
     Value running = at_most(l, scalar_like(l, loop->pass, 0), loop->pass);
     l->active = l->active ? both(l, l->active, running) : running;
-    l->pass = l->pass ? add(l, times(l, l->pass, PRIME), loop->pass) : loop->pass;
     l->loop = l->loop ? l->loop : loop;
+    enter_pass(l, loop->pass);
 }
 
 static void draft_body(Lowering *l, void *user)

@@ -34,18 +34,26 @@ bool holds(Lowering *l, Value condition);
 /* loop_begin, within the limit on passes. */
 Draft *begin_loop(Lowering *l, Expr passes);
 
-/* Lowers the body on these inputs. A Scan has no `counter`. */
+/* Whether it is the constant true. */
+bool is_true(Value condition);
+/* Whether the model needs output k. States are always kept. */
+bool is_wanted(Lowering *l, const Passes *p, int k);
+
+/* Until `l->pass` is put back, random numbers depend on this counter too. */
+void enter_pass(Lowering *l, Value counter);
+/* Lowers the body on these inputs. A Scan ignores `counter`. */
 void lower_pass(Lowering *l, const Passes *p, Value counter, const Carried *inputs);
 Carried pass_output(Lowering *l, const Passes *p, int k);
 /* Returns whether `action` worked. It must read nothing; `*unread` is what it last wanted to, or NULL. */
 bool attempt(Lowering *l, void (*action)(Lowering *l, void *user), void *user, Value *unread);
 
+/* ---- Three ways to lower the passes ---- */
+
 /* Each returns the last states, and then the lists, with the passes along axis 0. A list that nobody wants
- * may have no codes. This one makes a loop, or returns NULL if the passes are not all the same graph. */
+ * may have no codes. The first (loop.c) returns NULL unless all passes have the same shapes. The second
+ * (routes.c) needs at least one pass, and the third (in_line.c) takes a few. */
 Carried *roll_passes(Lowering *l, const Passes *p);
-
-/* ---- unroll.c ---- */
-
-Carried *unroll_passes(Lowering *l, const Passes *p);
+Carried *cycle_passes(Lowering *l, const Passes *p);
+Carried *in_line_passes(Lowering *l, const Passes *p);
 
 #endif

@@ -49,8 +49,25 @@ typedef struct Segment {
     int count;
     const void *value; /* that lowering was told */
     Expr *dims;        /* for each element, the dimension that it is; or NULL, if it must be as in `value` */
+    int first_dim;     /* the first of those */
     int dim_count;     /* of all the dimensions that are known before the next is read */
+
+    struct Cycle *cycle; /* NULL, or the loop that it stands for, in place of a graph: see cycle.h */
+    bool repeats;        /* it lies within such a loop, */
+    int number;          /* and this many others that do were first read before it */
 } Segment;
+
+/* Whoever holds the slots. */
+typedef struct Runner {
+    /* Runs the segment, which lasts as long as the graph, and gives the value. */
+    const void *(*read)(void *user, const Segment *segment);
+    /* Slot `to` keeps its first `kept` bytes, which the `bytes` of slot `from` then follow. That one is
+     * spent. */
+    void (*move)(void *user, int from, int to, int64_t kept, int64_t bytes);
+    /* May be NULL. Takes note of a cycle that lowering has run, unless that lies within another. */
+    void (*note_cycle)(void *user, const Segment *segment);
+    void *user;
+} Runner;
 
 typedef struct LowerOptions {
     const InputType *inputs; /* one for each of the model's */
@@ -58,9 +75,7 @@ typedef struct LowerOptions {
     bool no_fuse;            /* store each operator's results */
     Partition *partition;    /* NULL without backends */
     bool *draws;             /* is set as soon as the graph needs the run's words */
-                             /* Runs the segment, which lasts as long as the graph, and gives the value. */
-    const void *(*read)(void *user, const Segment *segment);
-    void *user;
+    Runner runner;           /* zero if nothing can be run */
 } LowerOptions;
 
 /* The nodes that have one operator, and the same verdict on it. */

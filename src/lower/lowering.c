@@ -7,7 +7,8 @@ void lower_count_work(Lowering *l, int64_t nodes)
 {
     l->work += nodes;
     if (l->work > MAX_WORK)
-        unsupported(l, "with its loops unrolled, the model has more than the limit of %d nodes", MAX_WORK);
+        unsupported(l, "with the copies of its loops' bodies, the model has more than the limit of %d nodes",
+                    MAX_WORK);
 }
 
 Origin *lower_origin(Lowering *l, const Node *node)

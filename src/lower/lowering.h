@@ -60,8 +60,9 @@ struct Lowering {
     struct Halves *halves;   /* by edge id; NULL until an operator yields a half */
     struct Stretch *stretch; /* NULL without backends */
     Value unread;            /* what it has wanted from the device, in an attempt that may read nothing */
-    /* These three are NULL outside the body of a loop that is being built. */
-    const struct Draft *loop; /* the outermost */
+    /* These are NULL outside the body of a loop. */
+    struct Route *route;      /* the innermost: see cycle.h */
+    const struct Draft *loop; /* the outermost that is being built */
     Value pass;               /* tells the present pass from the others, in all those loops */
     Value active;             /* a bool that holds if the model runs the present node in this pass */
     VEC(Value) held;          /* values that are no edge's, and that a cut must compute and keep */
@@ -112,6 +113,25 @@ Expr lower_read_extent(Lowering *l, Value x, int64_t position);
 /* Nothing is read within the body of a loop that is being built, but what has been read before it is known.
  */
 void lower_read_ahead(Lowering *l, Value x);
+
+/* For cycles, which keep their states in slots of their own. No slot up to these is ever given to another
+ * value. */
+int lower_reserve_slots(Lowering *l, int count);
+
+typedef struct Storing {
+    const Value *values; /* these go to the slots from `slot` */
+    int count, slot;
+    const Value *kept; /* later segments find these computed */
+    int kept_count;
+    Value condition; /* NULL, or a bool to read */
+} Storing;
+
+const Segment *lower_store(Lowering *l, const Storing *storing);
+/* What a route has read, or has left in the slots from `first_slot`, means nothing outside it. */
+void lower_forget_route(Lowering *l, int first_slot);
+/* The segment has its dimensions. */
+void lower_add_cycle(Lowering *l, Segment *segment);
+
 /* What is left to compute of the graph's outputs. */
 Ir *lower_last_segment(Lowering *l);
 

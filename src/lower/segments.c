@@ -9,6 +9,7 @@
  * Later segments stop at the nodes that are kept. Any other that they meet they compute again, so the choice
  * of what to keep can cost time, but never a wrong result. A value that takes only a few operations on small
  * inputs and on sizes needs no cut, since the host works it out. */
+#include "lower/cycle.h"
 #include "lower/operator.h"
 
 #include <stdlib.h>
@@ -27,9 +28,10 @@ typedef struct Mark {
 typedef struct Cuts {
     VEC(Mark) marks;  /* by node */
     Values occupants; /* of each slot past the run's number; NULL for a free one */
+    int reserved;     /* that many of them stay as they are */
     int *last_read;   /* by edge: the turn of the last node that reads it */
     int *turns;       /* by node: a node's turn comes after those of its subgraphs */
-    int turn_count, walks, reads;
+    int turn_count, walks, reads, repeating_reads;
 } Cuts;
 
 /* ---- Which edges are still to be read ---- */
@@ -146,7 +148,7 @@ static void add_live_nodes(Lowering *l, Arena *scratch, Values *outputs)
 static int take_slot(Lowering *l, Value node)
 {
     Values *occupants = &l->cuts->occupants;
-    int place = 0;
+    int place = l->cuts->reserved;
     while (place < occupants->count && occupants->at[place])
         place++;
     if (place == occupants->count)
@@ -157,7 +159,7 @@ static int take_slot(Lowering *l, Value node)
 
 static void free_dead_slots(Lowering *l)
 {
-    for (int place = 0; place < l->cuts->occupants.count; place++) {
+    for (int place = l->cuts->reserved; place < l->cuts->occupants.count; place++) {
         Value *occupant = &l->cuts->occupants.at[place];
         if (*occupant && mark_of(l, *occupant)->walk != l->cuts->walks) {
             mark_of(l, *occupant)->slot = -1;
@@ -167,7 +169,7 @@ static void free_dead_slots(Lowering *l)
 }
 
 /* Copies `nodes` into a graph of their own. Its inputs are numbered by slot, or, if there is a `segment` to
- * list their slots, from 0: then each pass of a loop gives the same graph. */
+ * list their slots, from 0. */
 static Ir *copy_graph(Lowering *l, Values nodes, const Value *outputs, int count, Segment *segment)
 {
     Ir *ir = ir_create(l->arena, l->x);
@@ -262,16 +264,48 @@ static void make_segment(Lowering *l, Value x, Segment *segment)
     }
 }
 
+/* Dimensions that lowering makes later, for numbers of steps, count as this segment's. */
+static void end_segment(Lowering *l, Segment *segment)
+{
+    segment->dim_count = l->x->dims.count;
+    l->dim_count = &segment->dim_count;
+    if (l->route)
+        PUSH(l->arena, l->route->segments, segment);
+}
+
 static void add_dims(Lowering *l, Segment *segment)
 {
     bool has_lengths = op_accepts(OP_SHL, segment->type) && segment->count <= MAX_NEW_DIMS;
+    segment->first_dim = l->x->dims.count;
     segment->dims = NEW_ARRAY(l->arena, Expr, segment->count);
     for (int i = 0; has_lengths && i < segment->count; i++) {
         int64_t value = scalar_load(segment->type, segment->value, i).i;
         segment->dims[i] = value >= 0 && value < INT32_MAX ? expr_dim(l->x, value, TYPICAL_LENGTH) : NULL;
     }
-    segment->dim_count = l->x->dims.count;
-    l->dim_count = &segment->dim_count;
+}
+
+static Segment *begin_segment(Lowering *l, Type type, int count)
+{
+    if (++cuts_of(l)->reads > MAX_READS)
+        unsupported(l, "the run reads shapes and conditions more often than the limit of %d", MAX_READS);
+    Segment segment = {.type = type, .count = count, .reader = l->arena->trap->subject, .repeats = l->route};
+    segment.number = l->route ? l->cuts->repeating_reads++ : 0;
+    return COPY_ARRAY(l->arena, Segment, &segment, 1);
+}
+
+static void run_segment(Lowering *l, Segment *segment)
+{
+    const Runner *runner = &l->options->runner;
+    int64_t max_steps = l->x->max_steps;
+    segment->key = segment_key(l, segment);
+    l->arena->trap->subject = NULL;
+    l->x->max_steps = 0; /* compiling is not lowering */
+    segment->value = arena_copy(l->arena, runner->read(runner->user, segment),
+                                (size_t)type_bytes(segment->type, segment->count), 1);
+    l->x->max_steps = max_steps;
+    l->arena->trap->subject = segment->reader;
+    add_dims(l, segment);
+    end_segment(l, segment);
 }
 
 static const Segment *read_in_run(Lowering *l, Value x)
@@ -280,26 +314,13 @@ static const Segment *read_in_run(Lowering *l, Value x)
     if (mark_of(l, x)->reading)
         return mark_of(l, x)->reading;
     l->unread = x;
-    if (!l->options->read || l->loop)
+    if (!l->options->runner.read || l->loop)
         unsupported(l, "it needs a value that is known only at run time");
-    if (++l->cuts->reads > MAX_READS)
-        unsupported(l, "the run reads shapes and conditions more often than the limit of %d", MAX_READS);
-    Segment *segment = NEW(l->arena, Segment);
-    *segment = (Segment){
-        .type = x->type, .count = (int)shape_fix_count(&x->shape), .reader = l->arena->trap->subject};
+    Segment *segment = begin_segment(l, x->type, (int)shape_fix_count(&x->shape));
     if (mark_of(l, x)->slot < 0)
         make_segment(l, x, segment);
     segment->slot = mark_of(l, x)->slot;
-    segment->key = segment_key(l, segment);
-
-    int64_t max_steps = l->x->max_steps;
-    l->arena->trap->subject = NULL;
-    l->x->max_steps = 0; /* compiling is not lowering */
-    segment->value = arena_copy(l->arena, l->options->read(l->options->user, segment),
-                                (size_t)type_bytes(x->type, segment->count), 1);
-    l->x->max_steps = max_steps;
-    l->arena->trap->subject = segment->reader;
-    add_dims(l, segment);
+    run_segment(l, segment);
     return mark_of(l, x)->reading = segment;
 }
 
@@ -311,7 +332,7 @@ void lower_read_ahead(Lowering *l, Value x)
 /* Without a run to read in, a value that follows from sizes is folded, which fixes them. */
 static bool is_constant(const Lowering *l, const Prim *x)
 {
-    return x->facts.known && (!x->facts.sized || !l->options->read);
+    return x->facts.known && (!x->facts.sized || !l->options->runner.read);
 }
 
 Value lower_read(Lowering *l, Value x)
@@ -332,6 +353,66 @@ Expr lower_read_extent(Lowering *l, Value x, int64_t position)
     const Segment *segment = read_in_run(l, x);
     return segment->dims[position] ? segment->dims[position]
                                    : number(l, scalar_load(x->type, segment->value, position).i);
+}
+
+/* ---- Cycles ---- */
+
+int lower_reserve_slots(Lowering *l, int count)
+{
+    Cuts *cuts = cuts_of(l);
+    for (int i = 0; i < count; i++)
+        PUSH(l->arena, cuts->occupants, NULL);
+    cuts->reserved = cuts->occupants.count;
+    return lower_run_slot(l->model) + 1 + cuts->reserved - count;
+}
+
+const Segment *lower_store(Lowering *l, const Storing *storing)
+{
+    lower_before_cut(l);
+    Segment *segment = begin_segment(l, FUSECL_BOOL, storing->condition != NULL);
+    int most = storing->count + storing->kept_count + 1;
+    Values outputs = {NEW_ARRAY(l->arena, Value, most), 0, most};
+    for (int k = 0; k < storing->count; k++) {
+        PUSH(l->arena, outputs, storing->values[k]);
+        PUSH(l->arena, segment->outputs, storing->slot + k);
+    }
+    for (int k = 0; k < storing->kept_count; k++)
+        if (mark_of(l, storing->kept[k])->slot < 0)
+            PUSH(l->arena, outputs, storing->kept[k]);
+    if (storing->condition)
+        PUSH(l->arena, outputs, storing->condition);
+    segment->ir =
+        copy_graph(l, ancestors(l, l->arena, outputs.at, outputs.count), outputs.at, outputs.count, segment);
+    for (int k = storing->count; k < outputs.count; k++) {
+        segment->slot = lower_reserve_slots(l, 1);
+        PUSH(l->arena, segment->outputs, segment->slot);
+        if (outputs.at[k] != storing->condition)
+            mark_of(l, outputs.at[k])->slot = segment->slot;
+    }
+    run_segment(l, segment);
+    return segment;
+}
+
+void lower_forget_route(Lowering *l, int first_slot)
+{
+    Cuts *cuts = cuts_of(l);
+    exprs_spend(l->x, cuts->marks.count / 4);
+    for (int place = first_slot - lower_run_slot(l->model) - 1; place < cuts->occupants.count; place++)
+        cuts->occupants.at[place] = NULL;
+    for (int id = 0; id < cuts->marks.count; id++) {
+        Mark *mark = &cuts->marks.at[id];
+        mark->slot = mark->slot >= first_slot && l->ir->nodes.at[id]->kind != PRIM_INPUT ? -1 : mark->slot;
+        mark->reading =
+            mark->reading && mark->reading->first_dim > l->route->first_dim ? NULL : mark->reading;
+    }
+}
+
+void lower_add_cycle(Lowering *l, Segment *segment)
+{
+    const Runner *runner = &l->options->runner;
+    end_segment(l, segment);
+    if (!l->route && runner->note_cycle)
+        runner->note_cycle(runner->user, segment);
 }
 
 Ir *lower_last_segment(Lowering *l)

@@ -37,6 +37,7 @@
     X(SetKernelArg)               \
     X(ReleaseKernel)              \
     X(EnqueueNDRangeKernel)       \
+    X(EnqueueCopyBuffer)          \
     X(EnqueueFillBuffer)          \
     X(EnqueueReadBuffer)          \
     X(EnqueueWriteBuffer)         \

@@ -1,5 +1,7 @@
 #include "runtime/tensor.h"
 
+#include "base/arith.h"
+
 #include <inttypes.h>
 
 /* On PoCL, a command takes about as long as copying this much. */
@@ -74,6 +76,31 @@ void tensor_reuse(Tensor *tensor, Trap *trap, Type type, int rank, const int64_t
         tensor_set_access(tensor, trap, ACCESS_NONE);
     tensor_set_outcome(tensor, NULL);
     tensor_reshape(tensor, trap, type, rank, dims, NULL);
+}
+
+void tensor_append(Tensor *tensor, Trap *trap, cl_command_queue queue, int64_t kept, const Tensor *other,
+                   int64_t bytes)
+{
+    Device *device = tensor->device;
+    const Driver *cl = device->cl;
+    int64_t total = kept + bytes;
+    tensor_unmap(tensor, trap, queue);
+    if ((uint64_t)total > tensor->capacity) {
+        int64_t room = max64(total, min64(2 * kept, device->hardware.target.max_allocation));
+        Owned old = {.cl = cl, .memory = tensor->memory};
+        tensor->memory = device_allocate(device, trap, CL_MEM_READ_WRITE, room, NULL);
+        tensor->capacity = (size_t)room;
+        tensor->allocation = 1 + atomic_fetch_add(&device->allocations, 1);
+        cl_int code =
+            cl->EnqueueCopyBuffer(queue, old.memory, tensor->memory, 0, 0, (size_t)kept, 0, NULL, NULL);
+        driver_release(&old);
+        driver_check(trap, code, "move a loop's outputs");
+    }
+    driver_check(trap,
+                 cl->EnqueueCopyBuffer(queue, other->memory, tensor->memory, 0, (size_t)kept, (size_t)bytes,
+                                       0, NULL, NULL),
+                 "add to a loop's outputs");
+    tensor_reshape(tensor, trap, FUSECL_UINT8, 1, &total, NULL);
 }
 
 void tensor_wrap(Tensor *tensor, Trap *trap, cl_mem memory)

@@ -45,6 +45,11 @@ void tensor_reshape(Tensor *tensor, Trap *trap, Type type, int rank, const int64
 /* The same between runs, in any state. It loses its contents. */
 void tensor_reuse(Tensor *tensor, Trap *trap, Type type, int rank, const int64_t *dims);
 
+/* Makes it its own first `kept` bytes, and then `bytes` of the other's. Its memory doubles whenever it is
+ * full. */
+void tensor_append(Tensor *tensor, Trap *trap, cl_command_queue queue, int64_t kept, const Tensor *other,
+                   int64_t bytes);
+
 /* Gives an empty tensor the application's memory. */
 void tensor_wrap(Tensor *tensor, Trap *trap, cl_mem memory);
 

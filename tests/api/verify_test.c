@@ -69,6 +69,25 @@ TEST(the_step_with_one_wrong_element_is_named)
     s_free(s);
 }
 
+TEST(the_last_pass_of_a_loop_is_verified)
+{
+    TestGraph *g = g_new(21);
+    g_output(g, g_op(g, "RNN", "hidden_size=8", g_input(g, "float32[5,1,2]"), g_weight(g, "float32[1,8,2]"),
+                     g_weight(g, "float32[1,8,8]")));
+    TestSession *s = s_new_on(device, g, NULL);
+    assert_null(verify(s)->difference);
+    const fusecl_plan *plan = s_plan(s);
+    const fusecl_step *loop = plan->steps[plan->step_count - 1];
+    assert_contains(loop->note, "the kernel makes the 5 passes");
+    harm = (Treatment){.spoilt_argument = 1};
+    while (strcmp(loop->values[harm.spoilt_argument - 1]->role, "output") != 0)
+        harm.spoilt_argument++;
+    snprintf(victim, sizeof victim, "%s", loop->name);
+    assert_contains(verify(s)->difference, "1 of the 8 elements");
+    *victim = '\0';
+    s_free(s);
+}
+
 TEST(a_kernel_that_writes_nothing_is_found_even_after_a_good_run)
 {
     TestSession *s = network(), *twin = network();
@@ -177,6 +196,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_step_with_one_wrong_element_is_named),
+        cmocka_unit_test(the_last_pass_of_a_loop_is_verified),
         cmocka_unit_test(a_kernel_that_writes_nothing_is_found_even_after_a_good_run),
         cmocka_unit_test(rounding_is_no_difference),
         cmocka_unit_test(the_first_float16_tensor_to_overflow_is_named),

@@ -4,7 +4,7 @@
 #include "engine/inspect.h"
 #include "fuzz.h"
 #include "ir/evaluate.h"
-#include "lower/lower.h"
+#include "lower/cycle.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -41,9 +41,15 @@ static const void *run_segment(void *user, const Segment *segment)
     }
     const void *value =
         segment->on_host ? evaluate(run, segment->ir, 0, inputs) : run->slots.at[segment->slot];
-    if (!value)
+    if (!value && segment->count)
         fail(run->arena->trap, FUSECL_UNSUPPORTED, "an input is large");
     return value;
+}
+
+static void move(void *user, int from, int to, int64_t kept, int64_t bytes)
+{
+    Run *run = user;
+    run->slots.at[to] = cycle_move_on_host(run->arena, run->slots.at[from], run->slots.at[to], kept, bytes);
 }
 
 static InputType draw_input(Run *run, const fusecl_value_info *info)
@@ -78,7 +84,8 @@ static void exercise(Run *run, const Model *model)
         inputs[i] = draw_input(run, &model->graph.inputs.at[i]->info);
     PUSH(arena, run->slots, NEW_ARRAY(arena, uint32_t, RUN_WORDS));
     lower_check_operators(arena, model, NULL);
-    LowerOptions options = {.inputs = inputs, .draws = NEW(arena, bool), .read = run_segment, .user = run};
+    LowerOptions options = {
+        .inputs = inputs, .draws = NEW(arena, bool), .runner = {run_segment, move, .user = run}};
     Ir *ir = lower_model(arena, model, &options);
     if (ir->nodes.count > SMALL_GRAPH)
         return;

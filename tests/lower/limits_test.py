@@ -27,14 +27,15 @@ def body(step, *state):
     return g.finish(g.Identity(g.input(True)), *step(g, *map(g.input, state)))
 
 
-def unrolled(g, trips, step, x):
-    """A state that grows keeps a loop from being one."""
+def unrolled(g, step, x, depth=7):
+    """Loops of eight passes in one another. Each has a state that grows, and so is lowered in line."""
 
     def growing(g, x, trail):
-        return [*step(g, x), g.Concat(trail, [0.0], axis=0)]
+        x = unrolled(g, step, x, depth - 1) if depth > 1 else step(g, x)[0]
+        return [x, g.Concat(trail, [0.0], axis=0)]
 
-    growing.__name__ = step.__name__
-    return g.Loop(trips, None, x, [0.0], body=body(growing, noise(2), noise(1)), results=2)[0]
+    growing.__name__ = f"depth{depth}"
+    return g.Loop(8, None, x, [0.0], body=body(growing, noise(2), noise(1)), results=2)[0]
 
 
 def filled(g, *shape):
@@ -87,7 +88,7 @@ def constant_folding(g):
     def fold(g, x):
         return [g.Sin(g.MatMul(x, x))]
 
-    return unrolled(g, 2**40, fold, noise(32, 32))
+    return unrolled(g, fold, noise(32, 32))
 
 
 @refused("limit")
@@ -111,10 +112,15 @@ def loops_in_loops(g):
     def inner(g, x):
         return [g.Softmax(x)]
 
-    def outer(g, x):
-        return [unrolled(g, 1000, inner, x)]
+    return unrolled(g, inner, g.input(noise(2)))
 
-    return unrolled(g, 1000, outer, g.input(noise(2)))
+
+@refused("limit")
+def state_that_grows_for_ever(g):
+    def grow(g, x):
+        return [g.Concat(x, [0.0], axis=0)]
+
+    return g.Loop(2**40, None, g.input(noise(2)), body=body(grow, noise(2)))
 
 
 @refused("limit", slow=True)
@@ -122,7 +128,7 @@ def loop_with_a_wide_body(g):
     def join(g, x):
         return [g.Sum(*[x] * 20000)]
 
-    return unrolled(g, 20000, join, g.input(noise(2)))
+    return unrolled(g, join, g.input(noise(2)))
 
 
 @refused("limit", slow=True)
@@ -132,7 +138,7 @@ def loop_over_long_names(g):
         g.proto.node[-1].name = "n" * 2**20
         return [y]
 
-    return unrolled(g, 2**40, named, g.input(noise(2)))
+    return unrolled(g, named, g.input(noise(2)))
 
 
 @refused("limit", slow=True)
@@ -142,7 +148,7 @@ def loop_that_keeps_nothing(g):
             g.Neg(x)
         return [x]
 
-    return unrolled(g, 2**40, idle, g.input(noise(2)))
+    return unrolled(g, idle, g.input(noise(2)))
 
 
 @refused("limit", slow=True)

@@ -4,173 +4,11 @@ import json
 import os
 import subprocess
 
-import fusecl
 import numpy as np
 import onnx
 import pytest
 from support import runner
-from support.graph import Graph, noise
-
-CASES = {}
-GPUS = ["mali", "adreno", "intel", "amd"]
-
-
-def case(form, sampled=()):
-    """`form` is what its loops become. Outside the full run, only the `sampled` schedules meet a device."""
-    return lambda build: CASES.setdefault(build.__name__, (build, form, sampled))
-
-
-def weight(*shape):
-    return noise(*shape) / np.float32(np.sqrt(shape[-1]))
-
-
-def count(value):
-    return np.array(value, np.int64)
-
-
-class Body(Graph):
-    """That of a Loop. A state has no declared shape."""
-
-    def __init__(self, prefix="b"):
-        super().__init__(prefix)
-        self.counter, self.going = self.input(count(0)), self.input(True)
-
-    def state(self, dtype=np.float32):
-        name = self.input(np.zeros((), dtype))
-        self.proto.input[-1].type.tensor_type.ClearField("shape")
-        return name
-
-    def end(self, *outputs, going=None):
-        return self.finish(going or self.Identity(self.going), *outputs)
-
-
-# Each case is given the number of passes, which is a free dimension or an input, and a batch size.
-
-
-@case("kernel", ["cpu", "amd"])
-def lstm_both_ways(g, n, batch):
-    x = g.input(noise(n, batch, 5), ["n", "batch", 5])
-    first = [g.input(noise(2, batch, 12) / k, [2, "batch", 12]) for k in np.float32([1, 2])]
-    weights = weight(2, 48, 5), weight(2, 48, 12), weight(2, 96)
-    return g.LSTM(x, *weights, None, *first, hidden_size=12, direction="bidirectional", results=3)
-
-
-@case("kernel")
-def gru_with_lengths(g, n, batch):
-    lengths = g.input(np.int32([n, 1, n // 2 + 1] * 2))
-    x = g.input(noise(n, 6, 3), ["n", 6, 3])
-    weights = weight(2, 24, 3), weight(2, 24, 8), weight(2, 48)
-    return g.GRU(x, *weights, lengths, hidden_size=8, direction="bidirectional", results=2)
-
-
-@case("kernel")
-def rnn_whose_directions_differ(g, n, batch):
-    x, recurrence = g.input(noise(n, batch, 3), ["n", "batch", 3]), g.input(weight(2, 7, 7))
-    attributes = {"hidden_size": 7, "direction": "bidirectional", "activations": ["Tanh", "Relu"]}
-    return [g.RNN(x, weight(2, 7, 3), recurrence, results=2, **attributes)[1]]
-
-
-@case("steps")
-def rnn_too_wide_for_one_core(g, n, batch):
-    x = g.input(noise(n, batch, 2), ["n", "batch", 2])
-    return g.RNN(x, weight(1, 736, 2), weight(1, 736, 736), hidden_size=736, direction="reverse", results=2)
-
-
-@case("kernel")
-def scan_backwards_along_columns(g, n, batch):
-    b = Graph("b")
-    state, column = b.input(noise(3, 8)), b.input(noise(3, 4))
-    state = b.Softmax(b.Add(b.MatMul(state, weight(8, 8)), b.MatMul(b.Relu(column), weight(4, 8))))
-    return g.Scan(
-        g.input(noise(3, 8)),
-        g.input(noise(3, n, 4), [3, "n", 4]),
-        body=b.finish(state, b.ReduceMax(state, [1], keepdims=0)),
-        num_scan_inputs=1,
-        scan_input_axes=[1],
-        scan_input_directions=[1],
-        scan_output_axes=[-1],
-        scan_output_directions=[1],
-        results=2,
-    )
-
-
-@case("kernel", ["cpu"])
-def rows_that_meet(g, n, batch):
-    """Each row of a state is made from the others, and the two states change places."""
-    b = Body()
-    one, other = b.state(), b.state()
-    body = b.end(b.Sin(b.Add(b.Transpose(other), b.ReduceMean(one, [0]))), b.Identity(one))
-    return g.Loop(
-        g.input(count(n)), True, g.input(noise(4, 4)), np.eye(4, dtype=np.float32), body=body, results=2
-    )
-
-
-@case("kernel")
-def counter_picks_a_row(g, n, batch):
-    x, shape = g.input(noise(n, 6), ["n", 6]), g.input(count([2, 3]))
-    b = Body()
-    row = b.Reshape(b.MatMul(b.Gather(x, b.counter), weight(6, 6)), shape)
-    state = b.Add(b.Mul(b.state(), b.ReduceMax(b.Cos(x))), row)
-    return g.Loop(g.input(count(n)), None, noise(2, 3), body=b.end(state, b.Identity(b.counter)), results=2)
-
-
-@case("kernel")
-def branch_on_the_state(g, n, batch):
-    """The branch that is not taken has an index that is out of range."""
-    b, then, otherwise = Body(), Graph("t"), Graph("o")
-    state = b.state()
-    state = b.If(
-        b.Less(b.counter, 3),
-        then_branch=then.finish(then.Add(state, then.Gather(noise(3, 2), b.counter))),
-        else_branch=otherwise.finish(otherwise.Cos(state)),
-    )
-    return [g.Loop(g.input(count(n)), True, g.input(noise(2)), body=b.end(state))]
-
-
-@case("steps", ["cpu"])
-def loop_with_calls_and_a_loop(g, n, batch):
-    b, inner = Body(), Body("i")
-    state = b.state()
-    inner_body = inner.end(inner.Sin(inner.Add(inner.state(), state)))
-    turned = b.Loop(
-        3, None, b.ScatterND(state, b.Reshape(b.Mod(b.counter, 5), [1, 1]), [0.5]), body=inner_body
-    )
-    return g.Loop(g.input(count(n)), None, g.input(noise(5)), body=b.end(turned, b.Neg(state)), results=2)
-
-
-@case("steps", ["cpu"])
-def condition_from_the_body(g, n, batch):
-    limit = g.input(np.float32(n))
-    b = Body()
-    state = b.Add(b.state(), 1.0)
-    body = b.end(state, b.Expand(state, [1 << 16]), going=b.Less(state, limit))
-    return g.Loop(None, True, g.input(np.float32(0)), body=body, results=2)
-
-
-@case("steps")
-def condition_or_count(g, n, batch):
-    b = Body()
-    state = b.Mul(b.state(), 2.0)
-    body = b.end(state, going=b.Less(b.ReduceMax(state, keepdims=0), 100.0))
-    return [g.Loop(g.input(count(n)), True, g.input(np.float32([1, 0.5])), body=body)]
-
-
-@case("unrolled")
-def state_that_grows(g, n, batch):
-    b = Body()
-    state = b.state()
-    body = b.end(b.Concat(state, b.Sin(b.ReduceSum(state)), axis=0))
-    return [g.Loop(g.input(count(n)), True, g.input(noise(2)), body=body)]
-
-
-def made(name, n, batch=2):
-    g = Graph()
-    return g.model(*CASES[name][0](g, n, batch)), g.feeds
-
-
-def on_devices():
-    for name, (_, _, sampled) in CASES.items():
-        yield from ((name, schedule) for schedule in (["cpu", *GPUS] if runner.FULL else sampled))
+from support.loops import CASES, made, on_devices
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -178,15 +16,6 @@ def test_the_evaluator_agrees_with_the_peer(name):
     model, feeds = made(name, 5)
     got = runner.run(model, list(feeds.values()), on_device=False)
     runner.compare(got, runner.run_peer(model, feeds), 1e-4, 1e-5)
-
-
-@pytest.mark.parametrize(("name", "schedule"), on_devices())
-def test_one_session_serves_every_length(name, schedule):
-    model, _ = made(name, 5)
-    session = fusecl.Session(model.SerializeToString(), schedule=schedule, matmul="generated")
-    for n, batch in [(5, 2), (1, 3), (2, 1), (16, 5), (19, 1)]:
-        _, feeds = made(name, n, batch)
-        runner.compare(session.run(None, feeds), runner.run_peer(model, feeds), 1e-4, 1e-5)
 
 
 def command(verb, model, feeds, folder, *options):
@@ -205,21 +34,16 @@ def test_verify_finds_nothing(name, schedule, tmp_path):
     assert not verdict.get("difference")
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if CASES[name][1] != "unrolled"])
+@pytest.mark.parametrize("name", CASES)
 def test_a_plan_does_not_grow_with_its_passes(name, tmp_path):
     few, many = (command("plan", *made(name, n), tmp_path, "--target", "mali:g610")["steps"] for n in (9, 12))
-    assert [step["source"] for step in few] == [step["source"] for step in many]
+    assert len(few) == len(many)
     notes = " ".join(step.get("note") or "" for step in many)
-    assert ("runs in each" in notes) == (CASES[name][1] == "steps")
-    assert "the kernel makes" in notes or CASES[name][1] == "steps"
+    words = {"cycle": "whose shapes change", "steps": "runs in each", "kernel": "the kernel makes"}
+    assert next(form for form in words if words[form] in notes) == CASES[name][1]
 
 
-@pytest.mark.parametrize("name", ["lstm_both_ways", "loop_with_calls_and_a_loop"])
-def test_no_passes_leave_the_first_states(name):
-    model, feeds = made(name, 3)
-    session = fusecl.Session(model.SerializeToString(), matmul="generated")
-    session.run(None, feeds)
-    _, feeds = made(name, 0)
-    got, (_, *first) = session.run(None, feeds), feeds.values()
-    runner.compare([x for x in got if x.size], first, 0, 0)
-    assert [len(x) for x in got if not x.size] == [0]
+@pytest.mark.parametrize("name", ["scan_backwards_along_columns", "counter_picks_a_row"])
+def test_a_product_that_no_state_feeds_is_taken_before_the_loop(name, tmp_path):
+    steps = command("plan", *made(name, 9), tmp_path, "--target", "mali:g610")["steps"]
+    assert any("MatMul" in step["ops"] and not step.get("note") for step in steps)

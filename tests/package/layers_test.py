@@ -64,6 +64,7 @@ def test_only_the_runtime_and_backends_call_opencl(path):
 def test_lowering_looks_at_sizes_through_guards(path):
     """A size that is simply read makes a plan that is wrong at other sizes: see src/ir/guard.h."""
     allowed = {
+        "cycle.c": 6,  # which runs a loop, and lowers nothing
         "operator.c": 1,  # to refuse a result that is too large
         "regions.c": 1,  # these two describe to backends the sizes that they have fixed
         "stretch.c": 3,

@@ -22,7 +22,7 @@ SUITES = {
     "arithmetic": [BUILD / "tests/codegen_arithmetic_test"],
     "random_schedules": [BUILD / "tests/schedule_random_test"],
     "values": [*PYTEST, "tests/lower/values_test.py", "-k", "True"],
-    "loops": [*PYTEST, "tests/lower/loops_test.py", "-k", "serves and not (wide or from_the_body)"],
+    "loops": [*PYTEST, "tests/python/loops_test.py", "-k", "serves and not (wide or from_the_body)"],
 }
 
 

@@ -29,8 +29,9 @@ static const void *evaluate_output(const Run *run, const Ir *ir, int k, const vo
     return ir_evaluate(run->arena, ir->outputs.at[k], inputs);
 }
 
-static const void *run_segment(Run *run, const Segment *segment)
+static const void *run_segment(void *user, const Segment *segment)
 {
+    Run *run = user;
     const void **inputs = NEW_ARRAY(run->arena, const void *, segment->inputs.count);
     for (int i = 0; i < segment->inputs.count; i++)
         inputs[i] = run->slots.at[segment->inputs.at[i]];
@@ -42,11 +43,23 @@ static const void *run_segment(Run *run, const Segment *segment)
     return segment->on_host ? evaluate_output(run, segment->ir, 0, inputs) : run->slots.at[segment->slot];
 }
 
-static const void *read_for_lowering(void *user, const Segment *segment)
+static void move(void *user, int from, int to, int64_t kept, int64_t bytes)
+{
+    Run *run = user;
+    run->slots.at[to] = cycle_move_on_host(run->arena, run->slots.at[from], run->slots.at[to], kept, bytes);
+}
+
+static void add_stage(void *user, const Segment *segment)
 {
     Run *run = user;
     PUSH(run->arena, run->variant->stages, COPY_ARRAY(run->arena, Stage, &(Stage){.segment = segment}, 1));
-    return run_segment(run, segment);
+}
+
+static const void *read_for_lowering(void *user, const Segment *segment)
+{
+    if (!segment->repeats)
+        add_stage(user, segment);
+    return run_segment(user, segment);
 }
 
 static bool follow(Run *run, const Variant *variant, const InputType *types, int count)
@@ -54,7 +67,10 @@ static bool follow(Run *run, const Variant *variant, const InputType *types, int
     bool serves = variant_takes_inputs(variant, types, count);
     for (int i = 0; serves && i < variant->stages.count; i++) {
         const Segment *segment = variant->stages.at[i]->segment;
-        serves = variant_takes_value(variant, segment, run_segment(run, segment));
+        Runner runner = {run_segment, move, .user = run};
+        serves = segment_takes_value(variant->signature.sizes, segment,
+                                     segment->cycle ? cycle_run(segment->cycle, &runner, run->arena->trap)
+                                                    : run_segment(run, segment));
     }
     return serves;
 }
@@ -69,8 +85,7 @@ static const Lowered *find_or_lower(HostSession *session, Run *run, const InputT
     LowerOptions options = {.inputs = types,
                             .signature = &made->variant.signature,
                             .draws = NEW(session->arena, bool),
-                            .read = read_for_lowering,
-                            .user = run};
+                            .runner = {read_for_lowering, move, add_stage, run}};
     lower_check_operators(session->arena, session->model, NULL);
     made->ir = lower_model(session->arena, session->model, &options);
     PUSH(session->arena, session->lowered, made);

@@ -1,0 +1,32 @@
+"""One session takes a loop through several numbers of passes."""
+
+import fusecl
+import pytest
+from support import runner
+from support.loops import made, on_devices
+
+
+@pytest.mark.parametrize(("name", "schedule"), on_devices())
+def test_one_session_serves_every_length(name, schedule):
+    model, _ = made(name, 5)
+    session = fusecl.Session(model.SerializeToString(), schedule=schedule, matmul="generated")
+    for n, batch in [(5, 2), (1, 3), (2, 1), (16, 5), (19, 1)]:
+        _, feeds = made(name, n, batch)
+        runner.compare(session.run(None, feeds), runner.run_peer(model, feeds), 1e-4, 1e-5)
+
+
+@pytest.mark.parametrize("name", ["lstm_both_ways", "loop_with_calls_and_a_loop"])
+def test_no_passes_leave_the_first_states(name):
+    model, feeds = made(name, 3)
+    session = fusecl.Session(model.SerializeToString(), matmul="generated")
+    session.run(None, feeds)
+    _, feeds = made(name, 0)
+    got, (_, *first) = session.run(None, feeds), feeds.values()
+    runner.compare([x for x in got if x.size], first, 0, 0)
+    assert [len(x) for x in got if not x.size] == [0]
+
+
+def test_a_gpu_takes_a_long_loop_in_several_launches():
+    model, feeds = made("lstm_both_ways", 4000, 5)
+    session = fusecl.Session(model.SerializeToString(), schedule="amd", matmul="generated")
+    runner.compare(session.run(None, feeds), runner.run_peer(model, feeds), 1e-4, 1e-5)
