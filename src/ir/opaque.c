@@ -177,32 +177,33 @@ Prim *ir_running(Ir *ir, Op op, Prim *a)
 
 /* ---- Sorting and searching ---- */
 
-enum { WAYS = 4 }; /* the runs that a pass merges into one */
+enum { MAX_WAYS = 4 }; /* the runs that a pass merges into one */
 
 /* Of the runs that a pass is given. */
-static int64_t run_width(int64_t length, int64_t later)
+static int64_t run_width(int64_t length, int64_t bits, int64_t later)
 {
     int64_t width = 1;
-    while (width * WAYS < length)
-        width *= WAYS;
-    return width >> 2 * later;
+    while (width << bits < length)
+        width <<= bits;
+    return width >> bits * later;
 }
 
 static void merge_runs(const Prim *node, const void *const *inputs, void *result)
 {
     const Sizes given = sizes_of(node);
-    const int64_t *sizes = given.at, length = sizes[1], width = run_width(length, sizes[2]);
+    const int64_t *sizes = given.at, length = sizes[1], ways = 1 << sizes[2];
+    const int64_t width = run_width(length, sizes[2], sizes[3]), kept = min64(width, sizes[4]);
     Type type = node->inputs[0]->type;
     memset(result, -1,
            (size_t)sizes[0] * sizeof(int32_t)); /* what verification leaves where nothing is kept */
     for (int64_t row = 0; row < sizes[0]; row += length)
-        for (int64_t start = 0; start < length; start += WAYS * width) {
-            int64_t taken[WAYS] = {0};
+        for (int64_t start = 0; start < length; start += ways * width) {
+            int64_t taken[MAX_WAYS] = {0};
             for (int32_t *out = (int32_t *)result + row + start;; out++) {
                 int64_t *best = NULL, least = 0;
-                for (int way = 0; way < WAYS; way++) {
+                for (int way = 0; way < ways; way++) {
                     int64_t at = start + way * width + taken[way];
-                    if (taken[way] == min64(width, sizes[3]) || at >= length)
+                    if (taken[way] == kept || at >= length)
                         continue;
                     int64_t position = width > 1 ? position_at(inputs[1], row + at) : at;
                     int64_t key = scalar_load(type, inputs[0], row + position).i;
@@ -218,21 +219,23 @@ static void merge_runs(const Prim *node, const void *const *inputs, void *result
 
 Prim *ir_sort(Ir *ir, Prim *keys, Expr count)
 {
-    enum { MAX_PASSES = 15 };
     Exprs *x = ir->exprs;
     Shape shape = keys->shape;
     int axis = shape.rank - 1;
     Expr length = shape.dims[axis];
     check_size(ir, keys->type, &shape);
+    /* Merging four runs takes more work than two, but halves the passes that a free length has to spare. */
+    int64_t bits = length->symbolic ? 2 : 1;
     Prim *order = keys; /* a placeholder */
     if (length->hi <= 1)
         order = ir_fill(ir, FUSECL_INT32, &shape, (Scalar){0});
-    for (int later = MAX_PASSES - 1; length->hi > 1 && later >= 0; later--) {
-        shape.dims[axis] = later ? expr_mul(x, length, exceeds(x, length, (int64_t)1 << 2 * later)) : length;
+    for (int64_t later = __builtin_ctz(MAX_ELEMENTS) / bits - 1; length->hi > 1 && later >= 0; later--) {
+        shape.dims[axis] =
+            later ? expr_mul(x, length, exceeds(x, length, (int64_t)1 << bits * later)) : length;
         Call call = {.name = "merge_runs",
                      .source = kernel_source_merge_runs,
-                     .sizes = {shape_volume(x, &shape), length, expr_int(x, later), count},
-                     .size_count = 4,
+                     .sizes = {shape_volume(x, &shape), length, expr_int(x, bits), expr_int(x, later), count},
+                     .size_count = 5,
                      .evaluate = merge_runs};
         if (!later || !shape_is_empty(&shape))
             order = launch(ir, call, (Prim *[]){keys, order}, 2, FUSECL_INT32, &shape);

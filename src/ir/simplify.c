@@ -284,6 +284,10 @@ static Expr divide_rest(Exprs *x, Expr a, Expr divisor)
         return expr_int(x, 0);
     if (a->kind == EXPR_DIV)
         return expr_div(x, a->a, expr_mul(x, a->b, divisor));
+    Expr inner = a->term_count == 1 && a->terms[0].scale == 1 ? a->terms[0].atom : a;
+    if (!a->vars && inner->kind == EXPR_DIV &&
+        expr_is_constant(inner->b)) /* as one stride after another gives */
+        return expr_div(x, combine(x, inner->a, a->constant, inner->b), expr_mul(x, inner->b, divisor));
     Expr periods = a->kind == EXPR_MOD ? exact_quotient(x, a->b, divisor) : NULL;
     if (periods)
         return expr_mod(x, expr_div(x, a->a, divisor), periods);

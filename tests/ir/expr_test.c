@@ -143,6 +143,13 @@ LAB_TEST(splitting_an_index_and_joining_it_leaves_no_trace)
     assert_ptr_equal(expr_flatten(x, 4, shape, index), position);
 }
 
+LAB_TEST(halving_twice_is_dividing_by_four)
+{
+    Exprs *x = lab->x;
+    Expr size = expr_dim(x, 5, 1);
+    assert_ptr_equal(expr_ceil_div(x, expr_ceil_div(x, size, 2), 2), expr_ceil_div(x, size, 4));
+}
+
 LAB_TEST(a_lane_comes_out_of_a_division)
 {
     Exprs *x = lab->x;
@@ -166,6 +173,7 @@ int main(void)
         cmocka_unit_test(extents_before_and_after_strides_compare),
         cmocka_unit_test(random_expressions_keep_their_values_and_bounds_at_every_size),
         cmocka_unit_test(splitting_an_index_and_joining_it_leaves_no_trace),
+        cmocka_unit_test(halving_twice_is_dividing_by_four),
         cmocka_unit_test(a_lane_comes_out_of_a_division),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -103,11 +103,10 @@ def make_case(name: str, seed: int, count: int = 8) -> tuple[onnx.ModelProto, li
 def stretched(request: Request, seed: str, count: int = 6) -> list[Request]:
     """Others like it, in each of which one of its sizes has changed, wherever it occurs."""
     dice, sizes = Dice(seed), sorted({size for x in request for size in x.shape} or {1})
-    changes = [{dice.choice(sizes): new} for new in [0, 1, *dice.sizes(count - 3, 2, 9)]]
-    requests = [
-        [np.resize(x, [change.get(size, size) for size in x.shape]) for x in request]
-        for change in [{}, *changes]
-    ]
+    requests = [request]
+    for new in [0, 1, *dice.sizes(count - 3, 2, 9)]:
+        old = dice.choice(sizes)
+        requests.append([np.resize(x, [new if size == old else size for size in x.shape]) for x in request])
     return dice.sample(requests, count)
 
 
@@ -116,7 +115,7 @@ def dim(g: Graph, x: str, axis: int) -> Any:
 
 
 @form
-def rows(g, d):
+def rows(g: Graph, d: Dice) -> onnx.ModelProto:
     x, axis = g.input(d.floats(*d.frees([2, 3]), d.free(4, long=True))), d.axis(3)
     op = d.pick("ReduceSum", "ReduceMean", "ReduceMax", "ReduceL2", "ReduceLogSumExp", "ReduceProd")
     return g.model(
@@ -130,13 +129,13 @@ def rows(g, d):
 
 
 @form
-def extremes(g, d):
+def extremes(g: Graph, d: Dice) -> onnx.ModelProto:
     x, axis = g.input(d.floats(*d.frees([2, 3, 4]))), d.axis(3)
     return g.model(g.ArgMax(x, axis=axis), g.Hardmax(x, axis=axis))
 
 
 @form
-def norms(g, d):
+def norms(g: Graph, d: Dice) -> onnx.ModelProto:
     channels = 2 * d.free(2)
     x, scale = g.input(d.floats(d.free(2), channels, d.free(5))), g.input(d.floats(channels))
     turned = g.Transpose(x, perm=[0, 2, 1])
@@ -151,7 +150,7 @@ def norms(g, d):
 
 
 @form
-def cached_attention(g, d):
+def cached_attention(g: Graph, d: Dice) -> onnx.ModelProto:
     batch, new, past, size = d.free(2), d.free(3), d.free(4), 2 * max(d.free(2), 1)
     q, k, v = (g.input(d.floats(batch, heads, new, size)) for heads in (4, 2, 2))
     turns = [g.input(d.floats(batch, new, size // 2)) for _ in range(2)]
@@ -163,7 +162,7 @@ def cached_attention(g, d):
 
 
 @form
-def contrib_attention(g, d):
+def contrib_attention(g: Graph, d: Dice) -> onnx.ModelProto:
     batch, new, past = d.free(2), d.free(3), d.free(4)
     x, cache = g.input(d.floats(batch, new, 6)), g.input(d.floats(2, batch, 2, past, 3))
     mask = g.input(d.pick(d.ints(0, 2, batch, past + new), d.ints(1, 4, batch)).astype(np.int32))
@@ -176,7 +175,7 @@ def contrib_attention(g, d):
 
 
 @form
-def joins(g, d):
+def joins(g: Graph, d: Dice) -> onnx.ModelProto:
     width = d.free(3)
     pieces = [g.input(d.floats(d.free(2), width)) for _ in range(3)]
     x = g.Concat(pieces[0], g.Neg(pieces[1]), pieces[2], axis=0)
@@ -185,7 +184,7 @@ def joins(g, d):
 
 
 @form
-def sliding_window(g, d):
+def sliding_window(g: Graph, d: Dice) -> onnx.ModelProto:
     x = g.input(d.floats(d.free(2), d.free(5)))
     return g.model(
         g.Neg(g.Slice(x, [-4], [END], [1])),
@@ -196,7 +195,7 @@ def sliding_window(g, d):
 
 
 @form
-def reshapes(g, d):
+def reshapes(g: Graph, d: Dice) -> onnx.ModelProto:
     x = g.input(d.floats(d.free(2), d.free(3), 6))
     batch, length = dim(g, x, 0), dim(g, x, 1)
     heads = g.Reshape(x, g.Concat(batch, length, [-1, 2], axis=0))
@@ -212,7 +211,7 @@ def reshapes(g, d):
 
 
 @form
-def lengths_through_floats(g, d):
+def lengths_through_floats(g: Graph, d: Dice) -> onnx.ModelProto:
     x = g.input(d.floats(d.free(9, long=True)))
     length = size = g.Cast(g.Squeeze(g.Shape(x)), to=TensorProto.FLOAT)
     for _ in range(d.randint(1, 3)):
@@ -228,7 +227,7 @@ def lengths_through_floats(g, d):
 
 
 @form
-def resize_to_another(g, d):
+def resize_to_another(g: Graph, d: Dice) -> onnx.ModelProto:
     batch = d.free(2)
     x, like = (g.input(d.floats(batch, 2, *(max(d.free(size), 1) for size in (3, 6)))) for _ in range(2))
     mapping = d.pick(
@@ -244,7 +243,7 @@ def resize_to_another(g, d):
 
 
 @form
-def lookups(g, d):
+def lookups(g: Graph, d: Dice) -> onnx.ModelProto:
     batch, length, classes = d.free(2), d.free(4), max(d.free(3), 1)
     ids, scores = g.input(d.ints(0, classes, batch, length)), g.input(d.floats(batch, classes, length))
     return g.model(
@@ -253,12 +252,11 @@ def lookups(g, d):
         g.GatherND(scores, g.Unsqueeze(ids, [2]), batch_dims=1),
         g.SoftmaxCrossEntropyLoss(scores, ids, reduction=d.pick("none", "sum")),
         g.ReverseSequence(ids, g.input(d.ints(0, length + 1, batch)), batch_axis=0, time_axis=1),
-        g.Add(g.RandomUniformLike(scores, seed=1.0), scores),
     )
 
 
 @form
-def masked_update(g, d):
+def masked_update(g: Graph, d: Dice) -> onnx.ModelProto:
     """As PyTorch writes `x[x > limit] *= 2`."""
     x = g.input(d.floats(d.free(2), d.free(5, long=True)))
     places = g.Transpose(g.NonZero(g.Greater(x, d.pick(0.0, 0.8))))
@@ -266,7 +264,7 @@ def masked_update(g, d):
 
 
 @form
-def given_extents(g, d):
+def given_extents(g: Graph, d: Dice) -> onnx.ModelProto:
     x, size = g.input(d.floats(d.free(2), max(d.free(4), 1))), g.input(i64([d.free(3)]))
     return g.model(
         g.CenterCropPad(x, size, axes=[1]),

@@ -12,23 +12,18 @@ DEVICE = fusecl.Device(cache=False)
 SCHEDULES = ["auto", "amd", "auto", "adreno", "auto", "mali"]
 
 
-def run(session, request):
-    """No outputs, if it is refused."""
-    try:
-        return session.run(
-            None, {value.name: x for value, x in zip(session.get_inputs(), request, strict=True)}
-        )
-    except fusecl.Error:
-        return []
-
-
 @pytest.mark.parametrize("seed", range(len(SCHEDULES) if runner.FULL else 1))
 @pytest.mark.parametrize("name", sizes.FORMS if runner.FULL else ["sliding_window"])
 def test_random_sizes(name, seed):
     model, requests = sizes.make_case(name, seed)
     session = fusecl.Session(model.SerializeToString(), device=DEVICE, schedule=SCHEDULES[seed])
     for request in requests:
-        sizes.check(model, request, run(session, request))
+        feeds = {value.name: x for value, x in zip(model.graph.input, request, strict=True)}
+        try:
+            sizes.check(model, request, session.run(None, feeds))
+        except fusecl.Error as error:
+            indexes_nothing = "must be from 0 to -1" in str(error)  # which the evaluator does not check
+            assert indexes_nothing or not sizes.results_at_fixed_sizes(model, request)
 
 
 def test_launches_that_follow_a_length():
