@@ -95,6 +95,7 @@ typedef struct Launch {
     Schedule cut;                   /* what a chain's blocks are */
     const struct Launch *unchained; /* a launch for each of a chain's groups, for sizes that do not suit it */
     Expr condition;                 /* it runs only at the sizes at which this holds: see guard.h */
+    Expr only_if; /* NULL, or a condition that it and its variants are under, since another does the rest */
     bool at_load;
     const Repeat *repeat; /* the innermost loop that it is in, or NULL */
     Step *step;

@@ -99,8 +99,9 @@ static int64_t rows_per_block(const Traits *traits, Expr extent, double other_bl
     return size;
 }
 
-/* The last axis is left to the vectors. */
-static void cut_rows(Exprs *x, const Traits *traits, const Plan *plan, Launch *launch)
+/* The last axis is left to the vectors. With `pairs`, a free axis has blocks of two, and the launch is only
+ * for sizes that allow those and still have a block for each core. */
+static void cut_rows(Exprs *x, const Traits *traits, const Plan *plan, Launch *launch, bool pairs)
 {
     Arena *scratch = arena_child(plan->arena);
     Groups groups = {launch->groups.at, launch->groups.count, 0};
@@ -113,7 +114,10 @@ static void cut_rows(Exprs *x, const Traits *traits, const Plan *plan, Launch *l
         axes[axis] = follow_rows(x, scratch, plan, &groups, axis);
         if (!axes[axis])
             continue;
-        int64_t size = rows_per_block(traits, extent, blocks);
+        bool is_paired = pairs && extent->symbolic && !launch->only_if;
+        int64_t size = is_paired ? 2 : rows_per_block(traits, extent, blocks);
+        if (is_paired)
+            launch->only_if = expr_scale(x, expr_mod(x, extent, expr_int(x, size)), -1);
         counts.dims[axis] = expr_div(x, extent, expr_int(x, size));
         blocks *= (double)expr_typical(counts.dims[axis]);
         schedule_add(plan->arena, &launch->cut, CHOICE_BLOCK, axis, size);
@@ -122,6 +126,8 @@ static void cut_rows(Exprs *x, const Traits *traits, const Plan *plan, Launch *l
     }
     Expr number[MAX_RANK];
     launch->blocks = shape_volume(x, &counts);
+    if (launch->only_if)
+        launch->only_if = expr_min(x, launch->only_if, expr_offset(x, launch->blocks, -traits->threads));
     expr_unflatten(x, counts.rank, counts.dims, expr_var(x, BLOCK_VAR, launch->blocks), number);
     for (int axis = 0; axis < counts.rank; axis++)
         for (int g = 0; axes[axis] && g < groups.count; g++) {
@@ -167,6 +173,21 @@ static int count_buffers(const Plan *plan, const Launch *launch)
     return count;
 }
 
+/* Whether its products read more weights than a core's nearest cache holds. */
+static bool streams_weights(const Launch *launch)
+{
+    enum { NEAR_BYTES = 64 << 10 };
+    int64_t bytes = 0;
+    for (int g = 0; g < launch->groups.count; g++)
+        for (int i = 0; i < launch->groups.at[g]->loads.count; i++) {
+            const Load *load = &launch->groups.at[g]->loads.at[i];
+            bytes += load->in_product && load->place.buffer->kind == BUFFER_WEIGHT
+                         ? buffer_bytes(load->place.buffer)
+                         : 0;
+        }
+    return bytes > NEAR_BYTES;
+}
+
 bool join_loop(const Fusing *fusing, const Traits *traits, const Plan *plan, Repeat *repeat,
                Launches *launches)
 {
@@ -198,7 +219,11 @@ bool join_loop(const Fusing *fusing, const Traits *traits, const Plan *plan, Rep
         count_buffers(plan, &joined) > fusing->max_buffers)
         return false;
 
-    cut_rows(x, traits, plan, &joined);
+    Launch paired = joined;
+    paired.groups.at = NEW_ARRAY(plan->arena, Group *, joined.groups.count);
+    for (int g = 0; g < joined.groups.count; g++)
+        paired.groups.at[g] = group_copy(plan->arena, joined.groups.at[g]);
+    cut_rows(x, traits, plan, &joined, false);
     double work = count_work(&joined), rows = (double)expr_typical(joined.blocks);
     for (int i = 0; i < joined.cut.choices.count; i++)
         rows *= (double)joined.cut.choices.at[i].amount;
@@ -213,6 +238,12 @@ bool join_loop(const Fusing *fusing, const Traits *traits, const Plan *plan, Rep
         int64_t each = (int64_t)(work / (double)expr_typical(joined.blocks)) + PASS_OVERHEAD;
         repeat->stride = expr_offset(
             x, expr_div(x, expr_int(x, LAUNCH_WORK / each), expr_max(x, joined.blocks, expr_int(x, 1))), 1);
+    }
+    if (traits->chains && streams_weights(&joined))
+        cut_rows(x, traits, plan, &paired, true);
+    if (paired.only_if) {
+        joined.only_if = condition_not(x, paired.only_if);
+        PUSH(plan->arena, kept, paired);
     }
     repeat->is_kernel = true;
     PUSH(plan->arena, kept, joined);

@@ -101,6 +101,6 @@ Launches vary_launches(const Generator *generator, const Tuner *tuner, Launches 
 {
     Varier v = {.generator = generator, .tuner = tuner};
     for (int i = 0; i < launches.count; i++)
-        add_variants(&v, launches.at[i], NULL);
+        add_variants(&v, launches.at[i], launches.at[i].only_if);
     return v.launches;
 }

@@ -3,7 +3,8 @@
 import fusecl
 import pytest
 from support import runner
-from support.loops import made, on_devices
+from support.graph import Graph, noise
+from support.loops import made, on_devices, weight
 
 
 @pytest.mark.parametrize(("name", "schedule"), on_devices())
@@ -30,3 +31,14 @@ def test_a_gpu_takes_a_long_loop_in_several_launches():
     model, feeds = made("lstm_both_ways", 4000, 5)
     session = fusecl.Session(model.SerializeToString(), schedule="amd", matmul="generated")
     runner.compare(session.run(None, feeds), runner.run_peer(model, feeds), 1e-4, 1e-5)
+
+
+def test_a_core_takes_the_rows_of_an_even_batch_in_pairs():
+    g = Graph()
+    x = g.input(noise(3, 1, 2), ["n", "batch", 2])
+    model = g.model(*g.RNN(x, weight(1, 136, 2), weight(1, 136, 136), hidden_size=136, results=2))
+    session = fusecl.Session(model.SerializeToString(), schedule="cpu", matmul="generated")
+    for batch, block in [(512, 2), (3, 1)]:
+        feeds = {x: noise(3, batch, 2)}
+        runner.compare(session.run(None, feeds), runner.run_peer(model, feeds), 1e-4, 1e-5)
+        assert session.plan(feeds).steps[-1].schedule.startswith(f"block(x1, {block})")
