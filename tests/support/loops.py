@@ -1,39 +1,44 @@
 """Models with loops of every form."""
 
+from collections.abc import Callable, Sequence
+from typing import Any
+
 import numpy as np
+import onnx
 from support import runner
 from support.graph import Graph, noise
 
-CASES = {}
+Build = Callable[[Graph, int, int], Any]
+CASES: dict[str, tuple[Build, str, Sequence[str]]] = {}
 SCHEDULES = ["cpu", "mali", "adreno", "intel", "amd"]
 
 
-def case(form, sampled=()):
+def case(form: str, sampled: Sequence[str] = ()) -> Callable[[Build], object]:
     """`form` is what its loops become. Outside the full run, only the `sampled` schedules meet a device."""
     return lambda build: CASES.setdefault(build.__name__, (build, form, sampled))
 
 
-def weight(*shape):
+def weight(*shape: int) -> np.ndarray:
     return noise(*shape) / np.float32(np.sqrt(shape[-1]))
 
 
-def count(value):
+def count(value: int | list[int]) -> np.ndarray:
     return np.array(value, np.int64)
 
 
 class Body(Graph):
     """That of a Loop. A state has no declared shape."""
 
-    def __init__(self, prefix="b"):
+    def __init__(self, prefix: str = "b"):
         super().__init__(prefix)
         self.counter, self.going = self.input(count(0)), self.input(True)
 
-    def state(self, dtype=np.float32):
-        name = self.input(np.zeros((), dtype))
+    def state(self) -> str:
+        name = self.input(np.float32(0))
         self.proto.input[-1].type.tensor_type.ClearField("shape")
         return name
 
-    def end(self, *outputs, going=None):
+    def end(self, *outputs: str, going: str | None = None) -> onnx.GraphProto:
         return self.finish(going or self.Identity(self.going), *outputs)
 
 
@@ -41,36 +46,36 @@ class Body(Graph):
 
 
 @case("kernel", ["cpu", "amd"])
-def lstm_both_ways(g, n, batch):
+def lstm_both_ways(g: Graph, n: int, batch: int) -> Any:
     x = g.input(noise(n, batch, 5), ["n", "batch", 5])
-    first = [g.input(noise(2, batch, 12) / k, [2, "batch", 12]) for k in np.float32([1, 2])]
+    first = [g.input(noise(2, batch, 12) / k, [2, "batch", 12]) for k in (1, 2)]
     weights = weight(2, 48, 5), weight(2, 48, 12), weight(2, 96)
     return g.LSTM(x, *weights, None, *first, hidden_size=12, direction="bidirectional", results=3)
 
 
 @case("kernel")
-def gru_with_lengths(g, n, batch):
-    lengths = g.input(np.int32([n, 1, n // 2 + 1] * 2))
+def gru_with_lengths(g: Graph, n: int, batch: int) -> Any:
+    lengths = g.input(np.array([n, 1, n // 2 + 1] * 2, np.int32))
     x = g.input(noise(n, 6, 3), ["n", 6, 3])
     weights = weight(2, 24, 3), weight(2, 24, 8), weight(2, 48)
     return g.GRU(x, *weights, lengths, hidden_size=8, direction="bidirectional", results=2)
 
 
 @case("kernel")
-def rnn_whose_directions_differ(g, n, batch):
+def rnn_whose_directions_differ(g: Graph, n: int, batch: int) -> Any:
     x, recurrence = g.input(noise(n, batch, 3), ["n", "batch", 3]), g.input(weight(2, 7, 7))
     attributes = {"hidden_size": 7, "direction": "bidirectional", "activations": ["Tanh", "Relu"]}
     return [g.RNN(x, weight(2, 7, 3), recurrence, results=2, **attributes)[1]]
 
 
 @case("steps")
-def rnn_too_wide_for_one_core(g, n, batch):
+def rnn_too_wide_for_one_core(g: Graph, n: int, batch: int) -> Any:
     x = g.input(noise(n, batch, 2), ["n", "batch", 2])
     return g.RNN(x, weight(1, 736, 2), weight(1, 736, 736), hidden_size=736, direction="reverse", results=2)
 
 
 @case("kernel")
-def scan_backwards_along_columns(g, n, batch):
+def scan_backwards_along_columns(g: Graph, n: int, batch: int) -> Any:
     b = Graph("b")
     state, column = b.input(noise(3, 8)), b.input(noise(3, 4))
     state = b.Softmax(b.Add(b.MatMul(state, weight(8, 8)), b.MatMul(b.Relu(column), weight(4, 8))))
@@ -88,7 +93,7 @@ def scan_backwards_along_columns(g, n, batch):
 
 
 @case("kernel", ["cpu"])
-def rows_that_meet(g, n, batch):
+def rows_that_meet(g: Graph, n: int, batch: int) -> Any:
     """Each row of a state is made from the others, and the two states change places."""
     b = Body()
     one, other = b.state(), b.state()
@@ -99,7 +104,7 @@ def rows_that_meet(g, n, batch):
 
 
 @case("kernel")
-def counter_picks_a_row(g, n, batch):
+def counter_picks_a_row(g: Graph, n: int, batch: int) -> Any:
     x, shape = g.input(noise(n, 6), ["n", 6]), g.input(count([2, 3]))
     b = Body()
     row = b.Reshape(b.MatMul(b.Gather(x, b.counter), weight(6, 6)), shape)
@@ -108,7 +113,7 @@ def counter_picks_a_row(g, n, batch):
 
 
 @case("kernel")
-def branch_on_the_state(g, n, batch):
+def branch_on_the_state(g: Graph, n: int, batch: int) -> Any:
     """The branch that is not taken has an index that is out of range."""
     b, then, otherwise = Body(), Graph("t"), Graph("o")
     state = b.state()
@@ -121,7 +126,7 @@ def branch_on_the_state(g, n, batch):
 
 
 @case("steps", ["cpu"])
-def loop_with_calls_and_a_loop(g, n, batch):
+def loop_with_calls_and_a_loop(g: Graph, n: int, batch: int) -> Any:
     b, inner = Body(), Body("i")
     state = b.state()
     inner_body = inner.end(inner.Sin(inner.Add(inner.state(), state)))
@@ -132,7 +137,7 @@ def loop_with_calls_and_a_loop(g, n, batch):
 
 
 @case("steps", ["cpu"])
-def condition_from_the_body(g, n, batch):
+def condition_from_the_body(g: Graph, n: int, batch: int) -> Any:
     limit = g.input(np.float32(n))
     b = Body()
     state = b.Add(b.state(), 1.0)
@@ -141,15 +146,15 @@ def condition_from_the_body(g, n, batch):
 
 
 @case("steps")
-def condition_or_count(g, n, batch):
+def condition_or_count(g: Graph, n: int, batch: int) -> Any:
     b = Body()
     state = b.Mul(b.state(), 2.0)
     body = b.end(state, going=b.Less(b.ReduceMax(state, keepdims=0), 100.0))
-    return [g.Loop(g.input(count(n)), True, g.input(np.float32([1, 0.5])), body=body)]
+    return [g.Loop(g.input(count(n)), True, g.input(np.array([1, 0.5], np.float32)), body=body)]
 
 
 @case("cycle", ["cpu"])
-def tokens_from_a_growing_cache(g, n, batch):
+def tokens_from_a_growing_cache(g: Graph, n: int, batch: int) -> Any:
     """The cache starts empty, the body ends the loop, and what it reads from outside is computed."""
     limit, table = g.input(count(n)), g.Tanh(g.input(noise(batch, 6), ["batch", 6]))
     b = Body()
@@ -162,7 +167,7 @@ def tokens_from_a_growing_cache(g, n, batch):
 
 
 @case("cycle")
-def slices_by_the_counter(g, n, batch):
+def slices_by_the_counter(g: Graph, n: int, batch: int) -> Any:
     x = g.input(noise(n, batch), ["n", "batch"])
     b = Body()
     after = b.Unsqueeze(b.Add(b.counter, 1), [0])
@@ -172,7 +177,7 @@ def slices_by_the_counter(g, n, batch):
 
 
 @case("cycle")
-def branches_of_different_shapes(g, n, batch):
+def branches_of_different_shapes(g: Graph, n: int, batch: int) -> Any:
     """Which is taken follows from the data, and a loop within has a state that grows too."""
     b, then, otherwise, inner = Body(), Graph("t"), Graph("o"), Body("i")
     state, trail = b.state(), inner.state()
@@ -185,12 +190,12 @@ def branches_of_different_shapes(g, n, batch):
     return [g.Loop(g.input(count(n)), True, g.input(noise(2)), body=b.end(state))]
 
 
-def made(name, n, batch=2):
+def made(name: str, n: int, batch: int = 2) -> tuple[onnx.ModelProto, dict[str, np.ndarray]]:
     g = Graph()
     return g.model(*CASES[name][0](g, n, batch)), g.feeds
 
 
-def on_devices():
+def on_devices() -> list[tuple[str, str]]:
     return [
         (name, s) for name, (_, _, sampled) in CASES.items() for s in (SCHEDULES if runner.FULL else sampled)
     ]
