@@ -230,7 +230,7 @@ static void stretch_to_sizes(Lowering *l, const Node *node, Value x, Stretch *st
     for (Stretch *s = stretches; s < stretches + count; s++) {
         Expr extent = dim_of(x, s->axis);
         s->size = sizes.dims[s - stretches];
-        s->scale = ratio(l, s->size, extent);
+        s->scale = ratio(l, s->size, policy != STRETCH && size_is(extent, 0) ? s->size : extent);
         if (policy != STRETCH && (!common.over || is_less(l, s->scale, common) == (policy == NOT_LARGER)))
             common = s->scale;
     }
