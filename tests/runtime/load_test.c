@@ -75,11 +75,15 @@ TEST(a_new_batch_size_shares_the_kernels_and_the_packed_weights)
     TestSession *s = watched((struct Calls){0});
     s_check(s);
     assert_true(calls.uploads == 1 && calls.builds == 1);
-    fusecl_tensor_release(s->inputs[0]);
-    s->inputs[0] = tensor_from(s->device, g_tensor(s->graph, "float32[5,16]"));
-    calls = (struct Calls){0};
-    s_check(s);
-    assert_true(calls.uploads == 0 && calls.builds == 0);
+    for (int rows = 5; rows >= 4; rows--) {
+        fusecl_tensor_release(s->inputs[0]);
+        const char *type = arena_printf(&s->graph->arena, "float32[%d,16]", rows);
+        s->inputs[0] = tensor_from(s->device, g_tensor(s->graph, type));
+        calls = (struct Calls){0};
+        s_check(s);
+        assert_true(calls.uploads == 0 && calls.builds == 0);
+    }
+    /* Only the widest batch so far may add idle launches. */
     assert_int_equal(calls.launches, s_plan(s)->step_count);
     s_free(s);
 }
