@@ -3,7 +3,6 @@
 import atexit
 import contextlib
 import os
-import sys
 import threading
 import weakref
 from collections.abc import Iterator
@@ -96,12 +95,8 @@ def release_all() -> None:
         if not isinstance(guard, Handle):
             with guard.lock:
                 pass
-    # Closing a device may compile all its kernels again, for the cache. After Ctrl-C nobody waits for that.
-    is_interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
     for handle in guards():
-        if isinstance(handle, Handle) and is_interrupted:
-            handle._as_parameter_ = c_void_p()
-        elif isinstance(handle, Handle):
+        if isinstance(handle, Handle):
             handle.release()
 
 
