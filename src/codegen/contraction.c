@@ -328,7 +328,7 @@ Inst **emit_sums(Emitter *e)
         sums[i] = emit_total(k, "sum", OP_ADD, t.node->type, t.vectors.lanes);
     const Block *block = k->block;
     open_sums(e, &t);
-    if (has_choice(&t, CHOICE_PEEL))
+    if (t.inner && has_choice(&t, CHOICE_PEEL))
         add_peeled_turns(e, &t, sums);
     else
         add_turn(e, &t, sums);

@@ -46,7 +46,7 @@ typedef struct Side {
 
 static void reshape_run(Exprs *x, const Side *from, Side *to)
 {
-    int own_axes[MAX_RANK], axes[MAX_RANK];
+    int own_axes[MAX_RANK] = {0}, axes[MAX_RANK] = {0};
     Shape own = run_of(from->shape, from->first, from->end, own_axes),
           run = run_of(to->shape, to->first, to->end, axes);
     Index at = {0};
