@@ -17,7 +17,9 @@ static void emit_group(Emitter *e, const Group *group, const Schedule *schedule)
     const Block *outside = e->k->block;
     begin_group(e, group);
     open_results(e);
-    Inst **sums = group->contraction ? emit_sums(e) : NULL;
+    Inst **sums = !group->contraction                       ? NULL
+                  : group->contraction->kind == PRIM_ATTEND ? emit_attention(e)
+                                                            : emit_sums(e);
     int vectors = schedule_vectors(schedule).count;
     Writes writes = {0};
     for (int copy = 0; copy < nest_copies(nest); copy++) {
@@ -158,6 +160,8 @@ static const char *title_of(Arena *arena, const Launch *launch)
     while (launch_loops(launch) && !(*first)->is_looped)
         first++;
     const Group *group = *first;
+    if (group->contraction && group->contraction->kind == PRIM_ATTEND)
+        return "attention";
     text_add(&title, launch_loops(launch) ? "loop" : "");
     for (int i = group->members.count - 1; i >= 0 && title.length < MAX_TITLE; i--) {
         const char *word = word_for(group->members.at[i]);

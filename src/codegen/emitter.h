@@ -48,6 +48,7 @@ typedef struct Emitter {
     const Block *unpadded; /* NULL, or the present block if it is a loop in which all of them hold */
     bool sampling;         /* loads may go through images */
     Inst *product;         /* the contraction's value, in an epilogue */
+    Inst *score;           /* likewise, that of attention's first product */
 } Emitter;
 
 /* ---- index.c ---- */
@@ -119,5 +120,10 @@ void collect_writes(Emitter *e, const Index *position, Writes *writes);
 
 /* The contraction's value in each copy of the body. */
 Inst **emit_sums(Emitter *e);
+
+/* ---- attention.c ---- */
+
+/* Likewise, for a PRIM_ATTEND. */
+Inst **emit_attention(Emitter *e);
 
 #endif

@@ -141,6 +141,18 @@ static int count_common(const Nest *nest)
     return common;
 }
 
+/* Takes `count` whole work-groups, and returns the position among them. */
+static Expr open_groups(Emitter *e, Expr count)
+{
+    Expr group = bind_var(e, own_group(e), count);
+    e->member = bind_var(e, emit_id(e->k, e->index_type, ID_LOCAL), expr_int(e->x, e->group_size));
+    e->items = expr_scale(e->x, count, e->group_size);
+    note_magnitude(e, e->items);
+    e->top = e->k->block;
+    e->top->times = (double)expr_typical(e->items);
+    return group;
+}
+
 /* Each turn goes to a team. Every work-item must reach every barrier, so none is turned away: those past the
  * end of the work repeat the last piece of it. */
 static int open_teams(Emitter *e, Nest *nest)
@@ -149,19 +161,35 @@ static int open_teams(Emitter *e, Nest *nest)
     int count = nest_count(nest, LOOP_PARALLEL), common = count_common(nest);
     int teams = e->group_size / nest_team(nest);
     Expr inner = turns_of(x, nest->loops + common, count - common), runs = expr_ceil_div(x, inner, teams);
-    Expr groups = expr_mul(x, turns_of(x, nest->loops, common), runs);
-    Expr group = bind_var(e, own_group(e), groups);
-    e->member = bind_var(e, emit_id(e->k, e->index_type, ID_LOCAL), expr_int(x, e->group_size));
-    e->items = expr_scale(x, groups, e->group_size);
-    note_magnitude(e, e->items);
-    e->top = e->k->block;
-    e->top->times = (double)expr_typical(e->items);
-
+    Expr group = open_groups(e, expr_mul(x, turns_of(x, nest->loops, common), runs));
     Expr turn = expr_add(x, expr_scale(x, expr_mod(x, group, runs), teams),
                          expr_div(x, e->member, expr_int(x, nest_team(nest))));
     set_turns(x, nest->loops, common, expr_div(x, group, runs));
     set_turns(x, nest->loops + common, count - common,
               bind_var(e, emit_index(e, expr_min(x, turn, expr_offset(x, inner, -1))), inner));
+    name_turns(e, nest->loops, count);
+    return count;
+}
+
+/* Likewise for attention, where a crew takes neighbouring turns of the last loop. The work-items of a crew
+ * are neighbours, and so are the crews of a team. */
+static int open_crews(Emitter *e, Nest *nest)
+{
+    Exprs *x = e->x;
+    int count = nest_count(nest, LOOP_PARALLEL);
+    int64_t crew = schedule_amount(nest->schedule, CHOICE_CREW, ANY_AXIS), team = crew * nest_team(nest);
+    Loop *last = &nest->loops[count - 1];
+    Expr turns = last->turns;
+    last->turns = expr_ceil_div(x, turns, crew);
+    Expr all = turns_of(x, nest->loops, count);
+    Expr group = open_groups(e, expr_ceil_div(x, all, e->group_size / team));
+    Expr turn =
+        expr_add(x, expr_scale(x, group, e->group_size / team), expr_div(x, e->member, expr_int(x, team)));
+    set_turns(x, nest->loops, count,
+              bind_var(e, emit_index(e, expr_min(x, turn, expr_offset(x, all, -1))), all));
+    turn = expr_add(x, expr_scale(x, last->turn, crew), expr_mod(x, e->member, expr_int(x, crew)));
+    last->turn = expr_min(x, turn, expr_offset(x, turns, -1));
+    last->turns = turns;
     name_turns(e, nest->loops, count);
     return count;
 }
@@ -193,9 +221,10 @@ static void name_starts(Emitter *e, Nest *nest)
 void open_results(Emitter *e)
 {
     Nest *nest = e->nest;
-    int next = e->launch->blocks                     ? open_members(e, nest)
-               : schedule_cooperates(nest->schedule) ? open_teams(e, nest)
-                                                     : open_items(e, nest);
+    int next = e->launch->blocks                                      ? open_members(e, nest)
+               : schedule_find(nest->schedule, CHOICE_CREW, ANY_AXIS) ? open_crews(e, nest)
+               : schedule_cooperates(nest->schedule)                  ? open_teams(e, nest)
+                                                                      : open_items(e, nest);
     for (; next < nest_count(nest, LOOP_PARALLEL); next++)
         nest->loops[next].turn = open_counter(e, nest->loops[next].turns, 1);
     e->estimate.turns = e->k->block->times;

@@ -201,6 +201,8 @@ static Inst *compute(Emitter *e, const Prim *node, const Index *index)
     case PRIM_CONCAT: return concat_value(e, node, index);
     case PRIM_REDUCE: return reduction_value(e, node, index);
     default:
+        if (node == e->group->scores)
+            return e->score;
         if (node != e->group->contraction)
             fail(e->k->arena->trap, FUSECL_UNSUPPORTED,
                  "internal error: a kernel reads %s, which is not in its group",

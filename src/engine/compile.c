@@ -25,6 +25,12 @@ static void lower(Compilation *c)
     (void)c;
 }
 
+static void attend(Compilation *c)
+{
+    if (c->traits.attends && !c->ir->unfused && !c->is_kernel)
+        c->ir = find_attention(c->ir);
+}
+
 static void fold(Compilation *c)
 {
     c->ir = fold_graph(c->ir);
@@ -196,6 +202,7 @@ static void memory(Compilation *c)
 // clang-format off
 const Pass PASSES[] = {
     {"lower",    FORM_GRAPH,     FORM_GRAPH,     lower},
+    {"attend",   FORM_GRAPH,     FORM_GRAPH,     attend},
     {"fold",     FORM_GRAPH,     FORM_GRAPH,     fold},
     {"halve",    FORM_GRAPH,     FORM_GRAPH,     halve},
     {"tile",     FORM_GRAPH,     FORM_TILES,     tile},

@@ -14,7 +14,7 @@ static void print_graph(Text *text, const Compilation *c, Form form)
     ir_print(text, c->ir);
     for (int id = 0; form >= FORM_TILES && id < c->ir->nodes.count; id++) {
         const Layout *layout = form == FORM_LAYOUTS && live[id] ? &c->layouts[id] : NULL;
-        if (live[id] && c->ir->nodes.at[id]->kind == PRIM_CONTRACT) {
+        if (live[id] && prim_is_product(c->ir->nodes.at[id])) {
             text_printf(text, "tile of %%%d: ", id);
             schedule_print(text, &c->tiles[id]);
             text_add(text, "\n");
@@ -123,7 +123,7 @@ static const char *verify_graph(const Compilation *c, Form form)
     const bool *live = ir_live_nodes(c->ir);
     for (int id = 0; !broken && form >= FORM_TILES && id < c->ir->nodes.count; id++) {
         const Prim *node = c->ir->nodes.at[id];
-        if (live[id] && node->kind == PRIM_CONTRACT && !c->tiles[id].key)
+        if (live[id] && prim_is_product(node) && !c->tiles[id].key)
             broken = "a contraction has no tile";
         if (form == FORM_LAYOUTS && c->layouts[id].axis >= node->shape.rank)
             broken = "a layout has an axis that its node lacks";

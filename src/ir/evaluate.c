@@ -3,6 +3,7 @@
 #include "base/arith.h"
 #include "ir/plan.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -166,10 +167,31 @@ static Scalar compute(Evaluation *e, const Operand *x, const Position *position,
 
 /* ---- Contractions: a row is what an operand gives to one sum, and is read once ---- */
 
-static void read_row(const Operand *x, Position position, unsigned summed, int64_t depth, Scalar *row)
+/* Turns a row of attention's scores into its weights. */
+static void weigh_row(const Operand *attention, Position position, int64_t keys, Scalar *row)
 {
+    const Prim *node = attention->node;
+    double peak = -DBL_MAX, total = 0;
+    for (int64_t i = 0; i < keys; i++)
+        peak = fmax(peak, row[i].f);
+    for (int64_t i = 0; i < keys; i++)
+        total += row[i].f = exp(row[i].f - peak);
+    bool is_blank =
+        (node->number != BLANK_NONE && total == 0) || (node->number == BLANK_UNDEFINED && isnan(total));
+    for (int64_t i = 0; i < keys; i++) {
+        position.at[node->shape.rank] = i;
+        row[i] = scalar_of(node->type, is_blank ? 0 : row[i].f / total);
+        row[i].f *= node->input_count > 2 ? element(attention->inputs[2], position.at).f : 1;
+    }
+}
+
+static void read_row(const Operand *product, const Operand *x, Position position, int64_t depth, Scalar *row)
+{
+    unsigned summed = ~0u << product->node->shape.rank;
     for (int64_t i = 0; i < depth; i++, advance(&position, &x->node->shape, summed))
         row[i] = element(x, position.at);
+    if (product->node->kind == PRIM_ATTEND && x == product->inputs[0])
+        weigh_row(product, position, depth, row);
 }
 
 static Scalar dot(Evaluation *e, const Prim *node, int64_t offset, const Scalar *a, const Scalar *b,
@@ -203,9 +225,9 @@ static void contract(Evaluation *e, Arena *arena, const Operand *x, void *data)
     Scalar *rows = NEW_ARRAY(scratch, Scalar, count * depth), *row = NEW_ARRAY(scratch, Scalar, depth);
     Position position = {0};
     for (int64_t i = 0; i < count; i++, advance(&position, shape, held_axes))
-        read_row(held, position, summed, depth, rows + i * depth);
+        read_row(x, held, position, depth, rows + i * depth);
     do {
-        read_row(passing, position, summed, depth, row);
+        read_row(x, passing, position, depth, row);
         do {
             int64_t offset = offset_of(position.at, shape, ALL_AXES);
             const Scalar *other = rows + offset_of(position.at, shape, held_axes) * depth;
@@ -293,7 +315,7 @@ static const void *compute_all(Evaluation *e, Arena *arena, const Operand *x)
     void *data = arena_alloc(arena, (size_t)prim_bytes(node), 1);
     if (call) {
         call->node->call->evaluate(call->node, compute_inputs(e, arena, call), data);
-    } else if (node->kind == PRIM_CONTRACT) {
+    } else if (prim_is_product(node)) {
         contract(e, arena, x, data);
     } else {
         Position position = {0};
@@ -326,7 +348,7 @@ static int64_t computing_steps(const Prim *node)
     int64_t each = reading_steps(node);
     for (int i = 0; i < node->input_count; i++)
         each = saturating_add(each, reading_steps(node->inputs[i]));
-    bool sums = node->kind == PRIM_REDUCE || node->kind == PRIM_CONTRACT;
+    bool sums = node->kind == PRIM_REDUCE || prim_is_product(node);
     return saturating_mul(each, shape_count(sums ? &node->inputs[0]->shape : &node->shape));
 }
 

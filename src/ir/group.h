@@ -42,6 +42,8 @@ typedef struct Group {
 
     const Prim *contraction; /* if it has one, the group runs over that node's space */
     const Index *inverse;    /* and these are the group's coordinates, over that node's */
+    const Prim *scores;      /* if that is attention: its first product, unless it is loaded, */
+    Index scores_index;      /* and where each score reads that, over the attention's operands */
     bool has_rows;           /* it has reductions, */
     uint64_t row_axes;       /* which yield one value for each position on these axes */
 

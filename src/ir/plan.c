@@ -7,7 +7,7 @@ int64_t step_flops(const Step *step)
     int64_t flops = 0;
     for (int i = 0; i < step->work.count; i++) {
         const Prim *node = step->work.at[i];
-        int each = node->kind == PRIM_CONTRACT ? 2 : 1;
+        int each = prim_is_product(node) ? 2 : 1;
         flops = saturating_add(flops, saturating_mul(each, shape_count(&node->inputs[0]->shape)));
     }
     for (const Repeat *repeat = step->repeat; repeat; repeat = repeat->outer)

@@ -170,6 +170,19 @@ Prim *ir_contract(Ir *ir, Prim *a, Prim *b, int summed)
             .kind = PRIM_CONTRACT, .type = a->type, .shape = result, .inputs = operands, .input_count = 2});
 }
 
+Prim *ir_attend(Ir *ir, Prim *scores, Prim *values, Prim *gains, Blanks blanks)
+{
+    Prim *operands[] = {scores, values, gains};
+    Shape result = scores->shape;
+    result.dims[--result.rank] = NULL;
+    return ir_intern(ir, (Prim){.kind = PRIM_ATTEND,
+                                .type = scores->type,
+                                .shape = result,
+                                .inputs = operands,
+                                .input_count = gains ? 3 : 2,
+                                .number = (int)blanks});
+}
+
 Prim *ir_stored(Ir *ir, Prim *a)
 {
     if (a->kind == PRIM_INPUT || a->kind == PRIM_CONSTANT || a->kind == PRIM_STORED || a->kind == PRIM_RESULT)

@@ -44,7 +44,17 @@ typedef enum PrimKind {
     PRIM_STORED,   /* its input, in a dense, row-major buffer: nothing fuses across it */
     PRIM_CALL,     /* `call`: opaque work on dense, row-major inputs; it has no value of its own */
     PRIM_RESULT,   /* result `number` of a call */
+    /* Like a contraction over one axis, the keys, but input 0 is scores, and stands for their softmax along
+     * it. A third input, if any, is a gain on each weight. `number` is a Blanks. */
+    PRIM_ATTEND,
 } PrimKind;
+
+/* The rows of scores whose weights are all 0, where a softmax would give NaN. */
+typedef enum Blanks {
+    BLANK_NONE,
+    BLANK_HIDDEN,    /* every score is minus infinity */
+    BLANK_UNDEFINED, /* those, and any with a NaN or with plus infinity */
+} Blanks;
 
 typedef struct View {
     Index index;
@@ -145,6 +155,8 @@ Prim *ir_reduce(Ir *ir, Op op, Prim *a, unsigned axes);
 /* The operands broadcast to one shape, and their products are summed over its last `summed` axes. For a
  * convolution, `a` is a view of the image and `b` one of the weights; vectors run along an axis of `b`. */
 Prim *ir_contract(Ir *ir, Prim *a, Prim *b, int summed);
+/* The operands are float32 of one shape, and have a feature_axis. `gains` may be NULL. */
+Prim *ir_attend(Ir *ir, Prim *scores, Prim *values, Prim *gains, Blanks blanks);
 Prim *ir_stored(Ir *ir, Prim *a);
 Prim *ir_call(Ir *ir, const struct Call *call, Prim *const *inputs, int count);
 Prim *ir_result(Ir *ir, Prim *call, int number, Type type, const Shape *shape);
@@ -173,6 +185,11 @@ static inline bool prim_is_view(const Prim *node)
     return node->kind == PRIM_VIEW && node->input_count == 1;
 }
 
+static inline bool prim_is_product(const Prim *node)
+{
+    return node->kind == PRIM_CONTRACT || node->kind == PRIM_ATTEND;
+}
+
 /* Whether its value comes from outside the graph's own kernels. */
 static inline bool prim_is_given(const Prim *node)
 {
@@ -188,6 +205,11 @@ Index view_source(Exprs *x, const Prim *view, const Index *position, const Expr 
 Expr gathered_extent(const Prim *gather, int k);
 /* Whether a concat at `position` may fall in the piece that begins at `start`; if so, its index there. */
 bool concat_source(Exprs *x, const Prim *concat, int piece, Expr start, const Index *position, Index *index);
+/* For attention: an axis of fixed length along which the values vary and the scores do not; or -1. */
+int feature_axis(const Prim *scores, const Prim *values);
+/* Likewise: a product of float32, over one axis of fixed length, from which the scores follow by maps and
+ * views alone; or NULL. */
+const Prim *product_beneath(const Prim *scores);
 
 /* For each node, whether an output depends on it. */
 bool *ir_live_nodes(const Ir *ir);

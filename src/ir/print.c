@@ -13,14 +13,15 @@ static void print_exprs(Text *text, const char *label, const Expr *exprs, int co
 
 static void print_node(Text *text, const Prim *node)
 {
-    static const char *const KINDS[] = {"input",  "constant", "iota",   "map",  "view",  "concat",
-                                        "reduce", "contract", "stored", "call", "result"};
+    static const char *const KINDS[] = {"input",  "constant", "iota",   "map",  "view",   "concat",
+                                        "reduce", "contract", "stored", "call", "result", "attend"};
     text_printf(text, "%%%d: ", node->id);
     print_exprs(text, fusecl_type_name(node->type), node->shape.dims, node->shape.rank);
     text_printf(text, " = %s", KINDS[node->kind]);
     if (node->kind == PRIM_MAP || node->kind == PRIM_REDUCE)
         text_printf(text, " %s", op_info(node->op)->name);
-    if (node->kind == PRIM_INPUT || node->kind == PRIM_CONCAT || node->kind == PRIM_RESULT)
+    if (node->kind == PRIM_INPUT || node->kind == PRIM_CONCAT || node->kind == PRIM_RESULT ||
+        node->kind == PRIM_ATTEND)
         text_printf(text, " %d", node->number);
     for (int i = 0; i < node->input_count; i++)
         text_printf(text, " %%%d", node->inputs[i]->id);
@@ -78,6 +79,7 @@ static const char *verify_node(const Ir *ir, const Prim *node)
     case PRIM_REDUCE:
         return node->inputs[0]->shape.rank == node->shape.rank + 1 ? NULL : "it must drop one axis";
     case PRIM_CONTRACT:
+    case PRIM_ATTEND:
         return shape_matches(&node->inputs[0]->shape, &node->inputs[1]->shape)
                    ? NULL
                    : "its operands differ in shape";

@@ -70,6 +70,35 @@ Expr gathered_extent(const Prim *gather, int k)
     return gather->inputs[0]->shape.dims[0]; /* the index is unused, so any extent will do */
 }
 
+int feature_axis(const Prim *scores, const Prim *values)
+{
+    int axis = values->shape.rank - 2;
+    while (axis >= 0 && (!((values->facts.varies & ~scores->facts.varies) >> axis & 1) ||
+                         values->shape.dims[axis]->symbolic))
+        axis--;
+    return axis;
+}
+
+static const Prim *find_product(const Prim *node, int *visits)
+{
+    if (node->facts.known || !node->input_count || --*visits < 0)
+        return NULL;
+    const Shape *space = &node->inputs[0]->shape;
+    if (node->kind == PRIM_CONTRACT && node->type == FUSECL_FLOAT32 && space->rank == node->shape.rank + 1)
+        return space->dims[node->shape.rank]->symbolic ? NULL : node;
+    bool is_pointwise = node->kind == PRIM_MAP || (prim_is_view(node) && node->view->inverse);
+    const Prim *found = NULL;
+    for (int i = 0; is_pointwise && !found && i < node->input_count; i++)
+        found = find_product(node->inputs[i], visits);
+    return found;
+}
+
+const Prim *product_beneath(const Prim *scores)
+{
+    enum { MAX_VISITS = 256 };
+    return find_product(prim_is_view(scores) ? scores->inputs[0] : scores, &(int){MAX_VISITS});
+}
+
 bool *ir_live_nodes(const Ir *ir)
 {
     bool *live = NEW_ARRAY(ir->arena, bool, ir->nodes.count);

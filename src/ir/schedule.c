@@ -14,6 +14,7 @@ static const char *const NAMES[CHOICE_KIND_COUNT] = {
     [CHOICE_PACK] = "pack",         [CHOICE_STAGE] = "stage",
     [CHOICE_PREFETCH] = "prefetch", [CHOICE_SAMPLE] = "sample",
     [CHOICE_HALVES] = "halves",     [CHOICE_SUB_GROUPS] = "sub_groups",
+    [CHOICE_SWEEP] = "sweep",       [CHOICE_CREW] = "crew",
 };
 
 void schedule_add(Arena *arena, Schedule *schedule, ChoiceKind kind, int axis, int64_t amount)
@@ -74,7 +75,7 @@ static void print_axis(Text *text, int axis)
 bool schedule_cooperates(const Schedule *schedule)
 {
     return schedule_amount(schedule, CHOICE_SHARE, ANY_AXIS) > 1 ||
-           schedule_find(schedule, CHOICE_STAGE, ANY_AXIS);
+           schedule_find(schedule, CHOICE_STAGE, ANY_AXIS) || schedule_find(schedule, CHOICE_CREW, ANY_AXIS);
 }
 
 void schedule_print(Text *text, const Schedule *schedule)

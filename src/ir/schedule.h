@@ -52,6 +52,10 @@ typedef enum ChoiceKind {
     CHOICE_PREFETCH, /* the next vectors' part of it is fetched while these are worked on */
     CHOICE_SAMPLE,   /* both are read through images */
     CHOICE_HALVES,   /* one turn's products are made and added as halves */
+
+    /* Attention */
+    CHOICE_SWEEP, /* a work-item scores `amount` positions of this sum at a time */
+    CHOICE_CREW,  /* `amount` work-items, which have neighbouring turns of this loop, pool their scores */
     CHOICE_KIND_COUNT
 } ChoiceKind;
 

@@ -39,6 +39,7 @@ typedef struct Traits {
     int64_t local_bytes; /* the local memory that a kernel may use */
     int team;            /* the work-items that share a block of a loop that is one kernel */
     bool chains;         /* a work-item is a core, which may run a block of several groups in turn */
+    bool attends;        /* attention is one kernel, whose work-items cooperate */
     bool masks;          /* padding is selected by a vector, since the compiler would branch on a scalar */
     bool blocked;        /* activations lie in blocks of `lanes` channels */
     bool images;         /* products may read their operands through images */

@@ -23,8 +23,7 @@ const bool *find_exact_nodes(const Ir *ir)
         exact[ir->outputs.at[k]->id] = true;
     for (int id = ir->nodes.count - 1; id >= 0; id--) {
         const Prim *node = ir->nodes.at[id];
-        bool matters =
-            makes_steps(node) || (exact[id] && node->kind != PRIM_CONTRACT && may_stay_whole(node));
+        bool matters = makes_steps(node) || (exact[id] && !prim_is_product(node) && may_stay_whole(node));
         for (int i = 0; live[id] && i < node->input_count; i++)
             exact[node->inputs[i]->id] |= matters;
         exact[id] &= node->kind == PRIM_MAP && (node->op == OP_DIV || node->op == OP_SQRT) &&

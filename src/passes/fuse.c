@@ -54,7 +54,7 @@ static void add_read(Fusion *f, const Prim *node, Read read)
 static bool same_read(const void *item, const void *key)
 {
     const Read *a = item, *b = key;
-    return a->cluster == b->cluster && a->in_product == b->in_product &&
+    return a->cluster == b->cluster && a->in_product == b->in_product && a->in_scores == b->in_scores &&
            !memcmp(&a->index, &b->index, sizeof a->index);
 }
 
@@ -123,7 +123,11 @@ static void read_through_concat(Fusion *f, const Prim *node, const Read *read)
 static void read_through_sum(Fusion *f, const Prim *node, Read read)
 {
     const Shape *space = &node->inputs[0]->shape;
-    if (node->kind == PRIM_CONTRACT) { /* the group will run over this node's own space */
+    if (read.in_scores) {
+        read.cluster->group.scores = node;
+        read.cluster->group.scores_index = read.index;
+        read.in_scores = false;
+    } else if (node->kind == PRIM_CONTRACT) { /* the group will run over this node's own space */
         read.cluster->group.contraction = node;
         read.cluster->group.inverse = read.inverse;
         read.index = ir_coordinates(f->x, &node->shape);
@@ -138,6 +142,21 @@ static void read_through_sum(Fusion *f, const Prim *node, Read read)
         add_read(f, node->inputs[i], read);
 }
 
+static void read_through_attention(Fusion *f, const Prim *node, const Read *read)
+{
+    const Shape *space = &node->inputs[0]->shape;
+    double features = (double)expr_typical(space->dims[feature_axis(node->inputs[0], node->inputs[1])]);
+    read->cluster->group.contraction = node;
+    read->cluster->group.inverse = read->inverse;
+    for (int i = 0; i < node->input_count; i++)
+        add_read(f, node->inputs[i],
+                 (Read){.cluster = read->cluster,
+                        .index = ir_coordinates(f->x, space),
+                        .times = shape_typical(space) / (i == 1 ? 1 : features),
+                        .in_product = true,
+                        .in_scores = i != 1});
+}
+
 /* The read's cluster computes the node, and so reads its inputs. */
 static void compute_read(Fusion *f, const Prim *node, Read read)
 {
@@ -147,9 +166,10 @@ static void compute_read(Fusion *f, const Prim *node, Read read)
         PUSH(f->arena, group->members, node);
     cluster->open_reads -= !is_generated(node);
     group->size += !prim_is_view(node) && !is_generated(node);
-    if (!prim_is_view(node) && tail_of(f, node, PRIM_CONTRACT))
+    bool may_be_tail = !prim_is_view(node) && !read.in_scores;
+    if (may_be_tail && tail_of(f, node, PRIM_CONTRACT))
         cluster->anchor = tail_of(f, node, PRIM_CONTRACT);
-    if (!prim_is_view(node) && tail_of(f, node, PRIM_REDUCE)) {
+    if (may_be_tail && tail_of(f, node, PRIM_REDUCE)) {
         group->has_rows = true;
         group->row_axes = index_vars(&read.index);
     }
@@ -161,6 +181,8 @@ static void compute_read(Fusion *f, const Prim *node, Read read)
         read_through_concat(f, node, &read);
     else if (node->kind == PRIM_REDUCE || node->kind == PRIM_CONTRACT)
         read_through_sum(f, node, read);
+    else if (node->kind == PRIM_ATTEND)
+        read_through_attention(f, node, &read);
     else
         for (int i = 0; i < node->input_count; i++)
             add_read(f, node->inputs[i], read);
@@ -405,7 +427,8 @@ static void visit(Fusion *f, const Prim *node)
     }
     if (!state->reads.count)
         return;
-    if (!is_free && node->kind != PRIM_CONCAT && !each_reader_decodes(f, node)) {
+    if (!is_free && node->kind != PRIM_CONCAT && !each_reader_decodes(f, node) &&
+        !each_reader_masks(f, node)) {
         place_computed(f, node);
         return;
     }

@@ -39,6 +39,7 @@ typedef struct Read {
     double times;         /* how often it is evaluated */
     int depth;            /* nodes between it and the cluster's stores */
     bool in_product;      /* it feeds a contraction's inner loop */
+    bool in_scores;       /* or rather, it is evaluated once for each of attention's scores */
 } Read;
 
 typedef struct NodeState {
@@ -65,12 +66,15 @@ typedef struct Fusion {
 /* ---- fuse_rules.c: each refusal is a reason, and NULL allows it ---- */
 
 void find_tails(Fusion *f);
-/* The contraction, or the reduction, that the node follows element by element; else NULL. */
+/* The contraction, or the reduction, that the node follows element by element; else NULL. Attention counts
+ * as a contraction. */
 const Prim *tail_of(const Fusion *f, const Prim *node, PrimKind kind);
 /* May `cluster` compute the node, at each index that it reads it? */
 const char *refuse_join(const Fusion *f, const Prim *node, const Cluster *cluster);
 /* Is it a narrow weight that every reader may widen for itself, so that it is never stored wide? */
 bool each_reader_decodes(const Fusion *f, const Prim *node);
+/* Is it a mask that every reader may make for itself, so that memory stays linear in the sequence? */
+bool each_reader_masks(const Fusion *f, const Prim *node);
 /* May every reader apply this view to its own indices? */
 const char *refuse_view(const Fusion *f, const Prim *view);
 /* May a concat be computed by its readers, or must its pieces be written into a buffer? */

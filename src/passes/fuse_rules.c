@@ -8,6 +8,7 @@ enum {
     FREE_COPIES = 32,   /* and this many more in all */
     MAX_CANDIDATES = 8, /* pieces of a concat that a kernel computes only to select one */
     CHEAP = 4,          /* the cost of an operation that may be repeated under a broadcast */
+    MAX_READS = 64,     /* of a node that each reader computes for itself */
 };
 
 /* A contraction or a reduction has first claim on the nodes that follow from it element by element, since
@@ -17,7 +18,7 @@ void find_tails(Fusion *f)
     for (int id = 0; id < f->ir->nodes.count; id++) {
         const Prim *node = f->ir->nodes.at[id];
         NodeState *state = &f->nodes[id];
-        if (node->kind == PRIM_CONTRACT || node->kind == PRIM_REDUCE) {
+        if (prim_is_product(node) || node->kind == PRIM_REDUCE) {
             *state = (NodeState){.latest = node, .in_tail = true};
             continue;
         }
@@ -36,7 +37,7 @@ void find_tails(Fusion *f)
 const Prim *tail_of(const Fusion *f, const Prim *node, PrimKind kind)
 {
     const NodeState *state = &f->nodes[node->id];
-    return state->in_tail && state->latest->kind == kind ? state->latest : NULL;
+    return state->in_tail && prim_is_product(state->latest) == (kind == PRIM_CONTRACT) ? state->latest : NULL;
 }
 
 static const char *refuse_reach(const Read *read)
@@ -97,6 +98,23 @@ static const char *refuse_row(const Prim *node, const Read *read, uint64_t axes)
     return shape_typical(&group->space) > MAX_ROW * rows ? "one work-item would have too long a row" : NULL;
 }
 
+/* Attention makes its scores from any maps, and from one product, which it reads at one index. */
+static const char *refuse_score(const Prim *node, const Read *read, int copies)
+{
+    if (node->kind == PRIM_MAP)
+        return NULL;
+    bool is_own = node == product_beneath(read->cluster->group.contraction->inputs[0]);
+    return is_own && copies == 1 && !(index_vars(&read->index) >> MAX_RANK)
+               ? NULL
+               : "its reader has a product of its own";
+}
+
+static bool is_costly_to_repeat(const Prim *node, const Read *read)
+{
+    return node->kind == PRIM_MAP && op_info(node->op)->cost > CHEAP && node->facts.varies &&
+           read->times >= 2 * shape_typical(&node->shape);
+}
+
 const char *refuse_join(const Fusion *f, const Prim *node, const Cluster *cluster)
 {
     const NodeState *state = &f->nodes[node->id];
@@ -106,7 +124,7 @@ const char *refuse_join(const Fusion *f, const Prim *node, const Cluster *cluste
     for (const Read *read = state->reads.at; read < state->reads.at + state->reads.count; read++) {
         if (read->cluster->at_load != node->facts.fixed)
             return "it is computed once, at load";
-        if (read->cluster == cluster && read->in_product && !is_decoded_weight(node))
+        if (read->cluster == cluster && read->in_product && !read->in_scores && !is_decoded_weight(node))
             return "a product reads each of its elements many times";
         copies += read->cluster == cluster;
         last = read->cluster == cluster ? read : last;
@@ -115,27 +133,44 @@ const char *refuse_join(const Fusion *f, const Prim *node, const Cluster *cluste
         if (read->cluster != cluster)
             continue;
         const char *refusal = refuse_reach(read);
-        if (!refusal && contraction)
+        if (!refusal && read->in_scores)
+            refusal = refuse_score(node, read, copies);
+        else if (!refusal && contraction)
             refusal = refuse_epilogue(contraction, read, copies);
         else if (!refusal && tail_of(f, node, PRIM_REDUCE))
             refusal = refuse_row(node, read, index_vars(&last->index));
-        else if (!refusal && node->kind == PRIM_MAP && op_info(node->op)->cost > CHEAP &&
-                 node->facts.varies && read->times >= 2 * shape_typical(&node->shape))
+        if (!refusal && (read->in_scores || !f->nodes[node->id].in_tail) && is_costly_to_repeat(node, read))
             refusal = "it is too costly to repeat under a broadcast or a window";
         if (refusal)
             return refusal;
     }
-    return refuse_growth(f, cluster, contraction, node->kind == PRIM_CONTRACT ? 0 : copies,
+    return refuse_growth(f, cluster, contraction, prim_is_product(node) ? 0 : copies,
                          copies * (node->input_count - 1));
 }
 
 bool each_reader_decodes(const Fusion *f, const Prim *node)
 {
-    enum { MAX_READS = 64 };
     const NodeState *state = &f->nodes[node->id];
     bool allowed = is_decoded_weight(node) && state->reads.count <= MAX_READS;
     for (int i = 0; allowed && i < state->reads.count; i++)
         allowed = !refuse_join(f, node, state->reads.at[i].cluster);
+    return allowed;
+}
+
+/* Whether it differs from key to key, and from query to query. */
+static bool is_square(const Read *read)
+{
+    const Prim *attention = read->cluster->group.contraction;
+    uint64_t axes = index_vars(&read->index);
+    return axes >> attention->shape.rank & 1 && axes & ~(uint64_t)attention->inputs[1]->facts.varies;
+}
+
+bool each_reader_masks(const Fusion *f, const Prim *node)
+{
+    const NodeState *state = &f->nodes[node->id];
+    bool allowed = node->kind == PRIM_MAP && !state->in_tail && state->reads.count <= MAX_READS;
+    for (const Read *read = state->reads.at; allowed && read < state->reads.at + state->reads.count; read++)
+        allowed = read->in_scores && is_square(read) && !refuse_join(f, node, read->cluster);
     return allowed;
 }
 

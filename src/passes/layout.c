@@ -36,7 +36,7 @@ static Prim *pack(Ir *ir, const Prim *node, Prim *const *inputs, const Rewrite *
 {
     Exprs *x = ir->exprs;
     Vectors vectors = schedule_vectors(rewrite->tile);
-    if (vectors.axis < 0 || inputs[1]->shape.rank == MAX_RANK)
+    if (node->kind != PRIM_CONTRACT || vectors.axis < 0 || inputs[1]->shape.rank == MAX_RANK)
         return NULL;
     Prim *operand = ir_narrow(ir, inputs[1], inputs[1]->facts.varies);
     bool decoded = is_decoded_weight(operand) && !shape_is_free(&operand->shape);
@@ -79,7 +79,8 @@ Ir *pack_operands(const Ir *ir, Schedule **tiles)
 static int inherited_axis(const Prim *node, const Schedule *tile, const int *minor)
 {
     switch (node->kind) {
-    case PRIM_CONTRACT: return schedule_vectors(tile).axis;
+    case PRIM_CONTRACT:
+    case PRIM_ATTEND: return schedule_vectors(tile).axis;
     case PRIM_REDUCE: return minor[node->inputs[0]->id] < node->shape.rank ? minor[node->inputs[0]->id] : -1;
     case PRIM_VIEW:
         for (int axis = node->shape.rank - 1; axis >= 0 && minor[node->inputs[0]->id] >= 0; axis--)
@@ -106,6 +107,22 @@ static int loaded_axis(const Prim *node, const Schedule *tile, int operand)
     return vectors.lanes > 1 ? vectors.axis : -1;
 }
 
+static void wish_for(int *minor, const Prim *operand, int axis)
+{
+    const Prim *source = source_of(operand, &axis);
+    if (axis >= 0)
+        minor[source->id] = axis;
+}
+
+/* Queries, keys and values are all read along their features. */
+static void wish_for_attention(int *minor, const Prim *node, const Schedule *tile)
+{
+    const Prim *product = product_beneath(node->inputs[0]);
+    for (int i = 0; product && i < 2; i++)
+        wish_for(minor, product->inputs[i], product->shape.rank);
+    wish_for(minor, node->inputs[1], schedule_vectors(tile).axis);
+}
+
 Layout *choose_layouts(const Ir *ir, const Schedule *tiles, const Traits *traits)
 {
     int *minor = NEW_ARRAY(ir->arena, int, ir->nodes.count);
@@ -114,12 +131,10 @@ Layout *choose_layouts(const Ir *ir, const Schedule *tiles, const Traits *traits
     /* A reader's wish wins: it loads each vector many times, where the writer stores it once. */
     for (int id = 0; id < ir->nodes.count; id++) {
         const Prim *node = ir->nodes.at[id];
-        for (int i = 0; node->kind == PRIM_CONTRACT && i < 2; i++) {
-            int axis = loaded_axis(node, &tiles[id], i);
-            const Prim *source = source_of(node->inputs[i], &axis);
-            if (axis >= 0)
-                minor[source->id] = axis;
-        }
+        for (int i = 0; node->kind == PRIM_CONTRACT && i < 2; i++)
+            wish_for(minor, node->inputs[i], loaded_axis(node, &tiles[id], i));
+        if (node->kind == PRIM_ATTEND)
+            wish_for_attention(minor, node, &tiles[id]);
     }
     Layout *layouts = NEW_ARRAY(ir->arena, Layout, ir->nodes.count);
     for (int id = 0; id < ir->nodes.count; id++) {

@@ -13,6 +13,8 @@ enum { MAX_GROUP_SIZE = 1024 };
 typedef struct Rewrite {
     const int *readers; /* the uses of each old node */
     Schedule *tile;     /* of this one, if the graph has tiles */
+    const Ir *old;
+    Prim *const *images; /* the new node for each old one so far */
 } Rewrite;
 
 /* A copy of what the outputs need. `rule` is shown each node with its new inputs, and may return a node of
@@ -21,6 +23,8 @@ typedef struct Rewrite {
 typedef Prim *Rule(Ir *ir, const Prim *node, Prim *const *inputs, const Rewrite *rewrite);
 Ir *rewrite_graph(const Ir *ir, Rule *rule, Schedule **tiles);
 
+/* Makes one node of each softmax between two products, and the second of those. */
+Ir *find_attention(const Ir *ir);
 /* Folds constant factors, such as a batch norm's, into weights, and recasts sums that would run badly. */
 Ir *fold_graph(const Ir *ir);
 /* Rearranges the second operand of each contraction into the order in which its tile reads it. `tiles` has a

@@ -49,10 +49,11 @@ enum {
     FROM_PRODUCT = 8,
 };
 
-static unsigned fate_of_input(const Prim *node, unsigned own)
+static unsigned fate_of_input(const Prim *node, int input, unsigned own)
 {
     switch (node->kind) {
     case PRIM_CONTRACT: return MULTIPLIED;
+    case PRIM_ATTEND: return input == 1 ? MULTIPLIED : DELICATE;
     case PRIM_CALL: return CALLED;
     case PRIM_REDUCE: return node->op == OP_ADD || node->op == OP_MUL ? DELICATE : own & DELICATE;
     case PRIM_MAP: return node->type == FUSECL_FLOAT32 ? own & DELICATE : DELICATE;
@@ -73,10 +74,10 @@ void halve_activations(const Ir *ir, Layout *layouts, bool may_round)
         fates[ir->outputs.at[k]->id] = DELICATE;
     for (int id = ir->nodes.count - 1; id >= 0; id--)
         for (int i = 0; live[id] && i < ir->nodes.at[id]->input_count; i++)
-            fates[ir->nodes.at[id]->inputs[i]->id] |= fate_of_input(ir->nodes.at[id], fates[id]);
+            fates[ir->nodes.at[id]->inputs[i]->id] |= fate_of_input(ir->nodes.at[id], i, fates[id]);
     for (int id = 0; id < ir->nodes.count; id++) {
         const Prim *node = ir->nodes.at[id];
-        fates[id] |= node->kind == PRIM_CONTRACT ? FROM_PRODUCT : 0;
+        fates[id] |= prim_is_product(node) ? FROM_PRODUCT : 0;
         for (int i = 0; node->kind != PRIM_REDUCE && i < node->input_count; i++)
             fates[id] |= fates[node->inputs[i]->id] & FROM_PRODUCT;
         bool given = !node->input_count || node->kind == PRIM_RESULT;

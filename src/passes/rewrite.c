@@ -21,7 +21,7 @@ Ir *rewrite_graph(const Ir *ir, Rule *rule, Schedule **tiles)
         for (int i = 0; i < node->input_count; i++)
             inputs[i] = images[node->inputs[i]->id];
         copy->origin = node->provenance.origin;
-        images[id] = rule(copy, node, inputs, &(Rewrite){readers, tiles ? &(*tiles)[id] : NULL});
+        images[id] = rule(copy, node, inputs, &(Rewrite){readers, tiles ? &(*tiles)[id] : NULL, ir, images});
         if (!images[id])
             images[id] = ir_rebuild(copy, node, inputs);
     }
@@ -29,7 +29,7 @@ Ir *rewrite_graph(const Ir *ir, Rule *rule, Schedule **tiles)
         PUSH(ir->arena, copy->outputs, images[ir->outputs.at[k]->id]);
     Schedule *moved = tiles ? NEW_ARRAY(ir->arena, Schedule, copy->nodes.count) : NULL;
     for (int id = 0; moved && id < ir->nodes.count; id++)
-        if (live[id] && ir->nodes.at[id]->kind == PRIM_CONTRACT)
+        if (live[id] && prim_is_product(ir->nodes.at[id]))
             moved[images[id]->id] = (*tiles)[id];
     if (moved)
         *tiles = moved;

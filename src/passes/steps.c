@@ -51,7 +51,7 @@ static Step *describe_kernel(Arena *arena, const Launch *launch)
         add_key(arena, step, &group->schedule);
         for (int i = 0; i < group->members.count; i++) {
             PrimKind kind = group->members.at[i]->kind;
-            if (kind == PRIM_CONTRACT || kind == PRIM_MAP || kind == PRIM_REDUCE)
+            if (prim_is_product(group->members.at[i]) || kind == PRIM_MAP || kind == PRIM_REDUCE)
                 PUSH(arena, step->work, group->members.at[i]);
             if (!prim_is_literal(group->members.at[i], NULL))
                 add_origins(arena, step, &seen, past_operand_views(group, group->members.at[i]));

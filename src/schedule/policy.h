@@ -64,6 +64,12 @@ typedef VEC(Loops) LoopsList;
 
 LoopsList propose_loops(const Generator *generator, Arena *arena, const Launch *launch, const Group *group);
 
+/* ---- attention.c ---- */
+
+bool can_attend(const Target *target);
+/* Whole schedules for a block of a PRIM_ATTEND: one at least. Returns the key of the question. */
+uint64_t propose_sweeps(Proposals *proposals, const Prim *node, const Shape *block);
+
 /* ---- cpu.c, gpu.c ---- */
 
 typedef struct Policy {

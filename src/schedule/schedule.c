@@ -17,6 +17,7 @@ static const Policy *policy_for(const Target *target)
 Traits traits_of(const Target *target)
 {
     Traits traits = policy_for(target)->traits(target);
+    traits.attends = can_attend(target);
     traits.dialect.fused_multiply_add = target->has_fma;
     traits.dialect.exact_division = target->has_exact_division;
     traits.dialect.vector_library = target->has_vector_library;
@@ -79,12 +80,39 @@ static Schedule choose_tile(const Ir *ir, const Prim *node, const Target *target
     return tile;
 }
 
+static Schedule choose_sweep(Arena *arena, const Prim *node, const Shape *block, const Target *target,
+                             const Tuner *tuner)
+{
+    Proposals p = {.arena = arena_child(arena), .target = target, .traits = traits_of(target)};
+    uint64_t key = propose_sweeps(&p, node, block);
+    Schedule sweep = tuner_choose(tuner, arena, key, p.candidates);
+    arena_free(p.arena);
+    return sweep;
+}
+
+/* Attention computes its first product in its own way, so that has no vectors, and nothing is packed for it.
+ */
+static void tile_attention(const Ir *ir, const Prim *node, const Target *target, const Tuner *tuner,
+                           Schedule *tiles)
+{
+    const Prim *product = product_beneath(node->inputs[0]);
+    const Schedule *sweep = &tiles[node->id];
+    tiles[node->id] = choose_sweep(ir->arena, node, &node->shape, target, tuner);
+    if (!product)
+        return;
+    tiles[product->id] = (Schedule){.key = sweep->key};
+    schedule_add(ir->arena, &tiles[product->id], CHOICE_GROUP, ANY_AXIS,
+                 schedule_amount(sweep, CHOICE_GROUP, ANY_AXIS));
+}
+
 Schedule *choose_tiles(const Ir *ir, const Target *target, const Tuner *tuner, bool by_rows)
 {
     Schedule *tiles = NEW_ARRAY(ir->arena, Schedule, ir->nodes.count);
     const bool *live = ir_live_nodes(ir);
     for (int id = 0; id < ir->nodes.count; id++)
-        if (live[id] && ir->nodes.at[id]->kind == PRIM_CONTRACT)
+        if (live[id] && ir->nodes.at[id]->kind == PRIM_ATTEND)
+            tile_attention(ir, ir->nodes.at[id], target, tuner, tiles);
+        else if (live[id] && ir->nodes.at[id]->kind == PRIM_CONTRACT)
             tiles[id] = choose_tile(ir, ir->nodes.at[id], target, by_rows ? NULL : tuner, by_rows);
     return tiles;
 }
@@ -132,9 +160,11 @@ static void refit_to_block(Proposals *p, Exprs *x, const Launch *launch, const G
 
 Schedule tile_for_few_rows(const Generator *generator, const Tuner *tuner, const Group *group)
 {
+    Shape block = with_few_rows(generator->x, group);
+    if (group->contraction->kind == PRIM_ATTEND)
+        return choose_sweep(generator->arena, group->contraction, &block, generator->target, tuner);
     Proposals p = {
         .arena = arena_child(generator->arena), .target = generator->target, .traits = *generator->traits};
-    Shape block = with_few_rows(generator->x, group);
     refit_tile(&p, group, &block, true);
     Schedule tile = tuner_choose(tuner, generator->arena, hash_mix(group->schedule.key, 1), p.candidates);
     arena_free(p.arena);
@@ -158,6 +188,8 @@ static Schedule schedule_group(const Generator *generator, const Tuner *tuner, c
                                const Group *group, Proposals *p)
 {
     const Prim *node = group->contraction;
+    if (node && node->kind == PRIM_ATTEND)
+        return group->schedule;
     if (node && !launch->blocks) { /* the question was its tile, and has been answered */
         Nest *nest = NEW(p->arena, Nest);
         nest_apply(nest, generator->x, group, &group->schedule);

@@ -16,6 +16,7 @@ SCHEDULES = ["cpu", "mali", "adreno", "intel", "amd"]
 PYTEST = [sys.executable, "-B", "-m", "pytest", "-q", "-p", "no:cacheprovider"]
 SUITES = {
     "fusion": [BUILD / "tests/passes_fuse_test"],
+    "attention": [BUILD / "tests/passes_attend_test"],
     "random": [BUILD / "tests/passes_random_test"],
     "gpu": [BUILD / "tests/schedule_gpu_test"],
     "schedules": [BUILD / "tests/schedule_schedule_test"],
