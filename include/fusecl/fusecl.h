@@ -251,7 +251,8 @@ typedef struct fusecl_session_options {
     bool (*progress)(void *user, double done);
     void *progress_user;
     /* Hand a run to the driver in pieces of this many steps, for others to get between. The default is 24 on
-     * a Mali, 16 on a PowerVR (4 on a GE8000) or an Adreno before the 630, and else the whole run. */
+     * a Mali, 16 on a PowerVR (4 on a GE8000) or an Adreno before the 630, and else the whole run. On a
+     * GPU, a piece also ends before it could trip a watchdog. */
     size_t flush_steps;
     /* For random operators that have no seed of their own. Sessions with the same seed draw the same, run for
      * run. By default each session draws afresh. */

@@ -94,7 +94,7 @@ static Emitter emit_launch(Emitter e, Type index_type, bool generic)
     e.index_type = index_type;
     e.generic = generic;
     e.group_size = launch_group_size(e.launch);
-    if (launch_is_free(e.launch))
+    if (launch_is_free(e.launch) || step_may_be_long(e.launch->step))
         open_given_range(&e);
     if (e.launch->blocks)
         open_blocks(&e);
@@ -234,6 +234,8 @@ static void list_traffic(Arena *arena, Step *step, const Launch *launch, const G
 const Kernel *generate_kernel(const Generator *generator, Arena *scratch, const Launch *launch)
 {
     Arena *arena = generator->arena;
+    Step *step = launch->step;
+    step->watchdog = generator->traits->watchdog;
     Exprs x = scratch_exprs(generator->x, scratch);
     Emitter blank = begin_kernel(generator, &x, scratch, launch),
             e = emit_launch(blank, FUSECL_INT32, launch->at_load);
@@ -248,7 +250,6 @@ const Kernel *generate_kernel(const Generator *generator, Arena *scratch, const 
     }
     generator->x->steps = x.steps;
 
-    Step *step = launch->step;
     kernel_write(e.k, &generator->traits->dialect, title_of(scratch, launch), arena, step);
     list_arguments(arena, step, e.k);
     for (int g = 0; g < launch->groups.count; g++)

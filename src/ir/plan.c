@@ -15,6 +15,25 @@ int64_t step_flops(const Step *step)
     return flops;
 }
 
+int64_t step_work(const Step *step)
+{
+    int64_t work = 0;
+    for (int i = 0; i < step->work.count; i++) {
+        const Prim *node = step->work.at[i];
+        int64_t each = prim_is_product(node) ? 2 : max64(op_info(node->op)->cost, 1);
+        work = saturating_add(work, saturating_mul(each, shape_count(&node->inputs[0]->shape)));
+    }
+    return work;
+}
+
+bool step_may_be_long(const Step *step)
+{
+    bool is_free = false;
+    for (int i = 0; i < step->work.count; i++)
+        is_free |= shape_is_free(&step->work.at[i]->inputs[0]->shape);
+    return step->watchdog.most_work && (is_free || step_work(step) > step->watchdog.most_work);
+}
+
 int64_t argument_bytes(const Argument *argument)
 {
     int64_t bytes = 0, whole = buffer_bytes(argument->buffer);

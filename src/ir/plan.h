@@ -145,13 +145,14 @@ typedef struct Step {
     const Repeat *repeat; /* the innermost loop that it is in, or NULL */
     const Call *call;     /* NULL for a kernel, which the rest describes */
     const char *name, *source;
-    bool checks;      /* the alarm is an argument, after the buffers */
-    bool ranged;      /* then come the number of its first work-item, and the end of their range */
-    VEC(Expr) sizes;  /* the last arguments */
-    bool wide;        /* all those are long, not int */
-    Expr items;       /* work-items; the kernel ignores any beyond them */
-    int group_size;   /* the work-group size wanted */
-    bool cooperative; /* and then required, since its work-items share local memory */
+    bool checks;       /* the alarm is an argument, after the buffers */
+    bool ranged;       /* then come the number of its first work-item, and the end of their range */
+    VEC(Expr) sizes;   /* the last arguments */
+    bool wide;         /* all those are long, not int */
+    Expr items;        /* work-items; the kernel ignores any beyond them */
+    int group_size;    /* the work-group size wanted */
+    bool cooperative;  /* and then required, since its work-items share local memory */
+    Watchdog watchdog; /* if it is ranged, it is cut into launches to suit that */
     unsigned needs;
     const char *schedule; /* as text */
     VEC(uint64_t) keys;   /* of its schedules: see Tuner */
@@ -166,6 +167,10 @@ static inline bool step_runs(const Step *step)
 /* In the present run, and in all passes of the loops that count theirs. What a kernel computes twice, or for
  * lanes that it throws away, is not counted. */
 int64_t step_flops(const Step *step);
+/* Roughly, the additions that it is worth, in the present run and in one pass. */
+int64_t step_work(const Step *step);
+/* Whether that could be too much for one launch, in any run. */
+bool step_may_be_long(const Step *step);
 int64_t argument_bytes(const Argument *argument);
 
 typedef struct Plan {

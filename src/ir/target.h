@@ -32,6 +32,12 @@ typedef struct Dialect {
     bool vector_library; /* its functions of vectors are other code than those of scalars */
 } Dialect;
 
+/* A GPU's watchdog ends work that it was handed a second or two ago. */
+typedef struct Watchdog {
+    int64_t most_work;   /* to hand over at a time, as step_work counts it; 0 if there is no watchdog */
+    int64_t least_items; /* fewer would leave the device idle, and take no less time */
+} Watchdog;
+
 /* What the policy for a target (src/schedule) tells the rest of the compiler. */
 typedef struct Traits {
     int lanes;           /* the widest vector */
@@ -43,6 +49,7 @@ typedef struct Traits {
     bool masks;          /* padding is selected by a vector, since the compiler would branch on a scalar */
     bool blocked;        /* activations lie in blocks of `lanes` channels */
     bool images;         /* products may read their operands through images */
+    Watchdog watchdog;
     Dialect dialect;
 } Traits;
 

@@ -442,9 +442,9 @@ static void visit(Fusion *f, const Prim *node)
 }
 
 /* Each free dimension may take one of a kernel's arguments, and its range of work-items takes two. */
-static int count_size_arguments(const Ir *ir)
+static int count_size_arguments(const Ir *ir, const Traits *traits)
 {
-    return ir->exprs->dims.count ? ir->exprs->dims.count + 2 : 0;
+    return ir->exprs->dims.count || traits->watchdog.most_work ? ir->exprs->dims.count + 2 : 0;
 }
 
 /* The alarm, and the kernel's first code. */
@@ -459,7 +459,8 @@ static int count_check_arguments(const Ir *ir)
 Fusing fusing_for(const Ir *ir, const Schedule *tiles, const Layout *layouts, const Target *target,
                   const Traits *traits)
 {
-    int reserved = count_size_arguments(ir) + count_check_arguments(ir) + (traits->images ? MAX_IMAGES : 0),
+    int reserved =
+            count_size_arguments(ir, traits) + count_check_arguments(ir) + (traits->images ? MAX_IMAGES : 0),
         most = target->max_arguments;
     return (Fusing){ir, tiles, layouts, most - (reserved < most / 2 ? reserved : most / 2)};
 }

@@ -98,9 +98,14 @@ void command_bind_image(Command *command, Arena *arena, int argument, cl_mem mem
     command_bind(command, arena->trap, argument, image->memory);
 }
 
+static size_t global_size(const Command *command, int64_t items)
+{
+    return (size_t)(ceil_div(items, command->local_size) * command->local_size);
+}
+
 static void launch(const Command *command, Trap *trap, cl_command_queue queue, int64_t items, cl_event *event)
 {
-    size_t local = (size_t)command->local_size, global = (size_t)ceil_div(items, command->local_size) * local;
+    size_t local = (size_t)command->local_size, global = global_size(command, items);
     driver_check(
         trap,
         command->cl->EnqueueNDRangeKernel(queue, command->kernel, 1, NULL, &global, &local, 0, NULL, event),
@@ -126,6 +131,26 @@ static void widen(Command *command, Trap *trap, cl_command_queue queue)
     command->widest = items;
 }
 
+/* The work-items of each launch, at the present sizes. Those that are cut for a watchdog are about equal. */
+static int64_t items_at_a_time(const Command *command)
+{
+    const Step *step = command->step;
+    if (!step->ranged || !step->watchdog.most_work)
+        return command->max_items;
+    int64_t items = step->items->present, pieces = min64(ceil_div(step_work(step), step->watchdog.most_work),
+                                                         items / step->watchdog.least_items);
+    int64_t groups = ceil_div(ceil_div(items, command->local_size), max64(pieces, 1));
+    return min64(groups * command->local_size, command->max_items);
+}
+
+static void set_range(const Command *command, Trap *trap, int64_t first, int64_t count)
+{
+    if (!command->step->ranged)
+        return;
+    set_size(command, trap, 0, first);
+    set_size(command, trap, 1, first + count);
+}
+
 void command_enqueue(Command *command, Trap *trap, cl_command_queue queue, cl_event *event)
 {
     const Step *step = command->step;
@@ -135,12 +160,12 @@ void command_enqueue(Command *command, Trap *trap, cl_command_queue queue, cl_ev
     }
     set_sizes(command, trap);
     widen(command, trap, queue);
-    for (int64_t first = 0, count; first < step->items->present; first += count) {
-        count = min64(step->items->present - first, command->max_items);
-        if (step->ranged) {
-            set_size(command, trap, 0, first);
-            set_size(command, trap, 1, first + count);
-        }
+    for (int64_t first = 0, most = items_at_a_time(command), count; first < step->items->present;
+         first += count) {
+        count = min64(step->items->present - first, most);
+        if (first && step->watchdog.most_work) /* a driver may hand all that it has to the GPU as one job */
+            driver_check(trap, command->cl->Flush(queue), "start the model's work");
+        set_range(command, trap, first, count);
         launch(command, trap, queue, count, event);
     }
 }
@@ -148,7 +173,14 @@ void command_enqueue(Command *command, Trap *trap, cl_command_queue queue, cl_ev
 bool command_is_one_launch(const Command *command)
 {
     const Step *step = command->step;
-    return !step->call && step->items->present > 0 && step->items->present <= command->max_items;
+    return !step->call && step->items->present > 0 && step->items->present <= items_at_a_time(command);
+}
+
+size_t command_prepare(const Command *command, Trap *trap)
+{
+    set_sizes(command, trap);
+    set_range(command, trap, 0, command->step->items->present);
+    return global_size(command, command->step->items->present);
 }
 
 /* A hand-written kernel has no range, but its first size is the number of its work-items. */

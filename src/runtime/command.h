@@ -28,6 +28,8 @@ void command_bind_image(Command *command, Arena *arena, int argument, cl_mem mem
 /* For the present sizes. `event` may be NULL, and must be unless the step is one launch. */
 void command_enqueue(Command *command, Trap *trap, cl_command_queue queue, cl_event *event);
 bool command_is_one_launch(const Command *command);
+/* Sets the arguments for that one launch, and returns its global size. */
+size_t command_prepare(const Command *command, Trap *trap);
 /* Some drivers compile a kernel only when it is first launched. This launches it with nothing to do, in each
  * way that the sizes of later runs could call for. */
 void command_warm(const Command *command, Trap *trap, cl_command_queue queue);

@@ -82,6 +82,7 @@ static const char *find_functions(Driver *cl)
     DRIVER_FUNCTIONS(X)
 #undef X
     FIND(CreateCommandQueueWithProperties);
+    FIND(GetExtensionFunctionAddressForPlatform);
     return NULL;
 }
 

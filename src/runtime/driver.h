@@ -62,6 +62,8 @@ typedef struct Driver {
     /* NULL before OpenCL 2.0. */
     cl_command_queue (*CreateCommandQueueWithProperties)(cl_context context, cl_device_id device,
                                                          const cl_ulong *properties, cl_int *code);
+    /* May be NULL. */
+    __typeof__(clGetExtensionFunctionAddressForPlatform) *GetExtensionFunctionAddressForPlatform;
 } Driver;
 
 /* What a message about a missing driver or device advises. */

@@ -13,6 +13,14 @@ typedef struct Port {
     uint64_t bound; /* the tensor's allocation that it has now */
 } Port;
 
+/* See replay.c. */
+typedef struct Replay {
+    Arena *arena;                    /* it is gone once the pools' epoch has changed */
+    uint64_t epoch, version;         /* of the pools and the sizes, */
+    int runs;                        /* and how many runs have had those */
+    const struct Stretch *stretches; /* by their first commands; NULL until they are recorded */
+} Replay;
+
 typedef struct Executable {
     Plan *plan;
     Stream *stream;
@@ -24,6 +32,7 @@ typedef struct Executable {
     uint64_t version; /* of the sizes that it is ready for */
     uint64_t epoch;   /* of the pools, when its activations were bound; 0 before that */
     int placements;   /* of the plan, likewise */
+    Replay replay;
     bool has_run;
     int work, work_done;     /* towards the first result: kernels to build, and steps to run */
     struct Executable *next; /* on the device */

@@ -271,7 +271,6 @@ Executable *executable_load(Arena *arena, Arena *scratch, Plan *plan, Stream *st
 {
     Executable *executable = NEW(arena, Executable);
     *executable = (Executable){.plan = plan, .stream = stream, .scratch = arena_child(arena)};
-    *(Pools **)arena_resource(arena, sizeof(Pools *), drop_views) = stream->pools;
     Loader loader = {.arena = arena,
                      .scratch = scratch,
                      .device = stream->device,
@@ -294,6 +293,8 @@ Executable *executable_load(Arena *arena, Arena *scratch, Plan *plan, Stream *st
     }
     note_touched(&loader, loader.piece_bytes);
     keep_weights(&loader, plan);
+    /* The views go before the weights, since recordings among them have both as arguments. */
+    *(Pools **)arena_resource(arena, sizeof(Pools *), drop_views) = stream->pools;
     offer_weights(&loader);
     arena_free(locked);
     return executable;

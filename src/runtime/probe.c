@@ -200,6 +200,38 @@ static size_t flush_steps_of(const fusecl_device_info *info)
     return family_of(info) == FAMILY_MALI ? 24 : adreno > 0 && adreno < 630 ? 16 : 0;
 }
 
+/* As OpenCL 3.0 packs it; or 0. */
+static cl_uint extension_version(const Probe *probe, const char *name)
+{
+    enum { EXTENSIONS_WITH_VERSION = 0x1060 };
+    typedef struct Extension {
+        cl_uint version;
+        char name[64];
+    } Extension;
+    size_t size = 0;
+    note(probe, probe->cl->GetDeviceInfo(probe->id, EXTENSIONS_WITH_VERSION, 0, NULL, &size));
+    size_t count = size / sizeof(Extension);
+    Extension *all = NEW_ARRAY(probe->arena, Extension, count);
+    note(probe, probe->cl->GetDeviceInfo(probe->id, EXTENSIONS_WITH_VERSION, count * sizeof *all, all, NULL));
+    for (size_t i = 0; i < count; i++)
+        if (!strncmp(all[i].name, name, sizeof all[i].name))
+            return all[i].version;
+    return 0;
+}
+
+/* The extension's functions have changed between versions, so only those that are known will do. A CPU's
+ * driver gains nothing: PoCL replays a recording as ordinary launches. */
+static bool records(Probe optional, const fusecl_device_info *info)
+{
+    enum { OLDEST = 9 << 12, NEWEST = OLDEST + 8, REQUIRED_QUEUE_PROPERTIES = 0x12AA }; /* 0.9.0 to 0.9.8 */
+    optional.failure = &(cl_int){0};
+    if (!info->is_gpu || !optional.cl->GetExtensionFunctionAddressForPlatform)
+        return false;
+    cl_uint version = extension_version(&optional, "cl_khr_command_buffer");
+    return version >= OLDEST && version <= NEWEST && !query_ulong(&optional, REQUIRED_QUEUE_PROPERTIES) &&
+           !*optional.failure;
+}
+
 /* PoCL has no query for whether its cache is on, so this reads the setting as PoCL does. */
 static Saving saving_of(const fusecl_device_info *info)
 {
@@ -236,6 +268,7 @@ static Hardware describe(const Probe *probe)
                       .saving = saving_of(&info),
                       .compiles_for_grids = is_pocl(info.platform),
                       .hangs_when_timed = mentions(info.name, "Mali-T628"),
+                      .records = records(*probe, &info),
                       .has_full_floats = floats & CL_FP_INF_NAN && floats & CL_FP_ROUND_TO_NEAREST,
                       .has_queue_priority = probe->cl->CreateCommandQueueWithProperties &&
                                             mentions(extensions, "cl_khr_priority_hints"),

@@ -23,6 +23,7 @@ typedef struct Hardware {
     bool shares_memory;      /* with the host */
     bool compiles_for_grids; /* PoCL makes one kernel for small ranges of work-items, and one for large */
     bool hangs_when_timed;   /* in clFinish, on a queue that profiles */
+    bool records;            /* it is worth recording launches: see recording.h */
     bool has_full_floats; /* infinities, NaN and rounding to nearest, which the embedded profile may lack */
     bool has_queue_priority, has_context_priority; /* Khronos's extension, and Qualcomm's */
     size_t flush_steps; /* how many steps the driver should be handed at a time; 0 for a whole run */

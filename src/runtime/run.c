@@ -1,5 +1,6 @@
 #include "ir/memory.h"
 #include "runtime/repeat.h"
+#include "runtime/replay.h"
 
 void tensor_take_shape(Tensor *tensor, Trap *trap, Type type, const Shape *shape)
 {
@@ -103,6 +104,9 @@ void executable_run(Executable *executable, Trap *trap, Tensor *const *inputs, T
         run_first(executable, trap);
         return;
     }
-    for (int i = 0; i < executable->commands.count;)
-        i = repeat_run(executable, trap, i);
+    replay_prepare(executable);
+    for (int i = 0, next; i < executable->commands.count; i = next) {
+        next = replay_run(executable, trap, i);
+        next = next > i ? next : repeat_run(executable, trap, i);
+    }
 }

@@ -22,16 +22,51 @@ static void launch_timed(const Stream *stream, Trap *trap, Command *command)
     PUSH(timeline->arena, timeline->spans, span);
 }
 
+Parcel parcel_of(const Step *step)
+{
+    int64_t most = step->watchdog.most_work;
+    return (Parcel){1, most ? (double)step_work(step) / (double)most : 0};
+}
+
+static void flush(Stream *stream, Trap *trap)
+{
+    stream->unflushed = (Parcel){0};
+    driver_check(trap, stream->device->cl->Flush(stream->queue), "start the model's work");
+}
+
+static void before_parcel(Stream *stream, Trap *trap, Parcel parcel)
+{
+    bool too_many = stream->flush_steps && stream->unflushed.steps + parcel.steps > stream->flush_steps;
+    if (stream->unflushed.steps && (too_many || stream->unflushed.share + parcel.share > 1))
+        flush(stream, trap);
+}
+
+static void after_parcel(Stream *stream, Trap *trap, Parcel parcel)
+{
+    stream->unflushed.steps += parcel.steps;
+    stream->unflushed.share += parcel.share;
+    if (stream->flush_steps && stream->unflushed.steps >= stream->flush_steps)
+        flush(stream, trap);
+}
+
 void stream_launch(Stream *stream, Trap *trap, Command *command)
 {
+    Parcel parcel = parcel_of(command->step);
+    before_parcel(stream, trap, parcel);
     if (stream->timeline && !command->step->at_load)
         launch_timed(stream, trap, command);
     else
         command_enqueue(command, trap, stream->queue, NULL);
-    if (++stream->unflushed == stream->flush_steps) {
-        stream->unflushed = 0;
-        driver_check(trap, stream->device->cl->Flush(stream->queue), "start the model's work");
-    }
+    after_parcel(stream, trap, parcel);
+}
+
+bool stream_replay(Stream *stream, Trap *trap, const Recording *recording, Parcel parcel)
+{
+    before_parcel(stream, trap, parcel);
+    bool is_enqueued = recording_enqueue(recording, trap);
+    if (is_enqueued)
+        after_parcel(stream, trap, parcel);
+    return is_enqueued;
 }
 
 static const Step *first_use(const Plan *plan, const Buffer *buffer)
@@ -73,7 +108,7 @@ cl_event stream_signal(Stream *stream, Trap *trap)
 {
     Owned owned = {.cl = stream->device->cl};
     mark(stream, trap, &owned);
-    stream->unflushed = 0;
+    stream->unflushed = (Parcel){0};
     cl_int code = owned.cl->Flush(stream->queue);
     if (code)
         driver_release(&owned);
@@ -83,7 +118,7 @@ cl_event stream_signal(Stream *stream, Trap *trap)
 
 void stream_finish(Stream *stream, Trap *trap)
 {
-    stream->unflushed = 0;
+    stream->unflushed = (Parcel){0};
     driver_check(trap, stream->device->cl->Finish(stream->queue), "run the model");
 }
 

@@ -2,8 +2,8 @@
 #ifndef FUSECL_RUNTIME_STREAM_H
 #define FUSECL_RUNTIME_STREAM_H
 
-#include "runtime/command.h"
 #include "runtime/pools.h"
+#include "runtime/recording.h"
 
 /* A step of one launch has one event. Any other lies between two markers. */
 typedef struct Span {
@@ -17,12 +17,19 @@ typedef struct Timeline {
     VEC(Span) spans;
 } Timeline;
 
+/* Steps that the driver is handed together. */
+typedef struct Parcel {
+    size_t steps;
+    double share; /* of the work that a watchdog allows */
+} Parcel;
+
 typedef struct Stream {
     Device *device;
     cl_command_queue queue;
     Pools *pools;
     Timeline *timeline; /* NULL, unless the queue is one that profiles */
-    size_t flush_steps, unflushed;
+    size_t flush_steps;
+    Parcel unflushed;
     bool (*progress)(void *user, double done);
     void *progress_user;
     const Arena *files; /* the owner of the files that weights are mapped from, if any */
@@ -34,9 +41,12 @@ typedef struct Stream {
     int allowed_group; /* or, unless this is 0, has built it for work-groups that are this small */
 } Stream;
 
+Parcel parcel_of(const Step *step);
 void stream_launch(Stream *stream, Trap *trap, Command *command);
 /* The same for a step of a plan, which the observer is shown. */
 void stream_run_step(Stream *stream, Trap *trap, const Plan *plan, Command *command);
+/* As recording_enqueue. */
+bool stream_replay(Stream *stream, Trap *trap, const Recording *recording, Parcel parcel);
 /* Hands the work so far to the driver. The event, which follows that work, is the caller's to release. */
 cl_event stream_signal(Stream *stream, Trap *trap);
 void stream_finish(Stream *stream, Trap *trap);

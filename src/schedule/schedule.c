@@ -14,10 +14,20 @@ static const Policy *policy_for(const Target *target)
     return target->family == FAMILY_CPU ? &CPU_POLICY : &GPU_POLICY;
 }
 
+/* At its peak, a phone's GPU takes about 10 ms over this much work for each of its threads. That leaves room
+ * for a kernel that is fifty times slower. */
+static Watchdog watchdog_of(const Target *target, const Traits *traits)
+{
+    enum { THREAD_WORK = 1 << 21, WAVES = 2 };
+    return target->family == FAMILY_CPU ? (Watchdog){0}
+                                        : (Watchdog){THREAD_WORK * traits->threads, WAVES * traits->threads};
+}
+
 Traits traits_of(const Target *target)
 {
     Traits traits = policy_for(target)->traits(target);
     traits.attends = can_attend(target);
+    traits.watchdog = watchdog_of(target, &traits);
     traits.dialect.fused_multiply_add = target->has_fma;
     traits.dialect.exact_division = target->has_exact_division;
     traits.dialect.vector_library = target->has_vector_library;
