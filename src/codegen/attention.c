@@ -81,6 +81,13 @@ static Expr open_count(const Sweep *s, int64_t count)
     return count > 1 ? open_turns(s, zero, expr_int(s->e->x, count), count, (double)count) : zero;
 }
 
+/* Whatever is computed from the result stays within the present block. */
+static Expr pinned(Emitter *e, Expr value, Expr extent)
+{
+    Inst pin = {.opcode = INST_PIN, .type = e->index_type, .stem = "at"};
+    return bind_var(e, emit_value(e->k, pin, ARGS(emit_index(e, value))), extent);
+}
+
 /* ---- Local memory ---- */
 
 static Expr slot_of(const Sweep *s, Expr slot, int lanes)
@@ -134,8 +141,7 @@ static Expr key_of(const Sweep *s, Expr chunk, int key)
         return lane_position(x, s->keys, s->chunk, chunk, expr_int(x, key));
     Expr position =
         expr_min(x, expr_offset(x, expr_scale(x, chunk, s->chunk), key), expr_offset(x, s->keys, -1));
-    Inst pin = {.opcode = INST_PIN, .type = e->index_type, .stem = "key"};
-    return bind_var(e, emit_value(e->k, pin, ARGS(emit_index(e, position))), s->keys);
+    return pinned(e, position, s->keys);
 }
 
 /* The first product for one chunk, by key and then by row. */
@@ -298,11 +304,25 @@ static void sweep_keys(const Sweep *s)
     int members = s->crew * s->team;
     Expr blocks = expr_ceil_div(x, s->keys, (int64_t)members * s->chunk);
     Expr block = blocks->symbolic ? open_counter(e, blocks, 1) : open_count(s, blocks->constant);
+
+    /* Addresses are cheap to work out once a block, and would take registers all through the sweep. */
+    Nest nest = *e->nest;
+    Expr own = e->member;
+    e->member = pinned(e, own, expr_int(x, e->group_size));
+    for (Loop *loop = e->nest->loops; loop->role == LOOP_PARALLEL; loop++) {
+        loop->turn = pinned(e, loop->turn, loop->turns);
+        if (loop->start)
+            loop->start =
+                pinned(e, loop->start, expr_offset(x, loop->length, 1 - loop->lanes * loop->copies));
+    }
+
     Expr first = expr_scale(x, block, members), member = expr_mod(x, e->member, expr_int(x, members));
     Memory *weights = weigh_chunk(s, expr_add(x, first, member));
     add_values(s, weights,
                expr_add(x, first, expr_scale(x, expr_div(x, member, expr_int(x, s->crew)), s->crew)));
     close_blocks(e->k, outside);
+    *e->nest = nest;
+    e->member = own;
     e->values = (Table){0};
 }
 

@@ -10,7 +10,7 @@ enum { USUAL_GROUP = 64, MAX_GROUP = 256, MAX_LOCAL_BYTES = 16 << 10 };
 
 /* The floats that a work-item can hold without spilling, or crowding out others. */
 static const int REGISTERS[FAMILY_COUNT] = {
-    [FAMILY_MALI] = 64, [FAMILY_ADRENO] = 96, [FAMILY_INTEL] = 96, [FAMILY_AMD] = 160};
+    [FAMILY_MALI] = 64, [FAMILY_ADRENO] = 108, [FAMILY_INTEL] = 108, [FAMILY_AMD] = 160};
 
 typedef struct Problem {
     const Proposals *proposals;
@@ -71,7 +71,9 @@ static bool fits(const Problem *p, Sweep *s)
     int sums = s->rows * s->vectors * p->lanes;
     int registers = sums + s->rows * (s->chunk + 2) + 4 * (s->rows + s->chunk) + INDICES;
     if (p->length->symbolic || p->length->constant % s->chunk) /* each key has an address of its own */
-        registers += 2 * s->chunk;
+        registers += 4 * s->chunk;
+    if (s->team > 1) /* and each crew has its own keys */
+        registers += INDICES / 4;
     int64_t local = s->rows * (s->chunk + 2) + (s->team > 1 ? 2 * s->rows + sums : 0);
     return s->group <= most && registers <= REGISTERS[target->family] &&
            4 * local * s->group <= min64(MAX_LOCAL_BYTES, target->local_bytes);
