@@ -95,10 +95,67 @@ static Type loaded_type(const Memory *memory)
     return memory->type == FUSECL_FLOAT16 ? FUSECL_FLOAT32 : memory->type;
 }
 
+static Expr in_turn(Emitter *e, Expr address, int turn)
+{
+    int id = e->stepping.counter->id;
+    Expr *values = NEW_ARRAY(e->k->arena, Expr, id + 1);
+    values[id] = expr_int(e->x, turn);
+    return expr_substitute(e->x, address, values, id + 1);
+}
+
+/* One that keeps a constant distance from the address, if that moves evenly with the stepping loop; or NULL.
+ */
+static Inst *cursor_near(Emitter *e, Memory *memory, Expr address, Expr *distance)
+{
+    Exprs *x = e->x;
+    Stepping *loop = &e->stepping;
+    Expr origin = in_turn(e, address, 0), stride = expr_sub(x, in_turn(e, address, 1), origin);
+    if (stride->vars || expr_is(stride, 0) ||
+        expr_add(x, origin, expr_mul(x, stride, loop->counter)) != address)
+        return NULL;
+    for (const Cursor *cursor = loop->cursors.at; cursor < loop->cursors.at + loop->cursors.count; cursor++) {
+        *distance = expr_sub(x, origin, cursor->origin);
+        if (cursor->pointer->memory == memory && cursor->stride == stride && expr_is_constant(*distance))
+            return cursor->pointer;
+    }
+    Inst *counter = emit_index(e, loop->counter),
+         *start = emit_index(e, expr_add(x, origin, expr_mul(x, stride, loop->first)));
+    if (start->block->depth >= counter->block->depth) /* it is gathered anew in each turn */
+        return NULL;
+    Inst *pointer = emit_value(
+        e->k, (Inst){.opcode = INST_CURSOR, .type = e->index_type, .memory = memory, .stem = "from"},
+        ARGS(counter, start, emit_index(e, expr_scale(x, stride, loop->step))));
+    PUSH(e->k->arena, loop->cursors, (Cursor){pointer, origin, stride});
+    *distance = expr_int(x, 0);
+    return pointer;
+}
+
+static Inst *load_exactly(Emitter *e, Memory *memory, Expr start, int lanes)
+{
+    Expr distance = NULL;
+    Inst *cursor = e->stepping.counter && memory->space == SPACE_GLOBAL
+                       ? cursor_near(e, memory, start, &distance)
+                       : NULL;
+    bool aligned = is_aligned(e, memory, start, lanes);
+    return cursor ? emit_load_near(e->k, cursor, loaded_type(memory), lanes, emit_index(e, distance), aligned)
+                  : emit_load(e->k, memory, loaded_type(memory), lanes, emit_index(e, start), aligned);
+}
+
+/* A load at a uniform address costs the same at any width. So neighbouring runs come out of one aligned
+ * vector, which lies within a buffer that has a whole number of them. */
 static Inst *load_run(Emitter *e, Memory *memory, Expr start, int lanes)
 {
-    return emit_load(e->k, memory, loaded_type(memory), lanes, emit_index(e, start),
-                     is_aligned(e, memory, start, lanes));
+    const Buffer *buffer = memory->buffer;
+    bool widens =
+        e->widening && buffer && buffer->kind == BUFFER_WEIGHT && fusecl_type_bits(buffer->type) <= 32;
+    for (int wide = MAX_LANES; widens && wide > lanes; wide /= 2) {
+        Expr width = expr_int(e->x, wide), lane = expr_mod(e->x, start, width);
+        if (expr_is_constant(lane) && lane->constant + lanes <= wide &&
+            expr_is(expr_mod(e->x, shape_volume(e->x, &buffer->shape), width), 0))
+            return emit_lanes(e->k, load_exactly(e, memory, expr_sub(e->x, start, lane), wide),
+                              (int)lane->constant, lanes);
+    }
+    return load_exactly(e, memory, start, lanes);
 }
 
 /* An image is a view of a whole buffer of the plan's own, which this kernel must not write. */

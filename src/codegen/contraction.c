@@ -61,8 +61,28 @@ static Inst *second_operand(Emitter *e, const Tile *t, Index index, Expr vector)
     return value_at(e, b->inputs[0], &index);
 }
 
+/* What has just been widened from memory is loaded again, as it is there. */
+static Inst *as_half(Kernel *k, Inst *value)
+{
+    Inst **operands = value->operands;
+    if (value->opcode == INST_SHUFFLE && value->operand_count == 1)
+        return emit_value(
+            k,
+            (Inst){
+                .opcode = INST_SHUFFLE, .type = FUSECL_FLOAT16, .lanes = value->lanes, .picks = value->picks},
+            ARGS(as_half(k, operands[0])));
+    if (value->opcode == INST_MAP && value->op == OP_SELECT && operands[0]->lanes == 1)
+        return emit_map(k, OP_SELECT, ARGS(operands[0], as_half(k, operands[1]), as_half(k, operands[2])));
+    const Memory *memory = value->memory;
+    if (!memory || memory->type != FUSECL_FLOAT16 || memory->space == SPACE_IMAGE || value->lanes == 1)
+        return emit_convert(k, FUSECL_FLOAT16, value);
+    return emit_reload(k, value, FUSECL_FLOAT16);
+}
+
 static Inst *first_operand(Emitter *e, const Tile *t, Index index)
 {
+    e->sampling = has_choice(t, CHOICE_SAMPLE);
+    e->widening = false;
     const Loop *vectors = nest_vector_loop(t->nest);
     if (t->depth > 1) {
         for (int i = 0; vectors && i < vectors->axes.count; i++)
@@ -71,6 +91,8 @@ static Inst *first_operand(Emitter *e, const Tile *t, Index index)
         *at = expr_add(e->x, *at, lane_var(e->x, t->depth));
     }
     Inst *value = value_at(e, t->node->inputs[0], &index), **operands = value->operands;
+    if (t->halves)
+        return as_half(e->k, value);
     if (!e->traits->masks || t->depth > 1 || value->opcode != INST_MAP || value->op != OP_SELECT)
         return value;
     return emit_map(e->k, OP_SELECT,
@@ -86,22 +108,24 @@ static Expr stage_address(Emitter *e, const Tile *t, Expr position, Expr vector)
 }
 
 /* Opens a loop over parts of a sum, in which the work-group first copies the part's second operand. Returns
- * the part's first position. */
+ * the part's first position. Parts take turns in the two halves of the array, so a work-item may copy the
+ * next while others still read this one, and one barrier does for each. */
 static Expr open_stages(Emitter *e, Tile *t, const Loop *loop)
 {
     Exprs *x = e->x;
-    Expr first =
-        expr_scale(x, open_counter(e, expr_ceil_div(x, loop->length, loop->staged), 1), loop->staged);
+    emit_barrier(e->k);
+    Expr parts = expr_ceil_div(x, loop->length, loop->staged), part = open_counter(e, parts, 1),
+         first = expr_scale(x, part, loop->staged);
     const Block *block = e->k->block;
     Expr dims[] = {expr_int(x, loop->staged), expr_int(x, t->vectors.count)}, slot[2];
     t->stage = local_array(e, "stage", t->halves ? FUSECL_FLOAT16 : register_type(t->node->type),
-                           (int64_t)loop->staged * t->vectors.count * t->vectors.lanes);
-    emit_barrier(e->k);
+                           min64(parts->constant, 2) * loop->staged * t->vectors.count * t->vectors.lanes);
+    t->staged_position = expr_scale(x, expr_mod(x, part, expr_int(x, 2)), loop->staged);
     expr_unflatten(x, 2, dims, open_counter(e, expr_mul(x, dims[0], dims[1]), e->group_size), slot);
     Index index = position_of(t, 0, slot[1]);
     *sum_at(t, &index, loop) = expr_add(x, first, slot[0]);
-    emit_write(
-        e, (Write){t->stage, stage_address(e, t, slot[0], slot[1]), second_operand(e, t, index, slot[1])});
+    emit_write(e, (Write){t->stage, stage_address(e, t, expr_add(x, t->staged_position, slot[0]), slot[1]),
+                          second_operand(e, t, index, slot[1])});
     close_blocks(e->k, block);
     emit_barrier(e->k);
     return first;
@@ -123,6 +147,8 @@ static void skip_padding(Emitter *e, const Tile *t, uint64_t known, uint64_t fre
         guard = expr_substitute(e->x, guard, position_of(t, 0, expr_int(e->x, 0)).at, MAX_RANK);
         open_branch(e->k, emit_guard(e, guard));
         PUSH(e->k->arena, e->assumed, guard);
+        /* Above the branch, all the loads of a turn would be in registers at once. */
+        e->k->load_ceiling = has_choice(t, CHOICE_ROLL) ? e->k->block : NULL;
     }
 }
 
@@ -130,11 +156,14 @@ static void open_sum(Emitter *e, Tile *t, const Loop *loop)
 {
     Exprs *x = e->x;
     Expr first = loop->staged ? open_stages(e, t, loop) : expr_int(x, 0);
-    Expr turn =
-        open_counter(e, loop->staged ? expr_int(x, loop->staged / loop->lanes) : loop->turns, loop->team);
-    e->k->block->rolled |= loop->rolled && turn->vars;
-    t->staged_position = expr_scale(x, turn, loop->lanes);
-    *sum_at(t, &t->sums, loop) = expr_add(x, first, t->staged_position);
+    int positions = loop->lanes * loop->copies;
+    Expr turns = loop->staged ? expr_int(x, loop->staged / positions) : loop->turns;
+    Expr turn = (loop->rolled ? open_rolled_counter : open_counter)(e, turns, loop->team);
+    *sum_at(t, &t->sums, loop) = expr_add(x, first, expr_scale(x, turn, positions));
+    if (loop->staged)
+        t->staged_position = expr_add(x, t->staged_position, expr_scale(x, turn, positions));
+    if (has_choice(t, CHOICE_STEP) && turn->kind == EXPR_VAR && loop == t->inner)
+        e->stepping = (Stepping){.counter = turn, .first = place_in_team(e, loop->team), .step = loop->team};
 }
 
 /* A peeled sum is left to its copies. */
@@ -150,7 +179,7 @@ static void open_sums(Emitter *e, Tile *t)
     for (const Loop *loop = &nest->loops[next]; loop < nest->loops + nest->count - has_choice(t, CHOICE_PEEL);
          loop++) {
         open_sum(e, t, loop);
-        if (loop->lanes == 1)
+        if (loop->lanes * loop->copies == 1)
             skip_padding(e, t, known |= nest_axis_bits(nest, loop), nest_axis_bits(nest, loop));
     }
 }
@@ -160,21 +189,14 @@ static void open_sums(Emitter *e, Tile *t)
 /* The second operand, `step` positions further along the innermost sum. */
 static Inst *weights_at(Emitter *e, const Tile *t, Index index, Expr vector, int step)
 {
+    e->sampling = !schedule_amount(t->nest->schedule, CHOICE_SAMPLE, ANY_AXIS);
+    e->widening = has_choice(t, CHOICE_UNIFORM) && t->depth > 1;
     if (t->stage)
         return load_at(e, t->stage, t->node->type,
                        stage_address(e, t, expr_offset(e->x, t->staged_position, step), vector));
     if (step)
         *sum_at(t, &index, t->inner) = expr_offset(e->x, *sum_at(t, &index, t->inner), step);
     return second_operand(e, t, index, vector);
-}
-
-/* What has just been widened from memory is loaded again, as it is there. */
-static Inst *as_half(Kernel *k, Inst *value)
-{
-    const Memory *memory = value->memory;
-    if (!memory || memory->type != FUSECL_FLOAT16 || memory->space == SPACE_IMAGE || value->lanes == 1)
-        return emit_convert(k, FUSECL_FLOAT16, value);
-    return emit_load(k, value->memory, FUSECL_FLOAT16, value->lanes, value->operands[0], value->aligned);
 }
 
 static Inst *multiply_add(Kernel *k, Type type, Inst *a, Inst *b, Inst *sum)
@@ -185,14 +207,14 @@ static Inst *multiply_add(Kernel *k, Type type, Inst *a, Inst *b, Inst *sum)
                                : emit_op(k, OP_ADD, type, ARGS(sum, emit_op(k, OP_MUL, type, ARGS(a, b))));
 }
 
-/* One turn of the innermost loop, for one sum and one tap. */
-static void add_products(Emitter *e, const Tile *t, Memory *sum, Index index, Expr vector)
+/* For one sum and one tap, `steps` of the positions in one of the first operand's vectors. */
+static void add_products(Emitter *e, const Tile *t, Memory *sum, Index index, Expr vector, int first,
+                         int steps)
 {
     Kernel *k = e->k;
     Type type = t->node->type;
     Inst *a = first_operand(e, t, index), *halves = NULL;
-    a = t->halves ? as_half(k, a) : a;
-    for (int step = 0; step < t->depth; step++) {
+    for (int step = first; step < first + steps; step++) {
         Inst *b = weights_at(e, t, index, vector, step),
              *factor = t->depth > 1 ? emit_lanes(k, a, step, 1) : a;
         if (t->halves)
@@ -204,16 +226,12 @@ static void add_products(Emitter *e, const Tile *t, Memory *sum, Index index, Ex
         emit_combine(k, sum, OP_ADD, type, emit_convert(k, sum->type, halves));
 }
 
-static void accumulate(Emitter *e, const Tile *t, Memory *const *sums)
+/* A pixel at a time, so that each is done with before the next needs a register. */
+static void add_by_pixels(Emitter *e, const Tile *t, Memory *const *sums, const Index *positions)
 {
     const Loop *window = &t->nest->window;
     int64_t taps = window->length ? window->length->constant : 1;
     int vectors = t->vectors.count, stride = (int)schedule_amount(t->nest->schedule, CHOICE_SLIDE, ANY_AXIS);
-    Index *positions = NEW_ARRAY(e->k->arena, Index, t->rows * vectors);
-    for (int i = 0; i < t->rows * vectors; i++)
-        positions[i] = position_of(t, i / vectors, expr_int(e->x, i % vectors));
-    e->sampling = has_choice(t, CHOICE_SAMPLE);
-    /* A pixel at a time, so that each is done with before the next needs a register. */
     for (int64_t pixel = 0; pixel < (int64_t)(t->rows - 1) * stride + taps; pixel++)
         for (int64_t tap = pixel % stride; tap < taps && tap <= pixel; tap += stride)
             for (int vector = 0, row = (int)(pixel - tap) / stride; row < t->rows && vector < vectors;
@@ -221,9 +239,38 @@ static void accumulate(Emitter *e, const Tile *t, Memory *const *sums)
                 Index index = positions[row * vectors + vector];
                 if (window->length)
                     *sum_at(t, &index, window) = expr_int(e->x, tap);
-                add_products(e, t, sums[row * vectors + vector], index, expr_int(e->x, vector));
+                add_products(e, t, sums[row * vectors + vector], index, expr_int(e->x, vector), 0, t->depth);
             }
-    e->sampling = false;
+}
+
+/* Where a pixel is a vector of channels, the weights are the more, so they go one at a time, after all the
+ * pixels. Halves are added up apart from their sum, and need all of one vector's. */
+static void add_by_weights(Emitter *e, const Tile *t, Memory *const *sums, const Index *positions)
+{
+    int vectors = t->vectors.count, steps = t->halves ? t->depth : 1;
+    for (int i = 0; i < t->rows * vectors; i += vectors)
+        first_operand(e, t, positions[i]);
+    for (int first = 0; first < t->depth; first += steps)
+        for (int vector = 0; vector < vectors; vector++)
+            for (int i = vector; i < t->rows * vectors; i += vectors)
+                add_products(e, t, sums[i], positions[i], expr_int(e->x, vector), first, steps);
+}
+
+/* One turn of the innermost loop. */
+static void accumulate(Emitter *e, Tile *t, Memory *const *sums)
+{
+    int vectors = t->vectors.count;
+    Index *positions = NEW_ARRAY(e->k->arena, Index, t->rows * vectors);
+    for (int copy = 0; copy < (t->inner ? t->inner->copies : 1); copy++) {
+        if (copy) {
+            Expr *at = sum_at(t, &t->sums, t->inner);
+            *at = expr_offset(e->x, *at, t->depth);
+            t->staged_position = t->stage ? expr_offset(e->x, t->staged_position, t->depth) : NULL;
+        }
+        for (int i = 0; i < t->rows * vectors; i++)
+            positions[i] = position_of(t, i / vectors, expr_int(e->x, i % vectors));
+        (t->depth > 1 && !t->nest->window.length ? add_by_weights : add_by_pixels)(e, t, sums, positions);
+    }
 }
 
 /* ---- Fetching ahead ---- */
@@ -272,7 +319,7 @@ static void prefetch_weights(Emitter *e, const Tile *t)
 
 /* ---- The sums ---- */
 
-static void add_turn(Emitter *e, const Tile *t, Memory *const *sums)
+static void add_turn(Emitter *e, Tile *t, Memory *const *sums)
 {
     if (has_choice(t, CHOICE_PREFETCH) && has_choice(t, CHOICE_PACK))
         prefetch_weights(e, t);
@@ -333,6 +380,9 @@ Inst **emit_sums(Emitter *e)
     else
         add_turn(e, &t, sums);
     close_blocks(k, block);
+    k->load_ceiling = NULL;
+    e->stepping = (Stepping){0};
+    e->sampling = e->widening = false;
     e->assumed.count = 0;
     e->values = (Table){0};
 

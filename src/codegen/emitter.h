@@ -10,6 +10,20 @@
 #include "codegen/codegen.h"
 #include "codegen/nest.h"
 
+/* A pointer that follows `origin + stride * counter`, at a distance. */
+typedef struct Cursor {
+    Inst *pointer;
+    Expr origin, stride;
+} Cursor;
+
+/* The loop whose loads go through cursors. */
+typedef struct Stepping {
+    Expr counter; /* NULL if there is none */
+    Expr first;
+    int step;
+    VEC(Cursor) cursors;
+} Stepping;
+
 typedef struct Emitter {
     Kernel *k;
     Exprs *x;
@@ -47,8 +61,10 @@ typedef struct Emitter {
     VEC(Expr) assumed;     /* guards that hold in the present block */
     const Block *unpadded; /* NULL, or the present block if it is a loop in which all of them hold */
     bool sampling;         /* loads may go through images */
-    Inst *product;         /* the contraction's value, in an epilogue */
-    Inst *score;           /* likewise, that of attention's first product */
+    bool widening;         /* a load of weights may take their neighbours with it */
+    Stepping stepping;
+    Inst *product; /* the contraction's value, in an epilogue */
+    Inst *score;   /* likewise, that of attention's first product */
 } Emitter;
 
 /* ---- index.c ---- */
@@ -70,6 +86,8 @@ void bind_counter(Emitter *e, Expr counter, Inst *value);
 /* Opens a loop whose turns are shared out among `team` neighbouring work-items, and returns its counter. A
  * loop that would run only once is left out. */
 Expr open_counter(Emitter *e, Expr extent, int team);
+/* Likewise, but the driver's compiler cannot unroll it. */
+Expr open_rolled_counter(Emitter *e, Expr extent, int team);
 /* Starts a kernel that takes its range of work-items as arguments. All the rest lies within that. */
 void open_given_range(Emitter *e);
 /* Starts a chain's kernel, in which a work-group is a block. */
@@ -97,6 +115,9 @@ void emit_write(Emitter *e, Write write);
 
 /* ---- team.c ---- */
 
+/* The work-item's position in its team of this size, and that team's in the work-group. */
+Expr place_in_team(const Emitter *e, int team);
+Expr place_of_team(const Emitter *e, int team);
 /* Replaces each value by `op` over those of the whole team. */
 void combine_team(Emitter *e, Op op, Type type, Inst **values, int count);
 

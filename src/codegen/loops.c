@@ -27,16 +27,29 @@ static void name_turns(Emitter *e, Loop *loops, int count)
         loops[i].turn = bind_var(e, emit_index(e, loops[i].turn), loops[i].turns);
 }
 
+/* Mesa unrolls any short loop whose turns it can count, whatever it is told, and then runs out of registers.
+ * Intel's compiler makes a longer loop of one that it can count. So a rolled loop's end is an argument. */
+static Expr open_turns(Emitter *e, Expr extent, int team, bool rolled)
+{
+    Expr first = place_in_team(e, team);
+    if (team == 1 && expr_is(extent, 1))
+        return first;
+    Inst *begin = emit_index(e, first), *end = emit_index(e, extent);
+    if (rolled && end->constant && !e->few_sizes)
+        end = kernel_add_size(e->k, e->index_type, extent);
+    Inst *counter = open_loop(e->k, begin, end, team, (double)expr_typical(extent) / team);
+    e->k->block->rolled = rolled;
+    return bind_var(e, counter, extent);
+}
+
 Expr open_counter(Emitter *e, Expr extent, int team)
 {
-    Expr first = expr_int(e->x, 0);
-    if (team > 1)
-        first = expr_mod(e->x, e->member, expr_int(e->x, team));
-    else if (expr_is(extent, 1))
-        return first;
-    Inst *begin = emit_index(e, first);
-    return bind_var(
-        e, open_loop(e->k, begin, emit_index(e, extent), team, (double)expr_typical(extent) / team), extent);
+    return open_turns(e, extent, team, false);
+}
+
+Expr open_rolled_counter(Emitter *e, Expr extent, int team)
+{
+    return open_turns(e, extent, team, true);
 }
 
 /* ---- Ranges that are arguments ---- */
@@ -134,7 +147,7 @@ static int open_items(Emitter *e, Nest *nest)
 /* The outer loops, on which a whole work-group must agree if it is to share the second operand. */
 static int count_common(const Nest *nest)
 {
-    int common = schedule_find(nest->schedule, CHOICE_STAGE, ANY_AXIS) ? nest_count(nest, LOOP_PARALLEL) : 0;
+    int common = schedule_shares_operand(nest->schedule) ? nest_count(nest, LOOP_PARALLEL) : 0;
     while (common && !(nest_axis_bits(nest, &nest->loops[common - 1]) &
                        nest->group->contraction->inputs[1]->facts.varies))
         common--;
@@ -162,8 +175,8 @@ static int open_teams(Emitter *e, Nest *nest)
     int teams = e->group_size / nest_team(nest);
     Expr inner = turns_of(x, nest->loops + common, count - common), runs = expr_ceil_div(x, inner, teams);
     Expr group = open_groups(e, expr_mul(x, turns_of(x, nest->loops, common), runs));
-    Expr turn = expr_add(x, expr_scale(x, expr_mod(x, group, runs), teams),
-                         expr_div(x, e->member, expr_int(x, nest_team(nest))));
+    Expr turn =
+        expr_add(x, expr_scale(x, expr_mod(x, group, runs), teams), place_of_team(e, nest_team(nest)));
     set_turns(x, nest->loops, common, expr_div(x, group, runs));
     set_turns(x, nest->loops + common, count - common,
               bind_var(e, emit_index(e, expr_min(x, turn, expr_offset(x, inner, -1))), inner));

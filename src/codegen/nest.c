@@ -53,7 +53,7 @@ unsigned nest_axis_bits(const Nest *nest, const Loop *loop)
 int nest_copies(const Nest *nest)
 {
     int copies = 1;
-    for (int i = 0; i < nest->count && copies <= MAX_COPIES; i++)
+    for (int i = 0; i < nest_count(nest, LOOP_IN_ROW) && copies <= MAX_COPIES; i++)
         copies *= nest->loops[i].copies;
     return copies;
 }
@@ -128,11 +128,23 @@ static const char *vectorise(Nest *nest, Loop *loop, const Choice *choice)
     return NULL;
 }
 
+static const char *unroll_sum(Nest *nest, Loop *loop, const Choice *choice)
+{
+    if (loop == &nest->rows || loop->spread || loop->copies > 1 || choice->amount > MAX_TAPS ||
+        !divides(choice->amount * loop->lanes, loop->length))
+        return "a contraction's sum is unrolled once, into short and equal turns";
+    loop->copies = (int)choice->amount;
+    loop->turns = expr_ceil_div(nest->x, loop->turns, choice->amount);
+    return NULL;
+}
+
 static const char *unroll(Nest *nest, Loop *loop, const Choice *choice)
 {
     loop->spread = choice->kind == CHOICE_SPREAD;
-    if (loop->role == LOOP_SUM || loop->copies > 1 || loop->name >= AXIS_OUTER ||
-        nest_find(nest, AXIS_OUTER + loop->name) || (loop->spread && loop->vectorised))
+    if (loop->role == LOOP_SUM)
+        return unroll_sum(nest, loop, choice);
+    if (loop->copies > 1 || loop->name >= AXIS_OUTER || nest_find(nest, AXIS_OUTER + loop->name) ||
+        (loop->spread && loop->vectorised))
         return "a loop over results is unrolled once, before it is split, and vectors are not spread";
     if (choice->amount > MAX_COPIES / nest_copies(nest))
         return "the body would have too many copies";
@@ -165,7 +177,7 @@ static const char *order_or_roll(Nest *nest, Loop *loop, const Choice *choice)
 {
     for (int i = 0; i < choice->axes.count; i++) {
         loop = (Loop *)nest_find(nest, choice->axes.at[i]);
-        if (!loop || loop == &nest->rows || (choice->kind == CHOICE_ROLL && loop->role != LOOP_SUM))
+        if (!loop || (choice->kind == CHOICE_ROLL ? loop->role != LOOP_SUM : loop == &nest->rows))
             return "it names no loop that it applies to";
         if (choice->kind == CHOICE_ROLL)
             loop->rolled = true;
@@ -248,17 +260,18 @@ static const char *check_operands(const Nest *nest)
     unsigned lane_bits = vectors ? nest_axis_bits(nest, vectors) : 0;
     bool staged = schedule_find(nest->schedule, CHOICE_STAGE, ANY_AXIS);
     for (const Loop *loop = nest->loops; loop <= inner; loop++) {
-        if (loop->role == LOOP_SUM && (loop->vectorised || loop->staged) && loop != inner)
-            return "only the innermost sum has vectors, or is staged";
-        if (staged && loop != vectors && loop->copies > 1 &&
+        if (loop->role == LOOP_SUM && (loop->vectorised || loop->copies > 1 || loop->staged) && loop != inner)
+            return "only the innermost sum has vectors or copies, or is staged";
+        if (staged && loop->role != LOOP_SUM && loop != vectors && loop->copies > 1 &&
             nest_axis_bits(nest, loop) & node->inputs[1]->facts.varies)
             return "the copies of the body must share what is staged";
     }
     bool is_deep = nest->count && inner->role == LOOP_SUM && inner->vectorised;
     if (is_deep && node->inputs[0]->facts.varies & lane_bits)
         return "the first operand cannot have lanes along two axes";
-    if (staged && (nest->window.length || nest_team(nest) > 1 || inner->staged % inner->lanes))
-        return "a staged sum has no window and no team, and whole vectors";
+    if (staged &&
+        (nest->window.length || nest_team(nest) > 1 || inner->staged % (inner->lanes * inner->copies)))
+        return "a staged sum has no window and no team, and whole turns";
     if (schedule_find(nest->schedule, CHOICE_PEEL, ANY_AXIS) &&
         (inner->role != LOOP_SUM || schedule_cooperates(nest->schedule)))
         return "only a sum without barriers can be peeled";
@@ -293,6 +306,8 @@ const char *nest_apply(Nest *nest, Exprs *x, const Group *group, const Schedule 
         if (refusal)
             return refusal;
     }
+    if (!node && schedule_find(schedule, CHOICE_UNIFORM, ANY_AXIS))
+        return "only a contraction has an operand to share";
     const char *refusal = bind(nest);
     return refusal || !node || !nest->count ? refusal : check_operands(nest);
 }
@@ -339,6 +354,8 @@ static Expr copy_position(const Nest *nest, const Loop *loop, int copy)
         return turn;
     if ((loop->fits || expr_reaches(length, count)) && !loop->spread)
         return lane_position(x, length, count, turn, expr_int(x, copy));
+    if (loop->spread && !length->symbolic && length->constant % count == 1) /* the copies overlap by one */
+        return expr_offset(x, turn, length->constant / count * copy);
     Expr position = loop->spread ? expr_add(x, turn, expr_scale(x, expr_ceil_div(x, length, count), copy))
                                  : expr_offset(x, expr_scale(x, turn, count), copy);
     return expr_min(x, position, expr_offset(x, length, -1));

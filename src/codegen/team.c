@@ -1,6 +1,27 @@
 /* How a team of work-items adds up the parts of a sum that it has shared. */
 #include "codegen/emitter.h"
 
+/* The work-items from one member of a team to the next. */
+static int spacing(const Emitter *e, int team)
+{
+    return schedule_find(e->nest->schedule, CHOICE_UNIFORM, ANY_AXIS) ? e->group_size / team : 1;
+}
+
+Expr place_in_team(const Emitter *e, int team)
+{
+    Exprs *x = e->x;
+    if (team == 1)
+        return expr_int(x, 0);
+    return expr_mod(x, expr_div(x, e->member, expr_int(x, spacing(e, team))), expr_int(x, team));
+}
+
+Expr place_of_team(const Emitter *e, int team)
+{
+    int apart = spacing(e, team);
+    return apart > 1 ? expr_mod(e->x, e->member, expr_int(e->x, apart))
+                     : expr_div(e->x, e->member, expr_int(e->x, team));
+}
+
 static Expr slot_of(Emitter *e, Expr member, int value, int lanes)
 {
     Expr slot = expr_offset(e->x, member, (int64_t)value * e->group_size);
@@ -26,7 +47,8 @@ void combine_team(Emitter *e, Op op, Type type, Inst **values, int count)
     Memory *parts = local_array(e, "parts", values[0]->type, (int64_t)count * e->group_size * lanes);
     Memory **totals = NEW_ARRAY(k->arena, Memory *, count);
     Expr team = expr_int(x, nest_team(e->nest)), own = e->member;
-    Expr first = expr_mul(x, expr_div(x, e->member, team), team);
+    int apart = spacing(e, nest_team(e->nest));
+    Expr first = expr_scale(x, place_of_team(e, nest_team(e->nest)), apart > 1 ? 1 : team->constant);
     if (schedule_find(e->nest->schedule, CHOICE_SUB_GROUPS, ANY_AXIS) && op == OP_ADD &&
         type == FUSECL_FLOAT32) {
         for (int i = 0; i < count; i++)
@@ -40,9 +62,9 @@ void combine_team(Emitter *e, Op op, Type type, Inst **values, int count)
     emit_barrier(k);
     const Block *outside = k->block;
     Inst *end = own == e->member ? emit_index(e, team) : emit_id(k, e->index_type, ID_SUB_GROUP_COUNT);
-    Expr other = expr_add(
-        x, first,
-        bind_var(e, open_loop(k, emit_index(e, expr_int(x, 0)), end, 1, (double)team->constant), team));
+    Expr turn =
+        bind_var(e, open_loop(k, emit_index(e, expr_int(x, 0)), end, 1, (double)team->constant), team);
+    Expr other = expr_add(x, first, expr_scale(x, turn, apart));
     for (int i = 0; i < count; i++)
         emit_combine(k, totals[i], op, type, load_at(e, parts, type, slot_of(e, other, i, lanes)));
     close_blocks(k, outside);

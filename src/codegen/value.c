@@ -54,6 +54,18 @@ static Index unclamped(Emitter *e, const Prim *view, const Index *index, Index c
     return clamped;
 }
 
+/* Loads that stay within the branch on a guard need no clamp for it. */
+static void drop_clamps(Emitter *e, const Prim *view, const Index *index, Index *source)
+{
+    const Shape *shape = &view->inputs[0]->shape;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        Expr own = expr_substitute(e->x, view->view->index.at[axis], index->at, MAX_RANK);
+        if (is_assumed(e, own) &&
+            is_assumed(e, expr_sub(e->x, expr_offset(e->x, shape->dims[axis], -1), own)))
+            source->at[axis] = own;
+    }
+}
+
 static Inst *view_value(Emitter *e, const Prim *node, const Index *index)
 {
     Inst *inside = NULL, *fill = emit_scalar(e->k, node->type, node->view->fill);
@@ -71,6 +83,8 @@ static Inst *view_value(Emitter *e, const Prim *node, const Index *index)
     Index source = view_source(e->x, node, index, gathered);
     if (!inside && e->unpadded && prim_is_view(node) && is_loaded(e, node->inputs[0]))
         source = unclamped(e, node, index, source);
+    if (e->k->load_ceiling == e->k->block && node->input_count == 1 && is_loaded(e, node->inputs[0]))
+        drop_clamps(e, node, index, &source);
     Inst *value = value_at(e, node->inputs[0], &source);
     return inside ? emit_op(e->k, OP_SELECT, node->type, ARGS(inside, value, fill)) : value;
 }
@@ -137,7 +151,8 @@ static Inst *looped_row(Emitter *e, const Prim *node, Index index, Expr length, 
         e->estimate.condition = condition_and(x, e->estimate.condition, expr_offset(x, length, -lanes));
     Memory *total = emit_total(k, "total", node->op, node->type, rows * lanes);
     const Block *outside = k->block;
-    Expr turns = expr_ceil_div(x, length, lanes), vector = open_counter(e, turns, loop->team);
+    Expr turns = expr_ceil_div(x, length, lanes),
+         vector = (loop->rolled ? open_rolled_counter : open_counter)(e, turns, loop->team);
     e->estimate.longest_sum = max64(e->estimate.longest_sum, expr_typical(turns));
     e->estimate.sum_bytes += type_bytes(total->type, rows);
     Expr position = lanes > 1 ? lane_position(x, length, lanes, vector, lane_var(x, lanes)) : vector;

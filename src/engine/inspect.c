@@ -100,12 +100,24 @@ static void print_memory(Text *text, const Plan *plan)
     guards_print(text, plan->sizes);
 }
 
+/* To set beside the kernel's own counts, which include what it multiplies twice. */
+static void print_demand(Text *text, const Step *step)
+{
+    double needed = 0;
+    for (int i = 0; i < step->work.count; i++)
+        if (step->work.at[i]->kind == PRIM_CONTRACT)
+            needed += shape_typical(&step->work.at[i]->inputs[0]->shape);
+    text_printf(text, "%.0f multiply-adds are needed; %.0f work-items\n", needed,
+                (double)expr_typical(step->items));
+}
+
 void compilation_print(Text *text, const Compilation *c)
 {
     Form form = c->pass->output;
     if (c->kernel) {
         text_printf(text, "kernel %s\n", c->step->name);
         kernel_print(text, c->kernel);
+        print_demand(text, c->step);
     } else if (form <= FORM_LAYOUTS) {
         print_graph(text, c, form);
     } else if (form <= FORM_SCHEDULES) {

@@ -12,6 +12,7 @@ static const char *const NAMES[CHOICE_KIND_COUNT] = {
     [CHOICE_GROUP] = "group",       [CHOICE_SHARE] = "share",
     [CHOICE_BLOCK] = "block",       [CHOICE_PEEL] = "peel",
     [CHOICE_PACK] = "pack",         [CHOICE_STAGE] = "stage",
+    [CHOICE_UNIFORM] = "uniform",   [CHOICE_STEP] = "step",
     [CHOICE_PREFETCH] = "prefetch", [CHOICE_SAMPLE] = "sample",
     [CHOICE_HALVES] = "halves",     [CHOICE_SUB_GROUPS] = "sub_groups",
     [CHOICE_SWEEP] = "sweep",       [CHOICE_CREW] = "crew",
@@ -72,10 +73,16 @@ static void print_axis(Text *text, int axis)
         text_printf(text, "%c%d", axis < AXIS_SUM ? 'x' : 'k', axis % MAX_RANK);
 }
 
+bool schedule_shares_operand(const Schedule *schedule)
+{
+    return schedule_find(schedule, CHOICE_STAGE, ANY_AXIS) ||
+           schedule_find(schedule, CHOICE_UNIFORM, ANY_AXIS);
+}
+
 bool schedule_cooperates(const Schedule *schedule)
 {
-    return schedule_amount(schedule, CHOICE_SHARE, ANY_AXIS) > 1 ||
-           schedule_find(schedule, CHOICE_STAGE, ANY_AXIS) || schedule_find(schedule, CHOICE_CREW, ANY_AXIS);
+    return schedule_amount(schedule, CHOICE_SHARE, ANY_AXIS) > 1 || schedule_shares_operand(schedule) ||
+           schedule_find(schedule, CHOICE_CREW, ANY_AXIS);
 }
 
 void schedule_print(Text *text, const Schedule *schedule)

@@ -49,8 +49,12 @@ typedef enum ChoiceKind {
                      padding */
     CHOICE_PACK,  /* the second has been rearranged into the order in which these vectors read it */
     CHOICE_STAGE, /* a work-group copies it to local memory, for `amount` positions of this sum at a time */
-    CHOICE_PREFETCH, /* the next vectors' part of it is fetched while these are worked on */
-    CHOICE_SAMPLE,   /* both are read through images */
+    /* All of a work-group reads it at one address. A team's members then lie as far apart as they can, so
+     * that the same holds for each one's neighbours. */
+    CHOICE_UNIFORM,
+    CHOICE_STEP,     /* the innermost sum reads buffers through pointers, which it steps */
+    CHOICE_PREFETCH, /* the next vectors' part of the second is fetched while these are worked on */
+    CHOICE_SAMPLE,   /* both are read through images; or, with an `amount` of 1, the first */
     CHOICE_HALVES,   /* one turn's products are made and added as halves */
 
     /* Attention */
@@ -83,7 +87,9 @@ Schedule schedule_copy(Arena *arena, const Schedule *schedule);
 const Choice *schedule_find(const Schedule *schedule, ChoiceKind kind, int axis);
 /* Its amount, or 1 if there is none. */
 int64_t schedule_amount(const Schedule *schedule, ChoiceKind kind, int axis);
-/* Whether the work-items of a work-group need one another. */
+/* Whether all the work-items of a work-group have the same second operand. */
+bool schedule_shares_operand(const Schedule *schedule);
+/* Whether the work-items of a work-group need one another, or must keep in step. */
 bool schedule_cooperates(const Schedule *schedule);
 void schedule_print(Text *text, const Schedule *schedule);
 

@@ -8,8 +8,28 @@
 
 typedef enum Family { FAMILY_CPU, FAMILY_MALI, FAMILY_ADRENO, FAMILY_INTEL, FAMILY_AMD, FAMILY_COUNT } Family;
 
+/* A generation of GPU. A family chooses the kind of schedule, and a core its numbers: see schedule/cores.c.
+ */
+typedef enum Core {
+    CORE_UNKNOWN, /* it is taken for the commonest of its family */
+    CORE_MIDGARD,
+    CORE_BIFROST,
+    CORE_VALHALL,  /* and later Malis */
+    CORE_ADRENO_5, /* and earlier */
+    CORE_ADRENO_6, /* and later */
+    CORE_XE,       /* Intel's integrated GPUs */
+    CORE_XE_HPG,   /* Arc */
+    CORE_GCN,      /* and CDNA */
+    CORE_RDNA,
+    CORE_NVIDIA,
+    CORE_APPLE,
+    CORE_POWERVR,
+    CORE_COUNT
+} Core;
+
 typedef struct Target {
     Family family;
+    Core core;
     int vector_width; /* the floats in a native vector */
     int compute_units;
     int max_arguments, max_group_size;
@@ -27,9 +47,10 @@ typedef struct Target {
 typedef struct Dialect {
     bool fused_multiply_add, exact_division; /* see Target */
     bool packed_vectors;                     /* move vectors through pointers, not by vloadN and vstoreN */
-    bool wide_registers;                     /* ask the compiler not to split vectors */
-    bool outlines;                           /* a body compiles faster as a function that the kernel calls */
-    bool vector_library; /* its functions of vectors are other code than those of scalars */
+    bool unsigned_indices; /* a load's index is cheaper if the compiler knows that it is not negative */
+    bool wide_registers;   /* ask the compiler not to split vectors */
+    bool outlines;         /* a body compiles faster as a function that the kernel calls */
+    bool vector_library;   /* its functions of vectors are other code than those of scalars */
 } Dialect;
 
 /* A GPU's watchdog ends work that it was handed a second or two ago. */

@@ -73,6 +73,8 @@ static Block *place(const Kernel *k, const Inst *inst)
         (inst->memory && inst->memory->rewritten))
         return k->block;
     Block *block = inst->after ? common_block(inst->after->block, k->block) : k->ceiling;
+    if (inst->opcode == INST_LOAD && k->load_ceiling && k->load_ceiling->depth > block->depth)
+        block = common_block(k->load_ceiling, k->block);
     for (int i = 0; i < inst->operand_count; i++)
         block = inst->operands[i]->block->depth > block->depth ? inst->operands[i]->block : block;
     return block;
@@ -173,7 +175,7 @@ Inst *emit_lanes(Kernel *k, Inst *value, int first, int count)
     return emit_shuffle(k, lanes, count);
 }
 
-Inst *emit_load(Kernel *k, Memory *memory, Type type, int lanes, Inst *address, bool aligned)
+static Inst *load(Kernel *k, Memory *memory, Type type, int lanes, Inst *const *operands, bool aligned)
 {
     const Inst *after = memory->last_store, *barrier = k->last_barrier;
     if (barrier && memory->space != SPACE_PRIVATE && (!after || after->serial < barrier->serial))
@@ -186,7 +188,24 @@ Inst *emit_load(Kernel *k, Memory *memory, Type type, int lanes, Inst *address, 
                              .after = after,
                              .aligned = aligned,
                              .stem = "x"},
-                      ARGS(address));
+                      operands);
+}
+
+Inst *emit_load(Kernel *k, Memory *memory, Type type, int lanes, Inst *address, bool aligned)
+{
+    return load(k, memory, type, lanes, ARGS(address), aligned);
+}
+
+Inst *emit_load_near(Kernel *k, Inst *cursor, Type type, int lanes, Inst *distance, bool aligned)
+{
+    return load(k, cursor->memory, type, lanes, ARGS(cursor, distance), aligned);
+}
+
+Inst *emit_reload(Kernel *k, const Inst *earlier, Type type)
+{
+    Inst *const *operands = earlier->operands;
+    return load(k, earlier->memory, type, earlier->lanes,
+                ARGS(operands[0], earlier->operand_count > 1 ? operands[1] : NULL), earlier->aligned);
 }
 
 Inst *emit_read(Kernel *k, Memory *variable)

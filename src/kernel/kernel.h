@@ -30,7 +30,12 @@ typedef enum Opcode {
     INST_ROUND_TO_HALF, /* a float32, to the nearest that a half can hold */
     INST_SHUFFLE,       /* `picks` */
     INST_PIN,           /* its operand, here: what is computed from it stays within this block */
-    INST_LOAD,          /* neighbouring elements of `memory`, from an address unless that is a variable */
+    /* A pointer into `memory` that a loop steps. Its operands are the loop's counter, then the address in the
+     * first turn and what each turn adds to it, both from outside the loop. */
+    INST_CURSOR,
+    /* Neighbouring elements of `memory`, from an address unless that is a variable. A cursor may come before
+     * the address, which then counts from there. */
+    INST_LOAD,
     INST_SUB_GROUP_SUM, /* of a scalar, over the work-items of a sub-group */
 
     /* Statements */
@@ -111,7 +116,8 @@ typedef struct Block {
 typedef struct Kernel {
     Arena *arena;
     Block *root, *block; /* statements go into `block` */
-    Block *ceiling;      /* no value rises above this one */
+    Block *ceiling;      /* no value rises above this one, */
+    Block *load_ceiling; /* and no load above this, if there is one */
     VEC(Memory *) memories;
     VEC(Inst *) sizes;
     int group_size; /* the only size of work-group that it may run in, or 0 for any */
@@ -165,6 +171,10 @@ Inst *emit_shuffle(Kernel *k, const Lane *lanes, int count);
 Inst *emit_lanes(Kernel *k, Inst *value, int first, int count);
 
 Inst *emit_load(Kernel *k, Memory *memory, Type type, int lanes, Inst *address, bool aligned);
+/* Like that, at a distance from a cursor. */
+Inst *emit_load_near(Kernel *k, Inst *cursor, Type type, int lanes, Inst *distance, bool aligned);
+/* The elements that a load gives, as another type. */
+Inst *emit_reload(Kernel *k, const Inst *earlier, Type type);
 void emit_store(Kernel *k, Memory *memory, Inst *value, Inst *address, bool aligned);
 Memory *emit_variable(Kernel *k, const char *stem, Inst *initial);
 Inst *emit_read(Kernel *k, Memory *variable);

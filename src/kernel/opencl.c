@@ -346,15 +346,35 @@ static Code shuffle(Writer *w, const Inst *inst)
 
 static const char *element(Writer *w, const Inst *inst)
 {
-    const char *name = w->memories[inst->memory->serial];
-    return inst->memory->space == SPACE_PRIVATE
-               ? name
-               : FORMAT(w, "%s[%s]", name, operand(w, inst, inst->operand_count - 1).text);
+    bool has_cursor = inst->opcode == INST_LOAD && inst->operand_count > 1;
+    const char *name = has_cursor ? operand(w, inst, 0).text : w->memories[inst->memory->serial];
+    if (inst->memory->space == SPACE_PRIVATE)
+        return name;
+    int last = inst->operand_count - 1;
+    if (w->dialect->unsigned_indices && inst->opcode == INST_LOAD && inst->memory->space == SPACE_GLOBAL &&
+        !has_cursor && inst->operands[last]->type == FUSECL_INT32)
+        return FORMAT(w, "%s[(uint)%s]", name, within(w, operand(w, inst, last), PREFIX));
+    return FORMAT(w, "%s[%s]", name, operand(w, inst, last).text);
 }
 
 static bool moves_halves(const Inst *inst)
 {
     return inst->memory->type == FUSECL_FLOAT16 && inst->type != FUSECL_FLOAT16;
+}
+
+static bool aligns_halves(const Writer *w, const Inst *inst)
+{
+    return inst->aligned && !w->dialect->packed_vectors;
+}
+
+/* What follows vload or vstore in the name of the function. */
+static const char *mover(Writer *w, const Inst *inst)
+{
+    return FORMAT(w, "%s%s",
+                  !moves_halves(inst)      ? ""
+                  : aligns_halves(w, inst) ? "a_half"
+                                           : "_half",
+                  width(w, inst->lanes));
 }
 
 /* What a load or a store touches, as an lvalue; or NULL if only OpenCL's functions can move it. Over four
@@ -365,10 +385,10 @@ static const char *lvalue(Writer *w, const Inst *inst)
     bool half = inst->memory->type == FUSECL_FLOAT16;
     if (inst->memory->space == SPACE_PRIVATE || (inst->lanes == 1 && !half))
         return element(w, inst);
-    if (half && (inst->lanes <= 4 || !moves_halves(inst)))
+    if (moves_halves(inst) ? inst->lanes <= 4 || aligns_halves(w, inst) : half && !inst->aligned)
         return NULL;
     const char *space = inst->memory->space == SPACE_LOCAL ? "local" : "global",
-               *type = type_name(w, half ? FUSECL_UINT16 : inst->type, inst->lanes);
+               *type = type_name(w, moves_halves(inst) ? FUSECL_UINT16 : inst->type, inst->lanes);
     if (w->dialect->packed_vectors || (half && !inst->aligned))
         return FORMAT(w, "%s(%s, %s, %s)", helper(w, kernel_source_vector, "VECTOR", NULL, 1), space, type,
                       element(w, inst));
@@ -396,8 +416,7 @@ static Code load(Writer *w, const Inst *inst)
     if (!place && inst->lanes == 1 && !moves_halves(inst))
         return (Code){element(w, inst), WHOLE};
     if (!place)
-        return CODE(w, WHOLE, "vload%s%s(0, &%s)", moves_halves(inst) ? "_half" : "", width(w, inst->lanes),
-                    element(w, inst));
+        return CODE(w, WHOLE, "vload%s(0, &%s)", mover(w, inst), element(w, inst));
     return moves_halves(inst) ? from_half(w, place, inst->lanes)
                               : (Code){place, *place == '*' ? PREFIX : WHOLE};
 }
@@ -406,8 +425,7 @@ static const char *store(Writer *w, const Inst *inst)
 {
     const char *place = lvalue(w, inst), *value = operand(w, inst, 0).text;
     if (!place)
-        return FORMAT(w, "vstore%s%s(%s, 0, &%s)", moves_halves(inst) ? "_half" : "", width(w, inst->lanes),
-                      value, element(w, inst));
+        return FORMAT(w, "vstore%s(%s, 0, &%s)", mover(w, inst), value, element(w, inst));
     return FORMAT(w, "%s = %s", place, moves_halves(inst) ? to_half(w, inst) : value);
 }
 
@@ -529,6 +547,33 @@ static bool is_inlined(const Writer *w, const Block *block, int position)
     return !inst->memory || may_sink(w, block, position);
 }
 
+static bool is_cursor(const Inst *inst)
+{
+    return inst->opcode == INST_CURSOR && inst_is_alive(inst);
+}
+
+static void start_cursors(Writer *w, const Block *loop)
+{
+    for (int i = 0; i < loop->body.count; i++) {
+        const Inst *inst = loop->body.at[i];
+        if (!is_cursor(inst))
+            continue;
+        const char *name = fresh_name(w, inst->stem);
+        text_printf(&w->body, "%*sglobal const %s *%s = &%s[%s];\n", 4 * loop->depth, "",
+                    type_name(w, inst->memory->type, 1), name, w->memories[inst->memory->serial],
+                    operand(w, inst, 1).text);
+        w->insts[inst->serial].code = (Code){name, WHOLE};
+    }
+}
+
+static void step_cursors(Writer *w, const Block *loop)
+{
+    for (int i = 0; i < loop->body.count; i++)
+        if (is_cursor(loop->body.at[i]))
+            text_printf(&w->body, "%*s%s += %s;\n", 4 * (loop->depth + 1), "",
+                        w->insts[loop->body.at[i]->serial].code.text, operand(w, loop->body.at[i], 2).text);
+}
+
 static void write_block(Writer *w, const Block *block)
 {
     int indent = 4 * (block->depth + 1);
@@ -537,12 +582,15 @@ static void write_block(Writer *w, const Block *block)
         Written *written = &w->insts[inst->serial];
         if (!inst_is_alive(inst) || written->code.text)
             continue;
+        if (inst->inner)
+            start_cursors(w, inst->inner);
         if (inst->inner && inst->inner->rolled)
             text_printf(&w->body, "%*s#pragma unroll 1\n", indent, "");
         if (inst_is_statement(inst)) {
             text_printf(&w->body, "%*s%s%s\n", indent, "", statement(w, inst), inst->inner ? " {" : ";");
             if (inst->inner) {
                 write_block(w, inst->inner);
+                step_cursors(w, inst->inner);
                 text_printf(&w->body, "%*s}\n", indent, "");
             }
             continue;

@@ -14,6 +14,7 @@ static const char *const OPCODES[OPCODE_COUNT] = {
     [INST_ROUND_TO_HALF] = "round_to_half",
     [INST_SHUFFLE] = "shuffle",
     [INST_PIN] = "pin",
+    [INST_CURSOR] = "cursor",
     [INST_LOAD] = "load",
     [INST_SUB_GROUP_SUM] = "sub_group_sum",
     [INST_DECLARE] = "declare",

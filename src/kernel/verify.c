@@ -53,10 +53,24 @@ static const char *verify_shuffle(const Inst *inst)
     return NULL;
 }
 
+static const char *verify_cursor(const Inst *inst)
+{
+    if (inst->memory->space != SPACE_GLOBAL || inst->operand_count != 3 ||
+        inst->operands[0]->opcode != INST_COUNTER)
+        return "it must follow a counter through global memory";
+    for (int i = 1; i < 3; i++)
+        if (!is_index(inst->operands[i]) ||
+            inst->operands[i]->block->depth >= inst->operands[0]->block->depth)
+            return "its start and its step must be integers from outside its loop";
+    return NULL;
+}
+
 static const char *verify_access(const Verifier *v, const Inst *inst)
 {
     const Memory *memory = inst->memory;
     int values = inst->opcode != INST_LOAD && inst->opcode != INST_PREFETCH;
+    if (inst->opcode == INST_LOAD && inst->operand_count && inst->operands[0]->opcode == INST_CURSOR)
+        values = inst->operands[0]->memory == memory;
     bool widens = memory->type == FUSECL_FLOAT16 && inst->type == FUSECL_FLOAT32;
     if (inst->operand_count != values + (memory->space != SPACE_PRIVATE))
         return "it must have an address, unless its memory is a variable";
@@ -89,7 +103,7 @@ static const char *verify_inst(const Verifier *v, const Inst *inst, bool diverge
         if (!v->visible[inst->operands[i]->serial] || inst_is_statement(inst->operands[i]))
             return "an operand is not a value that comes before it, in this block or one around it";
     if (inst->memory)
-        return verify_access(v, inst);
+        return inst->opcode == INST_CURSOR ? verify_cursor(inst) : verify_access(v, inst);
     switch (inst->opcode) {
     case INST_MAP: return verify_map(inst);
     case INST_MULTIPLY_ADD:

@@ -105,6 +105,51 @@ static Family family_of(const fusecl_device_info *info)
     return mentions(info->vendor, "intel") ? FAMILY_INTEL : FAMILY_AMD;
 }
 
+/* The number that follows a name, as in "Adreno (TM) 616" or "gfx1030". 0 if there is none. */
+static long model_after(const char *text, const char *name)
+{
+    const char *found = strstr(text, name), *rest = found ? found + strlen(name) : "";
+    return strtol(rest + strspn(rest, " (TM)"), NULL, 10);
+}
+
+/* Older drivers give it only among their versions, as in "OpenCL C 2.0 Adreno(TM) 616". */
+static long adreno_model(const fusecl_device_info *info)
+{
+    long model = model_after(info->name, "Adreno");
+    return model ? model : model_after(info->versions, "Adreno");
+}
+
+static bool is_powervr(const fusecl_device_info *info)
+{
+    return mentions(info->name, "PowerVR") || mentions(info->vendor, "Imagination");
+}
+
+static Core mali_core(const char *name)
+{
+    long model = model_after(name, "Mali-G");
+    bool is_bifrost = model == 31 || model == 51 || model == 52 || model == 71 || model == 72 || model == 76;
+    return mentions(name, "Mali-T") ? CORE_MIDGARD : is_bifrost ? CORE_BIFROST : CORE_VALHALL;
+}
+
+/* AMD's own drivers name a device by its instruction set, which has four digits from RDNA on. */
+static Core core_of(const fusecl_device_info *info)
+{
+    long adreno = adreno_model(info), radeon = model_after(info->name, "gfx");
+    switch (family_of(info)) {
+    case FAMILY_CPU: return CORE_UNKNOWN;
+    case FAMILY_MALI: return mali_core(info->name);
+    case FAMILY_ADRENO: return adreno && adreno < 600 ? CORE_ADRENO_5 : CORE_ADRENO_6;
+    case FAMILY_INTEL: return mentions(info->name, "Arc") ? CORE_XE_HPG : CORE_XE;
+    default: break;
+    }
+    if (radeon)
+        return radeon < 1000 ? CORE_GCN : CORE_RDNA;
+    return mentions(info->vendor, "NVIDIA")  ? CORE_NVIDIA
+           : mentions(info->vendor, "Apple") ? CORE_APPLE
+           : is_powervr(info)                ? CORE_POWERVR
+                                             : CORE_UNKNOWN;
+}
+
 /* PoCL reports the host's abilities even when it compiles for an older CPU, which it then names. */
 static Target as_compiled_for(Target target, const char *name)
 {
@@ -140,6 +185,7 @@ static Target target_of(const Probe *probe, const fusecl_device_info *info)
     cl_ulong floats = query_ulong(probe, CL_DEVICE_SINGLE_FP_CONFIG);
     return (Target){
         .family = family_of(info),
+        .core = core_of(info),
         .vector_width = (int)max64(4, query_uint(probe, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT)),
         .compute_units = info->compute_units,
         .max_arguments =
@@ -180,23 +226,15 @@ static uint64_t merit_of(Probe optional, const fusecl_device_info *info)
            (uint64_t)info->compute_units * query_uint(&optional, CL_DEVICE_MAX_CLOCK_FREQUENCY);
 }
 
-/* Older drivers give it only among their versions, as in "OpenCL C 2.0 Adreno(TM) 616". 0 if there is none.
- */
-static long adreno_model(const char *text)
-{
-    const char *name = strstr(text, "Adreno");
-    return name ? strtol(name + strlen("Adreno") + strspn(name + strlen("Adreno"), " (TM)"), NULL, 10) : 0;
-}
-
 /* These are TensorFlow Lite's figures. It finds some GE8000s slower without frequent flushes, and that
  * Adrenos before the 630 have a small buffer for commands. clvk flushes by itself. */
 static size_t flush_steps_of(const fusecl_device_info *info)
 {
     if (!info->is_gpu || mentions(info->platform, "clvk"))
         return 0;
-    if (mentions(info->name, "PowerVR") || mentions(info->vendor, "Imagination"))
+    if (is_powervr(info))
         return mentions(info->name, "GE8") ? 4 : 16;
-    long adreno = adreno_model(info->name) ? adreno_model(info->name) : adreno_model(info->versions);
+    long adreno = adreno_model(info);
     return family_of(info) == FAMILY_MALI ? 24 : adreno > 0 && adreno < 630 ? 16 : 0;
 }
 

@@ -19,6 +19,7 @@ static const struct Chip {
      * texels are those of other Malis (darktable, llama.cpp). */
     {"mali:g610",
      {.family = FAMILY_MALI,
+      .core = CORE_VALHALL,
       .compute_units = 4,
       .vector_width = 4,
       .max_arguments = 128,
@@ -33,6 +34,7 @@ static const struct Chip {
     /* The MC2 of cheap phones. No clinfo of it was found, so its limits are taken from the Mali-G610's. */
     {"mali:g57",
      {.family = FAMILY_MALI,
+      .core = CORE_VALHALL,
       .compute_units = 2,
       .vector_width = 4,
       .max_arguments = 128,
@@ -47,6 +49,7 @@ static const struct Chip {
     /* In the Snapdragon 8 Gen 2. The limits are those that other Adrenos report (clinfo, whisper.cpp). */
     {"adreno:740",
      {.family = FAMILY_ADRENO,
+      .core = CORE_ADRENO_6,
       .compute_units = 6,
       .vector_width = 4,
       .max_arguments = 128,
@@ -60,6 +63,7 @@ static const struct Chip {
     /* Iris Xe (darktable). The texels are those of the Arc A770, with the same driver. */
     {"intel:tgllp",
      {.family = FAMILY_INTEL,
+      .core = CORE_XE,
       .compute_units = 96,
       .vector_width = 4,
       .max_arguments = 255, /* assumed */
@@ -75,6 +79,7 @@ static const struct Chip {
     /* Arc A770 (Intel's compute-runtime), with the A750's work-groups and types (OpenVINO). */
     {"intel:dg2-g10",
      {.family = FAMILY_INTEL,
+      .core = CORE_XE_HPG,
       .compute_units = 512,
       .vector_width = 4,
       .max_arguments = 255,   /* assumed */
@@ -91,6 +96,7 @@ static const struct Chip {
      * which can allocate 85% of its memory at once. */
     {"amd:gfx1030",
      {.family = FAMILY_AMD,
+      .core = CORE_RDNA,
       .compute_units = 30,
       .vector_width = 4,
       .max_arguments = 128,
@@ -105,6 +111,50 @@ static const struct Chip {
       .has_float64 = true,
       .has_int64 = true,
       .has_exact_division = true /* assumed */}},
+    /* GeForce RTX 3060. The work-groups and types are those of an earlier GeForce (hashcat), and the rest is
+       assumed. */
+    {"nvidia:ga106",
+     {.family = FAMILY_AMD,
+      .core = CORE_NVIDIA,
+      .compute_units = 28,
+      .vector_width = 4,
+      .max_arguments = 255,
+      .max_group_size = 1024,
+      .max_allocation = 3 * GIB,
+      .alignment = 512,
+      .local_bytes = 48 * KIB,
+      .max_texels = 268435456,
+      .has_fma = true,
+      .has_float64 = true,
+      .has_int64 = true,
+      .has_exact_division = true}},
+    /* The units are the M1's (hashcat), the work-groups and local memory the M1 Pro's, and the rest is
+       assumed. */
+    {"apple:m1",
+     {.family = FAMILY_AMD,
+      .core = CORE_APPLE,
+      .compute_units = 8,
+      .vector_width = 4,
+      .max_arguments = 128,
+      .max_group_size = 256,
+      .max_allocation = 1 * GIB,
+      .alignment = 128,
+      .local_bytes = 32 * KIB,
+      .has_fma = true,
+      .has_int64 = true}},
+    /* In the VisionFive 2. Every figure is assumed. */
+    {"powervr:bxe-4-32",
+     {.family = FAMILY_AMD,
+      .core = CORE_POWERVR,
+      .compute_units = 1,
+      .vector_width = 4,
+      .max_arguments = 128,
+      .max_group_size = 512,
+      .max_allocation = 1 * GIB,
+      .alignment = 128,
+      .local_bytes = 4 * KIB,
+      .has_float16 = true,
+      .has_int64 = true}},
 };
 
 static const Target UNLIMITED = {.family = FAMILY_CPU,

@@ -70,7 +70,7 @@ bool can_attend(const Target *target);
 /* Whole schedules for a block of a PRIM_ATTEND: one at least. Returns the key of the question. */
 uint64_t propose_sweeps(Proposals *proposals, const Prim *node, const Shape *block);
 
-/* ---- cpu.c, gpu.c ---- */
+/* ---- cpu.c, gpu.c, gpu_tiles.c ---- */
 
 typedef struct Policy {
     Traits (*traits)(const Target *target);
@@ -81,6 +81,8 @@ typedef struct Policy {
 } Policy;
 
 extern const Policy CPU_POLICY, GPU_POLICY;
+
+void propose_gpu_tiles(Proposals *proposals, Product product);
 
 /* Adds a copy of the candidate for the caller to complete. `variant` tells it from the other copies, and all
  * but variant 0 are left for tuning to try. */

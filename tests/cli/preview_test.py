@@ -7,6 +7,7 @@ import pytest
 from support.command import fusecl, save_model
 
 TARGETS = ["mali:g610", "mali:g57", "adreno:740", "intel:tgllp", "intel:dg2-g10", "amd:gfx1030"]
+TARGETS += ["nvidia:ga106", "apple:m1", "powervr:bxe-4-32"]
 PRODUCT = "(float[64,256] a, float[256,256] b) => (float[] y) { p = MatMul(a, b) y = Relu(p) }"
 RESHAPE = "(float[6] x, int64[2] to) => (float[] y) { n = Neg(to) r = Reshape(x, n) y = Softmax<axis=%d>(r) }"
 

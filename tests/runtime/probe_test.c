@@ -87,6 +87,7 @@ static const Driver DRIVER = {.GetPlatformIDs = get_platforms,
 typedef struct Choice {
     const Fake *device;
     Family family;
+    Core core;
     fusecl_error error;
 } Choice;
 
@@ -97,6 +98,7 @@ static void try_choose(Arena *arena, const char *name, Choice *choice)
     const Hardware *chosen = probe_choose(arena, probe_devices(arena, &DRIVER), name);
     choice->device = (const Fake *)chosen->id;
     choice->family = chosen->target.family;
+    choice->core = chosen->target.core;
 }
 
 static Choice choose(const char *name, const Fake *const *fakes, cl_uint count)
@@ -139,6 +141,29 @@ TEST(each_gpu_gets_its_own_family)
     assert_int_equal(CHOOSE(NULL, &RADEON).family, FAMILY_AMD);
 }
 
+TEST(a_name_tells_the_generation)
+{
+    static const struct {
+        const char *name, *vendor;
+        Core core;
+    } NAMED[] = {{"Mali-T860", "ARM", CORE_MIDGARD},
+                 {"Mali-G52 r1p0", "ARM", CORE_BIFROST},
+                 {"Mali-G710", "ARM", CORE_VALHALL},
+                 {"Adreno (TM) 540", "QUALCOMM", CORE_ADRENO_5},
+                 {"QUALCOMM Adreno(TM)", "QUALCOMM", CORE_ADRENO_6},
+                 {"Intel(R) Arc(TM) A770", "Intel(R) Corporation", CORE_XE_HPG},
+                 {"gfx90a", "AMD", CORE_GCN},
+                 {"gfx1100", "AMD", CORE_RDNA},
+                 {"GeForce RTX 3060", "NVIDIA Corporation", CORE_NVIDIA},
+                 {"Apple M1", "Apple", CORE_APPLE},
+                 {"PowerVR GE8320", "Imagination Technologies", CORE_POWERVR},
+                 {"New GPU", "Acme", CORE_UNKNOWN}};
+    for (int i = 0; i < COUNT_OF(NAMED); i++) {
+        Fake fake = {NAMED[i].name, NAMED[i].vendor, CL_DEVICE_TYPE_GPU, 4, true, "OpenCL C 1.2"};
+        assert_int_equal(CHOOSE(NULL, &fake).core, NAMED[i].core);
+    }
+}
+
 TEST(without_a_usable_device_the_message_says_what_to_install)
 {
     Choice choice = CHOOSE(NULL, NULL, &ANCIENT);
@@ -154,6 +179,7 @@ int main(void)
         cmocka_unit_test(the_default_is_the_best_gpu_else_a_cpu),
         cmocka_unit_test(a_short_number_is_a_position_and_a_long_one_a_name),
         cmocka_unit_test(each_gpu_gets_its_own_family),
+        cmocka_unit_test(a_name_tells_the_generation),
         cmocka_unit_test(without_a_usable_device_the_message_says_what_to_install),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -13,9 +13,9 @@ static TestGraph *graph_for(Lab *lab, Family family, int compute_units)
     return lab_graph(lab);
 }
 
-static Counts last_counts(const Plan *plan)
+static const Step *last_step(const Plan *plan)
 {
-    return plan->steps.at[plan->steps.count - 1]->counts;
+    return plan->steps.at[plan->steps.count - 1];
 }
 
 static TestGraph *two_convolutions(Lab *lab, Family family)
@@ -30,15 +30,47 @@ LAB_TEST(each_family_reads_its_operands_in_its_own_way)
 {
     enum { NEEDED = 44 * 15 * 17 * 16 * 3 };
     for (Family family = FAMILY_MALI; family < FAMILY_COUNT; family++) {
-        Counts counts = last_counts(lab_try(lab, two_convolutions(lab, family)));
+        const Plan *plan = lab_try(lab, two_convolutions(lab, family));
+        Counts counts = last_step(plan)->counts;
         double loads = counts.global_loads + counts.image_loads + counts.local_loads;
         assert_in_range(counts.multiply_adds, NEEDED, 1.5 * NEEDED);
         assert_true(loads < 0.7 * counts.multiply_adds); /* a tile uses each value several times */
-        assert_true(counts.image_loads == (family == FAMILY_ADRENO && lab->target.max_texels ? loads : 0));
-        /* A work-group loads each weight once, and its work-items find it in local memory. */
-        bool stages = family == FAMILY_INTEL || family == FAMILY_AMD;
-        assert_true(stages ? counts.local_loads > counts.global_loads : !counts.local_loads);
+        assert_int_equal(counts.image_loads > 0, family == FAMILY_ADRENO && lab->target.max_texels);
+        assert_true(counts.global_loads && !counts.local_loads);
+        bool is_phone = family == FAMILY_MALI || family == FAMILY_ADRENO;
+        assert_contains(last_step(plan)->schedule, is_phone ? "step" : "uniform");
+        assert_contains(last_step(plan)->source,
+                        is_phone ? "global const float *from" : "*(global float16 *)");
     }
+}
+
+/* Three parts, so that the second tap's first goes into the half that the first tap's last was read from. */
+LAB_TEST(staged_parts_take_turns_in_local_memory)
+{
+    TestGraph *g = graph_for(lab, FAMILY_AMD, 1);
+    lab->target.core = CORE_POWERVR;
+    g_output(g, OP("Conv", g_input(g, "float32[1,24,17,16]"), g_weight(g, "float32[32,24,2,1]")));
+    const Step *step = last_step(lab_try(lab, g));
+    assert_contains(step->schedule, "stage(k2, 8)");
+    assert_true(step->counts.barriers == (double)step->items->present * 2 * (1 + 3));
+}
+
+LAB_TEST(whole_waves_share_the_channels_of_few_pixels)
+{
+    TestGraph *g = graph_for(lab, FAMILY_AMD, 4);
+    g_output(g, OP("MatMul", g_input(g, "float32[29,128]"), g_weight(g, "float32[128,32]")));
+    assert_contains(last_step(lab_try(lab, g))->schedule, "uniform share(k0, ");
+}
+
+/* The first and the last lines of the window lie outside the tensor, where only a pointer may go. */
+LAB_TEST(a_depthwise_tile_loads_each_pixel_of_a_line_once)
+{
+    TestGraph *g = graph_for(lab, FAMILY_MALI, 1);
+    const char *x = OP("Conv", g_input(g, "float32[1,1,32,28]"), g_weight(g, "float32[8,1,1,1]"));
+    g_output(g, g_op(g, "Conv", "pads=[1,1,1,1] group=8", x, g_weight(g, "float32[8,1,3,3]")));
+    const Step *step = last_step(lab_try(lab, g));
+    assert_contains(step->schedule, "unroll(x4, 7)");
+    assert_true(step->counts.global_loads * 7 * 3 == step->counts.multiply_adds * (9 + 3));
 }
 
 LAB_TEST(a_weak_device_gets_plain_kernels)
@@ -47,7 +79,7 @@ LAB_TEST(a_weak_device_gets_plain_kernels)
     lab->target.max_group_size = 1;
     for (Family family = FAMILY_MALI; family < FAMILY_COUNT; family++) {
         lab_lower(lab, two_convolutions(lab, family), false);
-        Counts counts = last_counts(lab_compile(lab));
+        Counts counts = last_step(lab_compile(lab))->counts;
         assert_true(counts.global_loads && !counts.image_loads && !counts.local_bytes && !counts.barriers);
     }
 }
@@ -109,8 +141,7 @@ LAB_TEST(teams_share_a_product_with_one_row)
 {
     TestGraph *g = graph_for(lab, FAMILY_AMD, 4);
     g_output(g, OP("Relu", OP("MatMul", g_input(g, "float32[1,132]"), g_weight(g, "float32[132,10]"))));
-    const Plan *plan = lab_try(lab, g);
-    const Step *step = plan->steps.at[plan->steps.count - 1];
+    const Step *step = last_step(lab_try(lab, g));
     assert_contains(step->schedule, "share(k0, 8)");
     assert_true(step->counts.barriers == (double)step->items->present);
     assert_true(step->counts.multiply_adds == (double)step->items->present * 4 * 132 / 8);
@@ -128,6 +159,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_family_reads_its_operands_in_its_own_way),
+        cmocka_unit_test(staged_parts_take_turns_in_local_memory),
+        cmocka_unit_test(whole_waves_share_the_channels_of_few_pixels),
+        cmocka_unit_test(a_depthwise_tile_loads_each_pixel_of_a_line_once),
         cmocka_unit_test(a_weak_device_gets_plain_kernels),
         cmocka_unit_test(tiles_shrink_until_the_device_is_full),
         cmocka_unit_test(teams_share_long_rows),

@@ -75,6 +75,8 @@ static void draw_work_items(Drawing *d, bool alone)
                cooperates ? 1 : PICK(lab, 1, 1, 2, 3));
     if (cooperates && d->nest.count && lab_random(lab, 2))
         try_on(d, CHOICE_STAGE, d->nest.loops[d->nest.count - 1].name, PICK(lab, 1, 2, 4));
+    if (cooperates && lab_random(lab, 2))
+        try_on(d, CHOICE_UNIFORM, ANY_AXIS, 0);
     if (cooperates)
         try_on(d, CHOICE_SHARE, any_loop(lab, &d->nest), PICK(lab, 2, size));
     if (nest_team(&d->nest) > 1 && lab->target.sub_group_language)
@@ -97,7 +99,12 @@ static Schedule draw_schedule(Lab *lab, const Launch *launch, const Group *group
     if (group->contraction && lab_random(lab, 2))
         try_on(&d, CHOICE_FIT, any_loop(lab, &d.nest), 0);
     if (group->contraction && lab_random(lab, 2))
-        try_on(&d, traits_of(&lab->target).images ? CHOICE_SAMPLE : CHOICE_PREFETCH, ANY_AXIS, 0);
+        try_on(&d, traits_of(&lab->target).images ? CHOICE_SAMPLE : CHOICE_PREFETCH, ANY_AXIS,
+               PICK(lab, 0, 1));
+    if (group->contraction && lab_random(lab, 2))
+        try_on(&d, CHOICE_STEP, ANY_AXIS, 0);
+    if (group->contraction && d.nest.count && lab_random(lab, 2))
+        try_on(&d, CHOICE_UNROLL, d.nest.loops[d.nest.count - 1].name, PICK(lab, 2, 3));
     if (group->contraction && d.nest.count && !lab_random(lab, 3))
         try_on(&d, CHOICE_PEEL, ANY_AXIS, 0);
     if (!launch->blocks)
