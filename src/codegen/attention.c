@@ -81,6 +81,13 @@ static Expr open_count(const Sweep *s, int64_t count)
     return count > 1 ? open_turns(s, zero, expr_int(s->e->x, count), count, (double)count) : zero;
 }
 
+/* The loads of a loop that starts from 0, until it is closed. */
+static void step_loads(Emitter *e, Expr turn)
+{
+    if (turn->kind == EXPR_VAR && schedule_find(e->nest->schedule, CHOICE_STEP, ANY_AXIS))
+        e->stepping = (Stepping){.counter = turn, .first = expr_int(e->x, 0), .step = 1};
+}
+
 /* Whatever is computed from the result stays within the present block. */
 static Expr pinned(Emitter *e, Expr value, Expr extent)
 {
@@ -159,6 +166,7 @@ static Memory **emit_products(const Sweep *s, const Expr *keys)
         products[i] = emit_total(k, "score", OP_ADD, FUSECL_FLOAT32, 1);
     const Block *outside = k->block;
     Expr turn = open_count(s, depth / lanes);
+    step_loads(e, turn);
     for (int i = 0; i < count; i++) {
         Index index = index_at(s, i % s->rows, 0, keys[i / s->rows]);
         index = index_substitute(e->x, &e->group->scores_index, &index);
@@ -170,6 +178,7 @@ static Memory **emit_products(const Sweep *s, const Expr *keys)
         emit_assign(k, products[i], sum);
     }
     close_blocks(k, outside);
+    e->stepping = (Stepping){0};
     return products;
 }
 
@@ -284,9 +293,11 @@ static void add_values(const Sweep *s, Memory *weights, Expr first_chunk)
     Expr zero = expr_int(x, 0), size = expr_int(x, s->chunk), first = expr_mul(x, first_chunk, size);
     Expr whole = expr_sub(x, expr_div(x, s->keys, size), first_chunk);
     Expr chunk = open_turns(s, zero, whole, s->crew, s->crew);
+    step_loads(s->e, chunk);
     for (int key = 0; key < s->chunk; key++)
         add_key(s, weights, first, expr_offset(x, expr_mul(x, chunk, size), key));
     close_blocks(s->e->k, outside);
+    s->e->stepping = (Stepping){0};
     if (expr_is(expr_mod(x, s->keys, size), 0))
         return;
     Expr rest = expr_max(x, expr_mul(x, whole, size), zero);

@@ -115,6 +115,9 @@ static Schedule schedule_for(const Problem *p, const Sweep *s)
     schedule_add(arena, &schedule, CHOICE_CREW, p->feature_axis, s->crew);
     if (s->team > 1)
         schedule_add(arena, &schedule, CHOICE_SHARE, AXIS_SUM, s->team);
+    if (p->proposals->target->family ==
+        FAMILY_MALI) /* where an address from an index costs ten instructions */
+        schedule_add(arena, &schedule, CHOICE_STEP, ANY_AXIS, 0);
     schedule_add(arena, &schedule, CHOICE_GROUP, ANY_AXIS, s->group);
     schedule_add(arena, &schedule, CHOICE_BIND, p->feature_axis, 1);
     return schedule;
