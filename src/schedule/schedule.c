@@ -176,6 +176,10 @@ Schedule tile_for_few_rows(const Generator *generator, const Tuner *tuner, const
     Proposals p = {
         .arena = arena_child(generator->arena), .target = generator->target, .traits = *generator->traits};
     refit_tile(&p, group, &block, true);
+    if (!p.candidates.count) { /* none reads the weights as they are packed, so the tile overhangs instead */
+        PUSH(p.arena, p.candidates, (Candidate){.schedule = schedule_copy(p.arena, &group->schedule)});
+        schedule_remove(&p.candidates.at[0].schedule, CHOICE_FIT);
+    }
     Schedule tile = tuner_choose(tuner, generator->arena, hash_mix(group->schedule.key, 1), p.candidates);
     arena_free(p.arena);
     return tile;
