@@ -77,8 +77,8 @@ static double data_words(const Problem *p, const Tile *tile)
 static double address_words(const Problem *p, const Tile *tile)
 {
     double taps = count_taps(&p->product);
-    if (taps > 1)
-        return 4 + (p->padded ? 3 * (taps - 1) : 0);
+    if (taps > 1) /* a pixel of halves also needs two while it is widened */
+        return 4 + (p->padded ? 3 * (taps - 1) : 0) + (p->target->half_precision ? 2 : 0);
     return 2 + 2 * (p->even ? 1 : tile->rows) + (p->padded ? 3 * tile->rows : 0) +
            (p->positions > 1 ? 2 + 2 * tile->rows : 0);
 }
