@@ -169,8 +169,10 @@ static const char *single_function(Writer *w, const Inst *inst, int lanes)
         helper(w, kernel_source_multiply_add, "madd_float", multiply_add_name(w), lanes);
     if (w->dialect->vector_library && (inst->op == OP_SIN || inst->op == OP_COS || inst->op == OP_TAN))
         source = kernel_source_periodic;
-    if (inst->exact && !w->dialect->exact_division)
+    if (inst->exact && !w->dialect->exact_division) {
+        helper(w, kernel_source_shortfall, "shortfall_float", NULL, lanes);
         source = inst->op == OP_DIV ? kernel_source_exact_div : kernel_source_exact_sqrt;
+    }
     return source ? helper(w, source, FORMAT(w, "%s_float", name), name, lanes) : name;
 }
 

@@ -116,8 +116,8 @@ LAB_TEST(whole_quotients_and_roots_are_exact_on_a_device_that_cannot_be_asked)
     enum { COUNT = 512 };
     float products[COUNT], divisors[COUNT];
     for (int i = 0; i < COUNT; i++) {
-        divisors[i] = (float)(i + 1);
-        products[i] = divisors[i] * divisors[i];
+        divisors[i] = (float)(i % 2 ? 16381 : i + 1); /* some have more bits than half a float */
+        products[i] = divisors[i] * (float)(i + 1);
     }
     lab->target.has_exact_division = false;
     Prim *a = vector_input(lab, COUNT, products), *b = vector_input(lab, COUNT, divisors);
