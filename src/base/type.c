@@ -67,6 +67,11 @@ bool type_is_signed(Type type)
     return info(type)->kind == SIGNED;
 }
 
+bool type_is_byte(Type type)
+{
+    return type == FUSECL_INT8 || type == FUSECL_UINT8;
+}
+
 int64_t type_bytes(Type type, int64_t count)
 {
     return ceil_div(saturating_mul(count, info(type)->bits), 8);

@@ -11,6 +11,7 @@ enum { MAX_TENSOR_RANK = 10 };
 
 bool type_is_float(Type type);
 bool type_is_signed(Type type); /* a signed integer */
+bool type_is_byte(Type type);   /* int8 or uint8 */
 /* The bytes that `count` elements take. */
 int64_t type_bytes(Type type, int64_t count);
 

@@ -132,6 +132,9 @@ static Inst *cursor_near(Emitter *e, Memory *memory, Expr address, Expr *distanc
 
 static Inst *load_exactly(Emitter *e, Memory *memory, Expr start, int lanes)
 {
+    if (e->widening && lanes == BLOCK_LANES && memory->buffer && memory->buffer->kind == BUFFER_WEIGHT &&
+        fusecl_type_bits(memory->type) == 32 && schedule_find(e->nest->schedule, CHOICE_BROADCAST, ANY_AXIS))
+        return emit_block_load(e->k, memory, emit_index(e, start));
     Expr distance = NULL;
     Inst *cursor = e->stepping.counter && memory->space == SPACE_GLOBAL
                        ? cursor_near(e, memory, start, &distance)

@@ -30,6 +30,8 @@ static void emit_group(Emitter *e, const Group *group, const Schedule *schedule)
         }
         collect_writes(e, &position, &writes);
     }
+    if (schedule_find(schedule, CHOICE_EXCHANGE, ANY_AXIS))
+        exchange_writes(e, &writes);
     emit_writes(e, &writes);
     close_blocks(e->k, outside);
 }

@@ -88,12 +88,16 @@ void bind_counter(Emitter *e, Expr counter, Inst *value);
 Expr open_counter(Emitter *e, Expr extent, int team);
 /* Likewise, but the driver's compiler cannot unroll it. */
 Expr open_rolled_counter(Emitter *e, Expr extent, int team);
+/* Likewise, for any `team` work-items, among which this one has the given place. */
+Expr open_shared_counter(Emitter *e, Expr extent, Expr place, int team);
 /* Starts a kernel that takes its range of work-items as arguments. All the rest lies within that. */
 void open_given_range(Emitter *e);
 /* Starts a chain's kernel, in which a work-group is a block. */
 void open_blocks(Emitter *e);
 /* Opens the nest's loops over results, and gives each its turn. */
 void open_results(Emitter *e);
+/* Gives each of the two innermost the other's turn. */
+void swap_inner_turns(Emitter *e);
 
 /* ---- access.c ---- */
 
@@ -137,7 +141,12 @@ Inst *value_at(Emitter *e, const Prim *node, const Index *index);
 /* Adds what the group must store for one position in its space. */
 void collect_writes(Emitter *e, const Index *position, Writes *writes);
 
-/* ---- contraction.c ---- */
+/* ---- exchange.c ---- */
+
+/* Replaces the writes of all the body's copies by those of another work-item's. */
+void exchange_writes(Emitter *e, Writes *writes);
+
+/* ---- contraction.c, over operands.h ---- */
 
 /* The contraction's value in each copy of the body. */
 Inst **emit_sums(Emitter *e);

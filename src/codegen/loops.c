@@ -29,9 +29,8 @@ static void name_turns(Emitter *e, Loop *loops, int count)
 
 /* Mesa unrolls any short loop whose turns it can count, whatever it is told, and then runs out of registers.
  * Intel's compiler makes a longer loop of one that it can count. So a rolled loop's end is an argument. */
-static Expr open_turns(Emitter *e, Expr extent, int team, bool rolled)
+static Expr open_turns(Emitter *e, Expr extent, Expr first, int team, bool rolled)
 {
-    Expr first = place_in_team(e, team);
     if (team == 1 && expr_is(extent, 1))
         return first;
     Inst *begin = emit_index(e, first), *end = emit_index(e, extent);
@@ -44,12 +43,17 @@ static Expr open_turns(Emitter *e, Expr extent, int team, bool rolled)
 
 Expr open_counter(Emitter *e, Expr extent, int team)
 {
-    return open_turns(e, extent, team, false);
+    return open_turns(e, extent, place_in_team(e, team), team, false);
 }
 
 Expr open_rolled_counter(Emitter *e, Expr extent, int team)
 {
-    return open_turns(e, extent, team, true);
+    return open_turns(e, extent, place_in_team(e, team), team, true);
+}
+
+Expr open_shared_counter(Emitter *e, Expr extent, Expr place, int team)
+{
+    return open_turns(e, extent, place, team, false);
 }
 
 /* ---- Ranges that are arguments ---- */
@@ -167,19 +171,29 @@ static Expr open_groups(Emitter *e, Expr count)
 }
 
 /* Each turn goes to a team. Every work-item must reach every barrier, so none is turned away: those past the
- * end of the work repeat the last piece of it. */
+ * end of the work repeat the last piece of it. With crews, a work-group has several turns of one common loop.
+ */
 static int open_teams(Emitter *e, Nest *nest)
 {
     Exprs *x = e->x;
-    int count = nest_count(nest, LOOP_PARALLEL), common = count_common(nest);
-    int teams = e->group_size / nest_team(nest);
+    int count = nest_count(nest, LOOP_PARALLEL), common = count_common(nest), crew = nest_crew(nest);
+    int teams = e->group_size / nest_team(nest) / crew;
+    Loop *wide = crew > 1 ? (Loop *)nest_vector_loop(nest) : NULL;
+    Expr turns = wide ? wide->turns : NULL;
+    if (wide)
+        wide->turns = expr_ceil_div(x, turns, crew);
     Expr inner = turns_of(x, nest->loops + common, count - common), runs = expr_ceil_div(x, inner, teams);
     Expr group = open_groups(e, expr_mul(x, turns_of(x, nest->loops, common), runs));
-    Expr turn =
-        expr_add(x, expr_scale(x, expr_mod(x, group, runs), teams), place_of_team(e, nest_team(nest)));
+    Expr place = wide ? expr_mod(x, e->member, expr_int(x, teams)) : place_of_team(e, nest_team(nest)),
+         turn = expr_add(x, expr_scale(x, expr_mod(x, group, runs), teams), place);
     set_turns(x, nest->loops, common, expr_div(x, group, runs));
     set_turns(x, nest->loops + common, count - common,
               bind_var(e, emit_index(e, expr_min(x, turn, expr_offset(x, inner, -1))), inner));
+    if (wide) {
+        turn = expr_add(x, expr_scale(x, wide->turn, crew), expr_div(x, e->member, expr_int(x, teams)));
+        wide->turn = expr_min(x, turn, expr_offset(x, turns, -1));
+        wide->turns = turns;
+    }
     name_turns(e, nest->loops, count);
     return count;
 }
@@ -190,7 +204,7 @@ static int open_crews(Emitter *e, Nest *nest)
 {
     Exprs *x = e->x;
     int count = nest_count(nest, LOOP_PARALLEL);
-    int64_t crew = schedule_amount(nest->schedule, CHOICE_CREW, ANY_AXIS), team = crew * nest_team(nest);
+    int64_t crew = nest_crew(nest), team = crew * nest_team(nest);
     Loop *last = &nest->loops[count - 1];
     Expr turns = last->turns;
     last->turns = expr_ceil_div(x, turns, crew);
@@ -234,10 +248,10 @@ static void name_starts(Emitter *e, Nest *nest)
 void open_results(Emitter *e)
 {
     Nest *nest = e->nest;
-    int next = e->launch->blocks                                      ? open_members(e, nest)
-               : schedule_find(nest->schedule, CHOICE_CREW, ANY_AXIS) ? open_crews(e, nest)
-               : schedule_cooperates(nest->schedule)                  ? open_teams(e, nest)
-                                                                      : open_items(e, nest);
+    int next = e->launch->blocks                                       ? open_members(e, nest)
+               : schedule_find(nest->schedule, CHOICE_SWEEP, ANY_AXIS) ? open_crews(e, nest)
+               : schedule_cooperates(nest->schedule)                   ? open_teams(e, nest)
+                                                                       : open_items(e, nest);
     for (; next < nest_count(nest, LOOP_PARALLEL); next++)
         nest->loops[next].turn = open_counter(e, nest->loops[next].turns, 1);
     e->estimate.turns = e->k->block->times;
@@ -250,4 +264,13 @@ void open_results(Emitter *e)
     for (int i = 0; nest->rows.team == 1 && i < count; i++)
         loops[i].turn = open_counter(e, loops[i].turns, 1);
     name_starts(e, nest);
+}
+
+void swap_inner_turns(Emitter *e)
+{
+    Loop *inner = &e->nest->loops[e->nest->count - 1];
+    Expr turn = inner->turn;
+    inner->turn = inner[-1].turn;
+    inner[-1].turn = turn;
+    name_starts(e, e->nest);
 }

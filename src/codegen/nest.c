@@ -36,6 +36,11 @@ int nest_team(const Nest *nest)
     return (int)schedule_amount(nest->schedule, CHOICE_SHARE, ANY_AXIS);
 }
 
+int nest_crew(const Nest *nest)
+{
+    return (int)schedule_amount(nest->schedule, CHOICE_CREW, ANY_AXIS);
+}
+
 Expr loop_condition(Exprs *x, const Loop *loop)
 {
     int least = loop->role == LOOP_SUM ? 1 : loop->vectorised ? loop->lanes : loop->fits ? loop->copies : 1;
@@ -277,8 +282,39 @@ static const char *check_operands(const Nest *nest)
         return "only a sum without barriers can be peeled";
     if (schedule_find(nest->schedule, CHOICE_HALVES, ANY_AXIS) && !(is_deep && type_is_float(node->type)))
         return "halves need floats, in vectors along the sum";
+    if (schedule_find(nest->schedule, CHOICE_DOTS, ANY_AXIS) &&
+        (!is_deep || inner->lanes != DOT_DEPTH || staged || !prim_multiplies_bytes(node)))
+        return "dots need bytes, four at a time along a sum that is not staged";
     if (schedule_find(nest->schedule, CHOICE_PACK, ANY_AXIS) && (!vectors || vectors->axes.count > 1))
         return "an operand is packed for vectors along one axis";
+    return NULL;
+}
+
+/* The choices for which a work-group must have a certain form. */
+static const char *check_work_group(const Nest *nest)
+{
+    const Schedule *schedule = nest->schedule;
+    const Prim *node = nest->group->contraction;
+    int64_t size = schedule_amount(schedule, CHOICE_GROUP, ANY_AXIS);
+    bool is_uniform = schedule_find(schedule, CHOICE_UNIFORM, ANY_AXIS);
+    if (!node && is_uniform)
+        return "only a contraction has an operand to share";
+    if (schedule_find(schedule, CHOICE_BROADCAST, ANY_AXIS) &&
+        (!is_uniform || nest_team(nest) > 1 || size % BLOCK_LANES))
+        return "broadcasts need whole sub-groups, which read at one address";
+    const Choice *crew =
+        node && node->kind == PRIM_ATTEND ? NULL : schedule_find(schedule, CHOICE_CREW, ANY_AXIS);
+    const Loop *vectors = nest_vector_loop(nest), *inner = nest->loops + nest->count;
+    unsigned lane_bits = vectors ? nest_axis_bits(nest, vectors) : 0;
+    if (crew &&
+        (!node || !(node->inputs[1]->facts.varies & lane_bits) || node->inputs[0]->facts.varies & lane_bits ||
+         vectors->name != crew->axes.at[0] || !inner[-1].staged || is_uniform || size % crew->amount))
+        return "whole crews lie along the vectors, and stage a first operand that is the same along those";
+    if (schedule_find(schedule, CHOICE_EXCHANGE, ANY_AXIS) &&
+        (node || nest->group->has_rows || nest->count < 2 || inner[-1].turns != inner[-2].turns ||
+         inner[-1].turns->symbolic || size / inner[-1].turns->constant != inner[-1].turns->constant ||
+         size % inner[-1].turns->constant))
+        return "an exchange needs a work-group that is the square of the two innermost loops, and no sums";
     return NULL;
 }
 
@@ -306,9 +342,8 @@ const char *nest_apply(Nest *nest, Exprs *x, const Group *group, const Schedule 
         if (refusal)
             return refusal;
     }
-    if (!node && schedule_find(schedule, CHOICE_UNIFORM, ANY_AXIS))
-        return "only a contraction has an operand to share";
-    const char *refusal = bind(nest);
+    const char *refusal = check_work_group(nest);
+    refusal = refusal ? refusal : bind(nest);
     return refusal || !node || !nest->count ? refusal : check_operands(nest);
 }
 

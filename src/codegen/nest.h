@@ -50,6 +50,8 @@ const Loop *nest_vector_loop(const Nest *nest);
 int nest_count(const Nest *nest, LoopRole role);
 /* The work-items that share each sum. */
 int nest_team(const Nest *nest);
+/* And those that pool their scores, or their first operand. */
+int nest_crew(const Nest *nest);
 /* The bits of the group's axes that a loop runs over, numbered as in its contraction's operands. */
 unsigned nest_axis_bits(const Nest *nest, const Loop *loop);
 

@@ -31,6 +31,12 @@ static void attend(Compilation *c)
         c->ir = find_attention(c->ir);
 }
 
+static void bytes(Compilation *c)
+{
+    if (c->traits.dots && !c->ir->unfused)
+        c->ir = find_byte_products(c->ir);
+}
+
 static void fold(Compilation *c)
 {
     c->ir = fold_graph(c->ir);
@@ -203,6 +209,7 @@ static void memory(Compilation *c)
 const Pass PASSES[] = {
     {"lower",    FORM_GRAPH,     FORM_GRAPH,     lower},
     {"attend",   FORM_GRAPH,     FORM_GRAPH,     attend},
+    {"bytes",    FORM_GRAPH,     FORM_GRAPH,     bytes},
     {"fold",     FORM_GRAPH,     FORM_GRAPH,     fold},
     {"halve",    FORM_GRAPH,     FORM_GRAPH,     halve},
     {"tile",     FORM_GRAPH,     FORM_TILES,     tile},

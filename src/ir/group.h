@@ -125,9 +125,10 @@ int fitting_lanes(int widest, Expr extent);
 /* Where lane `lane` of the `vector`-th vector lies on an axis. The last vector is moved back to end with the
  * axis, so that no lane is idle and no tensor needs padding. */
 Expr lane_position(Exprs *x, Expr extent, int lanes, Expr vector, Expr lane);
-/* The index in a packed operand, for a position that counts lanes along `lane_axis` as if no vector were
- * moved. Packing turns that axis into the number of the tile, and adds a last axis that runs within the tile.
- */
-Index packed_index(Exprs *x, int lane_axis, const Shape *packed, const Index *position);
+/* The index in a product's packed operand, for a position that counts lanes as if no vector were moved.
+ * Packing turns the axis of the lanes into the number of the tile, and adds a last axis that runs within the
+ * tile. */
+Index packed_index(Exprs *x, const Prim *product, const Schedule *tile, const Shape *packed,
+                   const Index *position);
 
 #endif

@@ -154,20 +154,29 @@ Prim *ir_reduce(Ir *ir, Op op, Prim *a, unsigned axes)
             .kind = PRIM_REDUCE, .type = a->type, .shape = kept, .inputs = &a, .input_count = 1, .op = op});
 }
 
-Prim *ir_contract(Ir *ir, Prim *a, Prim *b, int summed)
+static Prim *contract(Ir *ir, Type type, Prim *a, Prim *b, int summed)
 {
-    check_same_type(ir, a, b);
-    check_accepts(ir, OP_MUL, a);
     Shape space = ir_broadcast_shapes(ir, &a->shape, &b->shape), result = {.rank = space.rank - summed};
     for (int kept = 0; kept < result.rank; kept++)
         result.dims[kept] = space.dims[kept];
     if (shape_is_empty(&space))
-        return ir_fill(ir, a->type, &result, scalar_of(a->type, 0));
+        return ir_fill(ir, type, &result, scalar_of(type, 0));
     Prim *operands[] = {ir_broadcast(ir, a, &space), ir_broadcast(ir, b, &space)};
     return ir_intern(
         ir,
-        (Prim){
-            .kind = PRIM_CONTRACT, .type = a->type, .shape = result, .inputs = operands, .input_count = 2});
+        (Prim){.kind = PRIM_CONTRACT, .type = type, .shape = result, .inputs = operands, .input_count = 2});
+}
+
+Prim *ir_contract(Ir *ir, Prim *a, Prim *b, int summed)
+{
+    check_same_type(ir, a, b);
+    check_accepts(ir, OP_MUL, a);
+    return contract(ir, a->type, a, b, summed);
+}
+
+Prim *ir_contract_bytes(Ir *ir, Prim *a, Prim *b, int summed)
+{
+    return contract(ir, FUSECL_INT32, a, b, summed);
 }
 
 Prim *ir_attend(Ir *ir, Prim *scores, Prim *values, Prim *gains, Blanks blanks)

@@ -155,6 +155,8 @@ Prim *ir_reduce(Ir *ir, Op op, Prim *a, unsigned axes);
 /* The operands broadcast to one shape, and their products are summed over its last `summed` axes. For a
  * convolution, `a` is a view of the image and `b` one of the weights; vectors run along an axis of `b`. */
 Prim *ir_contract(Ir *ir, Prim *a, Prim *b, int summed);
+/* The same, but for bytes, whose products and sums are int32. The first alone may be unsigned. */
+Prim *ir_contract_bytes(Ir *ir, Prim *a, Prim *b, int summed);
 /* The operands are float32 of one shape, and have a feature_axis. `gains` may be NULL. */
 Prim *ir_attend(Ir *ir, Prim *scores, Prim *values, Prim *gains, Blanks blanks);
 Prim *ir_stored(Ir *ir, Prim *a);
@@ -188,6 +190,12 @@ static inline bool prim_is_view(const Prim *node)
 static inline bool prim_is_product(const Prim *node)
 {
     return node->kind == PRIM_CONTRACT || node->kind == PRIM_ATTEND;
+}
+
+static inline bool prim_multiplies_bytes(const Prim *node)
+{
+    return node->kind == PRIM_CONTRACT && node->type == FUSECL_INT32 && type_is_byte(node->inputs[0]->type) &&
+           type_is_byte(node->inputs[1]->type);
 }
 
 /* Whether its value comes from outside the graph's own kernels. */

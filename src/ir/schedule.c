@@ -16,6 +16,8 @@ static const char *const NAMES[CHOICE_KIND_COUNT] = {
     [CHOICE_PREFETCH] = "prefetch", [CHOICE_SAMPLE] = "sample",
     [CHOICE_HALVES] = "halves",     [CHOICE_SUB_GROUPS] = "sub_groups",
     [CHOICE_SWEEP] = "sweep",       [CHOICE_CREW] = "crew",
+    [CHOICE_EXCHANGE] = "exchange", [CHOICE_BROADCAST] = "broadcast",
+    [CHOICE_DOTS] = "dots",
 };
 
 void schedule_add(Arena *arena, Schedule *schedule, ChoiceKind kind, int axis, int64_t amount)
@@ -82,7 +84,8 @@ bool schedule_shares_operand(const Schedule *schedule)
 bool schedule_cooperates(const Schedule *schedule)
 {
     return schedule_amount(schedule, CHOICE_SHARE, ANY_AXIS) > 1 || schedule_shares_operand(schedule) ||
-           schedule_find(schedule, CHOICE_CREW, ANY_AXIS);
+           schedule_find(schedule, CHOICE_CREW, ANY_AXIS) ||
+           schedule_find(schedule, CHOICE_EXCHANGE, ANY_AXIS);
 }
 
 void schedule_print(Text *text, const Schedule *schedule)

@@ -42,26 +42,37 @@ typedef enum ChoiceKind {
     CHOICE_SHARE,      /* a team of `amount` work-items shares this sum */
     CHOICE_SUB_GROUPS, /* that team is the whole work-group, and each of its sub-groups adds up its own parts
                         */
-    CHOICE_BLOCK,      /* a work-item of a chain takes `amount` positions on this axis of its last group */
+    /* `amount` work-items, which have neighbouring turns of this loop, pool their scores in attention, or
+     * else stage their first operand together. */
+    CHOICE_CREW,
+    CHOICE_EXCHANGE, /* a square work-group passes its results across its diagonal before it stores them */
+    CHOICE_BLOCK,    /* a work-item of a chain takes `amount` positions on this axis of its last group */
 
     /* A contraction's operands */
-    CHOICE_PEEL,  /* the innermost sum has a second copy without masks, for turns whose first operand has no
-                     padding */
-    CHOICE_PACK,  /* the second has been rearranged into the order in which these vectors read it */
+    CHOICE_PEEL, /* the innermost sum has a second copy without masks, for turns whose first operand has no
+                    padding */
+    /* The second has been rearranged into the order in which these vectors read it. If a sum is named, each
+     * lane has `amount` of its positions side by side. */
+    CHOICE_PACK,
     CHOICE_STAGE, /* a work-group copies it to local memory, for `amount` positions of this sum at a time */
     /* All of a work-group reads it at one address. A team's members then lie as far apart as they can, so
      * that the same holds for each one's neighbours. */
     CHOICE_UNIFORM,
-    CHOICE_STEP,     /* the innermost sum reads buffers through pointers, which it steps */
-    CHOICE_PREFETCH, /* the next vectors' part of the second is fetched while these are worked on */
-    CHOICE_SAMPLE,   /* both are read through images; or, with an `amount` of 1, the first */
-    CHOICE_HALVES,   /* one turn's products are made and added as halves */
+    CHOICE_BROADCAST, /* each sub-group reads that in blocks, and its work-items hand their elements round */
+    CHOICE_STEP,      /* the innermost sum reads buffers through pointers, which it steps */
+    CHOICE_PREFETCH,  /* the next vectors' part of the second is fetched while these are worked on */
+    CHOICE_SAMPLE,    /* both are read through images; or, with an `amount` of 1, the first */
+    CHOICE_HALVES,    /* one turn's products are made and added as halves */
+    CHOICE_DOTS,      /* or, if they are of bytes, by one instruction */
 
     /* Attention */
     CHOICE_SWEEP, /* a work-item scores `amount` positions of this sum at a time */
-    CHOICE_CREW,  /* `amount` work-items, which have neighbouring turns of this loop, pool their scores */
     CHOICE_KIND_COUNT
 } ChoiceKind;
+
+/* The bytes that a dot instruction takes from each operand, and the work-items of a sub-group that
+ * broadcasts. */
+enum { DOT_DEPTH = 4, BLOCK_LANES = 16 };
 
 typedef struct Choice {
     ChoiceKind kind;

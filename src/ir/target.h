@@ -40,6 +40,7 @@ typedef struct Target {
     bool has_exact_division; /* the compiler can be asked to round quotients and roots correctly */
     bool has_vector_library; /* its functions of vectors are other code than those of scalars, as on a CPU */
     int sub_group_language;  /* the major version of OpenCL C in which it has sub-groups, or 0 */
+    bool has_block_reads;    /* Intel's sub-groups, of a size that the kernel names */
     bool half_precision;     /* the user's choice: see passes/precision.c */
 } Target;
 
@@ -70,6 +71,7 @@ typedef struct Traits {
     bool masks;          /* padding is selected by a vector, since the compiler would branch on a scalar */
     bool blocked;        /* activations lie in blocks of `lanes` channels */
     bool images;         /* products may read their operands through images */
+    bool dots;           /* products of quantised tensors multiply their bytes, four at a time */
     Watchdog watchdog;
     Dialect dialect;
 } Traits;

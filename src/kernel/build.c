@@ -85,8 +85,8 @@ static bool same_value(const void *item, const void *key)
     const Inst *a = item, *b = key;
     bool same = a->opcode == b->opcode && a->type == b->type && a->lanes == b->lanes && a->op == b->op &&
                 a->id == b->id && a->literal.i == b->literal.i && a->memory == b->memory &&
-                a->after == b->after && a->exact == b->exact && a->block == b->block &&
-                a->operand_count == b->operand_count;
+                a->after == b->after && a->exact == b->exact && a->by_block == b->by_block &&
+                a->block == b->block && a->operand_count == b->operand_count;
     for (int i = 0; same && i < a->operand_count; i++)
         same = a->operands[i] == b->operands[i];
     return same && (!a->picks || !memcmp(a->picks, b->picks, sizeof(Pick) * (size_t)a->lanes));
@@ -199,6 +199,19 @@ Inst *emit_load(Kernel *k, Memory *memory, Type type, int lanes, Inst *address, 
 Inst *emit_load_near(Kernel *k, Inst *cursor, Type type, int lanes, Inst *distance, bool aligned)
 {
     return load(k, cursor->memory, type, lanes, ARGS(cursor, distance), aligned);
+}
+
+Inst *emit_block_load(Kernel *k, Memory *memory, Inst *address)
+{
+    Inst wanted = *emit_load(k, memory, memory->type, 1, address, false);
+    wanted.by_block = true;
+    wanted.uses = 0;
+    Inst *own = emit_value(k, wanted, ARGS(address));
+    Lane lanes[BLOCK_LANES] = {0};
+    for (int i = 0; i < BLOCK_LANES; i++)
+        lanes[i].value = emit_value(k, (Inst){.opcode = INST_BROADCAST, .type = own->type},
+                                    ARGS(own, emit_literal(k, FUSECL_UINT32, (Scalar){.i = i})));
+    return emit_shuffle(k, lanes, BLOCK_LANES);
 }
 
 Inst *emit_reload(Kernel *k, const Inst *earlier, Type type)

@@ -12,6 +12,7 @@
 #define FUSECL_KERNEL_KERNEL_H
 
 #include "ir/plan.h"
+#include "ir/schedule.h"
 
 enum { MAX_LANES = 16 };
 
@@ -25,8 +26,10 @@ typedef enum Opcode {
      * overflow, a divisor is not 0, and a shift is shorter than its type. Each rounds once, by itself. */
     INST_MAP,
     INST_MULTIPLY_ADD, /* a * b + c, rounded once if the device can do that quickly */
-    INST_CONVERT,      /* to its own type. A float that does not fit an integer saturates, and NaN is 0. */
-    INST_BITCAST,
+    INST_DOT,     /* c + the products of the four bytes in a and in b, which are signed if their word is. It
+                     wraps. */
+    INST_CONVERT, /* to its own type. A float that does not fit an integer saturates, and NaN is 0. */
+    INST_BITCAST, /* to as many bits, in any number of lanes */
     INST_ROUND_TO_HALF, /* a float32, to the nearest that a half can hold */
     INST_SHUFFLE,       /* `picks` */
     INST_PIN,           /* its operand, here: what is computed from it stays within this block */
@@ -37,6 +40,7 @@ typedef enum Opcode {
      * the address, which then counts from there. */
     INST_LOAD,
     INST_SUB_GROUP_SUM, /* of a scalar, over the work-items of a sub-group */
+    INST_BROADCAST,     /* a scalar, as the work-item of the sub-group that the second operand names has it */
 
     /* Statements */
     INST_DECLARE,    /* the variable `memory`, with its first value */
@@ -94,9 +98,10 @@ typedef struct Inst {
     Memory *memory;
     const struct Inst *after; /* of a load: the last store to its memory, or barrier, before it */
     struct Block *inner;
-    bool aligned; /* the address is a multiple of the lanes */
-    bool global;  /* a barrier also orders what has been stored in global memory */
-    bool exact;   /* a quotient or a square root must be correctly rounded */
+    bool aligned;  /* the address is a multiple of the lanes */
+    bool by_block; /* a sub-group of BLOCK_LANES loads neighbouring elements from one address, one each */
+    bool global;   /* a barrier also orders what has been stored in global memory */
+    bool exact;    /* a quotient or a square root must be correctly rounded */
 
     struct Block *block;
     const char *stem; /* what its name starts with */
@@ -173,6 +178,8 @@ Inst *emit_lanes(Kernel *k, Inst *value, int first, int count);
 Inst *emit_load(Kernel *k, Memory *memory, Type type, int lanes, Inst *address, bool aligned);
 /* Like that, at a distance from a cursor. */
 Inst *emit_load_near(Kernel *k, Inst *cursor, Type type, int lanes, Inst *distance, bool aligned);
+/* BLOCK_LANES elements of 32 bits, which all of a sub-group wants. It loads each of them once. */
+Inst *emit_block_load(Kernel *k, Memory *memory, Inst *address);
 /* The elements that a load gives, as another type. */
 Inst *emit_reload(Kernel *k, const Inst *earlier, Type type);
 void emit_store(Kernel *k, Memory *memory, Inst *value, Inst *address, bool aligned);

@@ -27,7 +27,7 @@ typedef struct Written {
     const Inst *user; /* the last */
     bool repeated;    /* a user's text has it more than once */
     bool conditional; /* a user is a select that may not choose it */
-    bool loads;       /* its text does */
+    bool loads;       /* its text does, or it asks another work-item */
 } Written;
 
 typedef struct Writer {
@@ -39,7 +39,7 @@ typedef struct Writer {
     Text array_parameters, arguments; /* for outline() */
     int names;
     bool is_outlined;
-    bool uses_float16, uses_float64, uses_sub_groups, rounds_exactly;
+    bool uses_float16, uses_float64, uses_sub_groups, reads_blocks, rounds_exactly;
 } Writer;
 
 #define FORMAT(w, ...) arena_printf((w)->arena, __VA_ARGS__)
@@ -204,11 +204,11 @@ static bool calls_by_lanes(const Inst *inst)
            op_info(inst->op)->cost > op_info(OP_SQRT)->cost;
 }
 
-static Code call_by_lanes(Writer *w, const Inst *inst)
+static Code call_by_lanes(Writer *w, const char *name, const Inst *inst)
 {
     Text text = {.arena = w->arena};
     for (int lane = 0; lane < inst->lanes; lane++) {
-        text_printf(&text, "%s%s", lane ? ", " : "", op_info(inst->op)->name);
+        text_printf(&text, "%s%s", lane ? ", " : "", name);
         for (int i = 0; i < inst->operand_count; i++)
             text_printf(&text, inst->operands[i]->lanes > 1 ? "%s%s.s%x" : "%s%s", i ? ", " : "(",
                         within(w, operand(w, inst, i), WHOLE), lane);
@@ -220,7 +220,7 @@ static Code call_by_lanes(Writer *w, const Inst *inst)
 static Code float_function(Writer *w, const Inst *inst)
 {
     if (inst->type != FUSECL_FLOAT32)
-        return calls_by_lanes(inst) ? call_by_lanes(w, inst)
+        return calls_by_lanes(inst) ? call_by_lanes(w, op_info(inst->op)->name, inst)
                                     : call(w, op_info(inst->op)->name, inst, inst->lanes);
     /* PoCL's functions of scalars round otherwise than those of vectors, and a value may be computed as both.
      */
@@ -414,6 +414,10 @@ static Code load(Writer *w, const Inst *inst)
     if (inst->memory->space == SPACE_IMAGE)
         return CODE(w, WHOLE, "read_imagef(%s, %s)", w->memories[inst->memory->serial],
                     operand(w, inst, 0).text);
+    w->reads_blocks |= inst->by_block;
+    if (inst->by_block)
+        return CODE(w, WHOLE, "as_%s(intel_sub_group_block_read((global const uint *)&%s))",
+                    type_name(w, inst->type, 1), element(w, inst));
     const char *place = lvalue(w, inst);
     if (!place && inst->lanes == 1 && !moves_halves(inst))
         return (Code){element(w, inst), WHOLE};
@@ -455,13 +459,16 @@ static Code value(Writer *w, const Inst *inst)
                     w->is_outlined && inst->id == ID_GLOBAL ? "global_id" : IDS[inst->id]);
     case INST_MAP: return map(w, inst);
     case INST_MULTIPLY_ADD: return call(w, multiply_add_name(w), inst, inst->lanes);
+    case INST_DOT: return call_by_lanes(w, helper(w, kernel_source_dot_bytes, "dot_bytes", NULL, 1), inst);
     case INST_CONVERT: return conversion(w, inst);
     case INST_BITCAST:
-        return call(w, FORMAT(w, "as_%s", type_name(w, inst->type, inst->lanes)), inst, inst->lanes);
+        return call(w, FORMAT(w, "as_%s", type_name(w, inst->type, inst->lanes)), inst,
+                    inst->operands[0]->lanes);
     case INST_ROUND_TO_HALF: return from_half(w, to_half(w, inst), inst->lanes);
     case INST_SHUFFLE: return shuffle(w, inst);
     case INST_LOAD: return load(w, inst);
     case INST_SUB_GROUP_SUM: return call(w, "sub_group_reduce_add", inst, 1);
+    case INST_BROADCAST: return call(w, "sub_group_broadcast", inst, 1);
     default: return operand(w, inst, 0);
     }
 }
@@ -504,7 +511,7 @@ static void find_users(Writer *w, const Block *block)
             written->user = inst;
             written->conditional |= is_map && inst->op == OP_SELECT && k;
             written->repeated |= (is_map && (is_float_extreme(inst) || calls_by_lanes(inst))) ||
-                                 saturates(inst) ||
+                                 saturates(inst) || inst->opcode == INST_DOT ||
                                  (inst->picks && inst->operand_count > 1 && inst->operands[k]->lanes > 1);
         }
         if (inst->inner)
@@ -598,7 +605,8 @@ static void write_block(Writer *w, const Block *block)
             continue;
         }
         written->code = value(w, inst);
-        written->loads = inst->memory && inst->memory->space != SPACE_PRIVATE;
+        written->loads =
+            inst->opcode == INST_BROADCAST || (inst->memory && inst->memory->space != SPACE_PRIVATE);
         for (int k = 0; k < inst->operand_count; k++)
             written->loads |= w->insts[inst->operands[k]->serial].loads;
         if (!is_inlined(w, block, i)) {
@@ -711,10 +719,11 @@ void kernel_write(const Kernel *k, const Dialect *dialect, const char *title, Ar
         FORMAT(w, "(%s)\n{\n%s%s}\n", text_string(&w->parameters), text_string(&w->arrays), body);
 
     const char *head = FORMAT(
-        w, "#pragma OPENCL FP_CONTRACT OFF\n%s%s%s%s%s%s%s", extension(w, w->uses_float16, "cl_khr_fp16"),
+        w, "#pragma OPENCL FP_CONTRACT OFF\n%s%s%s%s%s%s%s%s", extension(w, w->uses_float16, "cl_khr_fp16"),
         extension(w, w->uses_float64, "cl_khr_fp64"), extension(w, w->uses_sub_groups, "cl_khr_subgroups"),
         text_string(&w->helpers), w->rounds_exactly ? "/* Needs correctly rounded division. */\n" : "",
         k->group_size ? FORMAT(w, "__attribute__((reqd_work_group_size(%d, 1, 1)))\n", k->group_size) : "",
+        w->reads_blocks ? FORMAT(w, "__attribute__((intel_reqd_sub_group_size(%d)))\n", BLOCK_LANES) : "",
         register_width(w));
     uint64_t hash = hash_mix(hash_string(head), hash_string(definition));
     step->name = arena_printf(arena, "%s_%012" PRIx64, title, hash >> 16);

@@ -9,6 +9,7 @@ static const char *const OPCODES[OPCODE_COUNT] = {
     [INST_ID] = "id",
     [INST_COUNTER] = "counter",
     [INST_MULTIPLY_ADD] = "multiply_add",
+    [INST_DOT] = "dot",
     [INST_CONVERT] = "convert",
     [INST_BITCAST] = "bitcast",
     [INST_ROUND_TO_HALF] = "round_to_half",
@@ -17,6 +18,7 @@ static const char *const OPCODES[OPCODE_COUNT] = {
     [INST_CURSOR] = "cursor",
     [INST_LOAD] = "load",
     [INST_SUB_GROUP_SUM] = "sub_group_sum",
+    [INST_BROADCAST] = "broadcast",
     [INST_DECLARE] = "declare",
     [INST_STORE] = "store",
     [INST_ATOMIC_MAX] = "atomic_max",
@@ -56,7 +58,10 @@ static void print_inst(Text *text, const Inst *inst)
     }
     if (inst->after)
         text_printf(text, " after %%%d", inst->after->serial);
-    text_printf(text, "%s%s\n", inst->exact ? " exactly" : "",
+    text_printf(text, "%s%s\n",
+                inst->exact      ? " exactly"
+                : inst->by_block ? " by block"
+                                 : "",
                 inst->inner && inst->inner->rolled ? " rolled" : "");
 }
 

@@ -102,14 +102,20 @@ static const char *verify_inst(const Verifier *v, const Inst *inst, bool diverge
     for (int i = inst->opcode == INST_LOOP; i < inst->operand_count; i++)
         if (!v->visible[inst->operands[i]->serial] || inst_is_statement(inst->operands[i]))
             return "an operand is not a value that comes before it, in this block or one around it";
+    if ((inst->by_block || inst->opcode == INST_BROADCAST) &&
+        (diverged || v->divergent[inst->operands[inst->operand_count - 1]->serial] || inst->lanes > 1 ||
+         fusecl_type_bits(inst->type) != 32 || !v->k->group_size || v->k->group_size % BLOCK_LANES))
+        return "it needs whole sub-groups that agree, and a scalar of 32 bits";
     if (inst->memory)
         return inst->opcode == INST_CURSOR ? verify_cursor(inst) : verify_access(v, inst);
     switch (inst->opcode) {
     case INST_MAP: return verify_map(inst);
     case INST_MULTIPLY_ADD:
         return type_is_float(inst->type) ? verify_elementwise(inst, 3, 0, inst->type) : "it is for floats";
+    case INST_DOT: return verify_elementwise(inst, 3, 0, FUSECL_INT32);
     case INST_BITCAST:
-        return fusecl_type_bits(inst->type) == fusecl_type_bits(inst->operands[0]->type)
+        return inst->lanes * fusecl_type_bits(inst->type) ==
+                       inst->operands[0]->lanes * fusecl_type_bits(inst->operands[0]->type)
                    ? NULL
                    : "its operand has another size";
     case INST_ROUND_TO_HALF: return verify_elementwise(inst, 1, 0, FUSECL_FLOAT32);
@@ -130,8 +136,9 @@ static const char *verify_inst(const Verifier *v, const Inst *inst, bool diverge
 
 static bool is_divergent(const Verifier *v, const Inst *inst)
 {
-    bool divergent = inst->opcode == INST_ID ? inst->id != ID_GROUP && inst->id != ID_SUB_GROUP_COUNT
-                                             : inst->opcode == INST_LOAD && inst->memory->rewritten;
+    bool divergent = inst->opcode == INST_ID
+                         ? inst->id != ID_GROUP && inst->id != ID_SUB_GROUP_COUNT
+                         : inst->opcode == INST_LOAD && (inst->memory->rewritten || inst->by_block);
     if (inst->opcode == INST_COUNTER)
         return v->divergent[inst->block->head->serial];
     for (int i = 0; i < inst->operand_count; i++)

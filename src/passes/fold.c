@@ -63,7 +63,7 @@ static Prim *product_as_reduction(Ir *ir, const Prim *node, Prim *const *inputs)
 {
     unsigned kept = (1u << node->shape.rank) - 1;
     if (inputs[1]->facts.varies & kept || inputs[0]->shape.rank != node->shape.rank + 1 ||
-        node->type == FUSECL_FLOAT16)
+        node->type == FUSECL_FLOAT16 || prim_multiplies_bytes(node))
         return NULL;
     return ir_reduce(ir, OP_ADD, ir_map(ir, OP_MUL, inputs[0], inputs[1], NULL), ~kept);
 }

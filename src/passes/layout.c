@@ -32,6 +32,16 @@ static bool worth_packing(const Prim *node, const Prim *operand, int lane_axis)
            shape_typical(&node->inputs[1]->shape) >= MIN_REUSE * shape_typical(&operand->shape);
 }
 
+/* The axis along which a contraction loads vectors of an operand, or -1. */
+static int loaded_axis(const Prim *node, const Schedule *tile, int operand)
+{
+    for (int axis = node->shape.rank; !operand && axis < node->inputs[0]->shape.rank; axis++)
+        if (schedule_find(tile, CHOICE_VECTORISE, AXIS_SUM + axis - node->shape.rank))
+            return axis;
+    Vectors vectors = schedule_vectors(tile);
+    return vectors.lanes > 1 ? vectors.axis : -1;
+}
+
 static Prim *pack(Ir *ir, const Prim *node, Prim *const *inputs, const Rewrite *rewrite)
 {
     Exprs *x = ir->exprs;
@@ -45,11 +55,18 @@ static Prim *pack(Ir *ir, const Prim *node, Prim *const *inputs, const Rewrite *
 
     int axis = vectors.axis, last = operand->shape.rank, width = vectors.lanes * vectors.count;
     Expr extent = operand->shape.dims[axis], lanes = expr_int(x, vectors.lanes);
+    int summed = loaded_axis(node, rewrite->tile, 0);
+    bool dots = schedule_find(rewrite->tile, CHOICE_DOTS, ANY_AXIS) && operand->facts.varies >> summed & 1;
+    Expr depth = expr_int(x, dots ? DOT_DEPTH : 1);
     Shape shape = operand->shape;
     shape.dims[axis] = expr_ceil_div(x, extent, width);
-    shape.dims[shape.rank++] = expr_int(x, width);
+    shape.dims[shape.rank++] = expr_scale(x, depth, width);
+    if (dots)
+        shape.dims[summed] = expr_div(x, shape.dims[summed], depth);
     Index from = ir_coordinates(x, &shape);
-    Expr slot = expr_add(x, expr_scale(x, from.at[axis], width), from.at[last]);
+    if (dots)
+        from.at[summed] = expr_add(x, expr_mul(x, from.at[summed], depth), expr_mod(x, from.at[last], depth));
+    Expr slot = expr_add(x, expr_scale(x, from.at[axis], width), expr_div(x, from.at[last], depth));
     from.at[axis] =
         lane_position(x, extent, vectors.lanes, expr_div(x, slot, lanes), expr_mod(x, slot, lanes));
     from.at[last] = NULL;
@@ -66,8 +83,9 @@ static Prim *pack(Ir *ir, const Prim *node, Prim *const *inputs, const Rewrite *
             moved = floor_mod(-extent->constant, vectors.lanes);
     own.at[axis] =
         expr_add(x, own.at[axis], expr_scale(x, expr_div(x, own.at[axis], expr_int(x, whole)), moved));
-    View unpacked = {.index = packed_index(x, axis, &shape, &own)};
-    schedule_add(ir->arena, rewrite->tile, CHOICE_PACK, ANY_AXIS, 0);
+    schedule_add(ir->arena, rewrite->tile, CHOICE_PACK,
+                 dots ? AXIS_SUM + summed - node->shape.rank : ANY_AXIS, dots ? DOT_DEPTH : 0);
+    View unpacked = {.index = packed_index(x, node, rewrite->tile, &shape, &own)};
     return ir_rebuild(ir, node, (Prim *[]){inputs[0], ir_view(ir, packed, &inputs[1]->shape, &unpacked)});
 }
 
@@ -95,16 +113,6 @@ static int inherited_axis(const Prim *node, const Schedule *tile, const int *min
         return -1;
     default: return -1;
     }
-}
-
-/* The axis along which a contraction loads vectors of an operand, or -1. */
-static int loaded_axis(const Prim *node, const Schedule *tile, int operand)
-{
-    for (int axis = node->shape.rank; !operand && axis < node->inputs[0]->shape.rank; axis++)
-        if (schedule_find(tile, CHOICE_VECTORISE, AXIS_SUM + axis - node->shape.rank))
-            return axis;
-    Vectors vectors = schedule_vectors(tile);
-    return vectors.lanes > 1 ? vectors.axis : -1;
 }
 
 static void wish_for(int *minor, const Prim *operand, int axis)

@@ -25,6 +25,8 @@ Ir *rewrite_graph(const Ir *ir, Rule *rule, Schedule **tiles);
 
 /* Makes one node of each softmax between two products, and the second of those. */
 Ir *find_attention(const Ir *ir);
+/* Has each product of quantised tensors multiply their bytes, where dot instructions could. */
+Ir *find_byte_products(const Ir *ir);
 /* Folds constant factors, such as a batch norm's, into weights, and recasts sums that would run badly. */
 Ir *fold_graph(const Ir *ir);
 /* Rearranges the second operand of each contraction into the order in which its tile reads it. `tiles` has a

@@ -207,6 +207,8 @@ static Target target_of(const Probe *probe, const fusecl_device_info *info)
         .has_exact_division = floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT,
         .has_vector_library = !info->is_gpu,
         .sub_group_language = sub_group_language(probe, extensions),
+        .has_block_reads = mentions(extensions, "cl_intel_subgroups") &&
+                           mentions(extensions, "cl_intel_required_subgroup_size"),
     };
 }
 

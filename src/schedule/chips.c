@@ -75,6 +75,7 @@ static const struct Chip {
       .has_float16 = true,
       .has_fma = true,         /* assumed */
       .sub_group_language = 3, /* assumed */
+      .has_block_reads = true,
       .has_int64 = true}},
     /* Arc A770 (Intel's compute-runtime), with the A750's work-groups and types (OpenVINO). */
     {"intel:dg2-g10",
@@ -91,6 +92,7 @@ static const struct Chip {
       .has_float16 = true,
       .has_fma = true,         /* assumed */
       .sub_group_language = 3, /* assumed */
+      .has_block_reads = true,
       .has_int64 = true}},
     /* Radeon RX 6800 (hashcat). The arguments and the local memory are those of an earlier Radeon (ROCm),
      * which can allocate 85% of its memory at once. */

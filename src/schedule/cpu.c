@@ -139,4 +139,4 @@ static void propose_items(Proposals *p, const Launch *launch, const Nest *nest, 
     }
 }
 
-const Policy CPU_POLICY = {cpu_traits, propose_tiles, propose_items};
+const Policy CPU_POLICY = {cpu_traits, propose_tiles, propose_items, NULL};

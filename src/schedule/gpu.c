@@ -16,6 +16,7 @@ static Traits gpu_traits(const Target *target)
                     .local_bytes = cooperates ? min64(habits->local_bytes, target->local_bytes) : 0,
                     .team = (int)min64(LOOP_TEAM, target->max_group_size),
                     .blocked = true,
+                    .dots = true,
                     .images = habits->images && target->max_texels,
                     .dialect.unsigned_indices = target->family == FAMILY_INTEL};
 }
@@ -67,4 +68,4 @@ static void propose_items(Proposals *p, const Launch *launch, const Nest *nest, 
         }
 }
 
-const Policy GPU_POLICY = {gpu_traits, propose_gpu_tiles, propose_items};
+const Policy GPU_POLICY = {gpu_traits, propose_gpu_tiles, propose_items, propose_transposes};

@@ -7,13 +7,15 @@
 
 #include <math.h>
 
+enum { MAX_DOT_COPIES = 4 };
+
 typedef struct Problem {
     Product product;
     const Target *target;
     const Habits *habits;
     const Traits *traits;
     int depth; /* the channels in one of the first operand's vectors */
-    bool halves;
+    bool halves, dots;
     bool few_channels;          /* they do not fill a vector, as in a picture's colours */
     bool padded;                /* some of the first operand lies outside its tensor */
     bool even;                  /* its rows lie at constant distances */
@@ -26,6 +28,7 @@ typedef enum Route {
     ROUTE_UNIFORM,     /* the second at a uniform address */
     ROUTE_FIRST_IMAGE, /* only the first through an image */
     ROUTE_NO_IMAGE,
+    ROUTE_BLOCKS, /* the second at a uniform address, from which each sub-group reads blocks */
 } Route;
 
 /* One candidate. */
@@ -33,12 +36,35 @@ typedef struct Tile {
     int rows, vectors, group;
     int team;   /* the work-items that share the channels */
     int staged; /* the channels that a work-group copies to local memory at a time, or 0 */
+    int crew;   /* if not 0, the work-items that stage one first operand, for their neighbouring vectors */
     Route route;
 } Tile;
+
+static bool is_uniform(const Tile *tile)
+{
+    return tile->route == ROUTE_UNIFORM || tile->route == ROUTE_BLOCKS;
+}
+
+/* The rows and the columns of a work-group's grid of tiles. */
+static int grid_columns(const Tile *tile)
+{
+    return tile->crew ? tile->crew : 1;
+}
+
+static int grid_rows(const Tile *tile)
+{
+    return tile->group / grid_columns(tile);
+}
 
 static int count_images(const Problem *p, const Tile *tile)
 {
     return !p->traits->images ? 0 : tile->route == ROUTE_USUAL ? 2 : tile->route == ROUTE_FIRST_IMAGE;
+}
+
+/* The instructions that add one vector of channels to a sum. */
+static int count_steps(const Problem *p)
+{
+    return p->dots ? 1 : p->depth;
 }
 
 /* The vectors of channels in one turn. A small tile takes several, or the loop would cost as much as its
@@ -48,7 +74,8 @@ static int count_copies(const Problem *p, const Tile *tile)
     if (p->few_channels && !p->habits->steps)
         return (int)p->channels;
     int64_t channels = tile->staged ? tile->staged : (int64_t)p->channels;
-    int copies = p->depth > 1 ? p->habits->turn_work / (p->depth * tile->rows * tile->vectors) : 1;
+    int copies = p->depth > 1 ? p->habits->turn_work / (count_steps(p) * tile->rows * tile->vectors) : 1;
+    copies = (int)min64(copies, p->dots ? MAX_DOT_COPIES : INT32_MAX);
     if (p->habits->steps)
         copies = (int)min64(copies, channels / (2 * (int64_t)p->depth * tile->team));
     while (copies > 1 && channels % ((int64_t)copies * p->depth * tile->team))
@@ -86,8 +113,9 @@ static double address_words(const Problem *p, const Tile *tile)
 static bool fits(const Problem *p, const Tile *tile)
 {
     int64_t sums = (int64_t)tile->rows * tile->vectors, usual = usual_group_size(p->target);
-    int64_t local =
-        vector_bytes(p) * (tile->team > 1 ? sums * tile->group : (int64_t)2 * tile->staged * tile->vectors);
+    int64_t staged = (int64_t)tile->staged * tile->vectors * grid_columns(tile) +
+                     (tile->crew ? tile->staged / p->depth * tile->rows * grid_rows(tile) : 0);
+    int64_t local = vector_bytes(p) * (tile->team > 1 ? sums * tile->group : 2 * staged);
     return (sums == 1 || data_words(p, tile) <= p->habits->registers) && local <= p->target->local_bytes &&
            local * usual <= p->traits->local_bytes * max64(tile->group, usual);
 }
@@ -99,10 +127,10 @@ enum { LOAD = 4, LOCAL = 1, BARRIER = 16, LOOP = 2, CROWDED = 3 };
 /* Of one vector of the second operand. */
 static double weight_cost(const Problem *p, const Tile *tile)
 {
-    double group = tile->group, vectors = tile->staged * tile->vectors;
+    double group = grid_rows(tile), vectors = tile->staged * tile->vectors;
     if (tile->staged)
         return LOCAL + (BARRIER + LOAD * ceil(vectors / group)) / vectors;
-    if (tile->route == ROUTE_UNIFORM && (tile->team == 1 || p->habits->uniform_waves))
+    if (is_uniform(tile) && (tile->team == 1 || p->habits->uniform_waves))
         return 0.5;
     return tile->team > 1 && tile->route != ROUTE_UNIFORM ? LOAD : p->habits->broadcast;
 }
@@ -110,6 +138,8 @@ static double weight_cost(const Problem *p, const Tile *tile)
 /* Of one of the first. Neighbours in a team read far apart, so a wave uses only a part of each line. */
 static double pixel_cost(const Problem *p, const Tile *tile)
 {
+    if (tile->crew)
+        return LOCAL + (double)(p->habits->load + LOCAL + p->padded) / tile->crew;
     double run = fmax(1, (double)p->habits->wave / tile->team) * vector_bytes(p);
     bool scattered = tile->team > 1 && tile->route != ROUTE_UNIFORM;
     return p->habits->load * (scattered ? fmin(1 + 0.5 * p->habits->line_bytes / run, 2) : 1) + p->padded;
@@ -122,9 +152,9 @@ static double count_items(const Problem *p, const Tile *tile)
     unsigned lanes = product->lane_axis < 0 ? 0 : 1u << product->lane_axis;
     double batches = typical_extent(product->block, product->node->inputs[1]->facts.varies & ~lanes);
     double sharing = count_row_tiles(product, tile->rows) / batches * tile->team;
-    if (tile->staged || tile->route == ROUTE_UNIFORM)
-        sharing = ceil(sharing / tile->group) * tile->group;
-    return sharing * batches * count_lane_tiles(product, tile->vectors);
+    if (tile->staged || is_uniform(tile))
+        sharing = ceil(sharing / grid_rows(tile)) * tile->group;
+    return sharing * batches * count_lane_tiles(product, tile->vectors * grid_columns(tile));
 }
 
 /* Until the device is full, the time is that of one work-item, so tiles shrink and teams grow; after that, it
@@ -132,7 +162,8 @@ static double count_items(const Problem *p, const Tile *tile)
 static double tile_cost(const Problem *p, const Tile *tile)
 {
     int copies = count_copies(p, tile);
-    double sums = tile->rows * tile->vectors, weights = count_taps(&p->product) * tile->vectors * p->depth;
+    double sums = tile->rows * tile->vectors,
+           weights = count_taps(&p->product) * tile->vectors * count_steps(p);
     double turn =
         LOOP + copies * (weights * (tile->rows + weight_cost(p, tile)) +
                          pixel_cost(p, tile) * count_pixels(&p->product, tile->rows, tile->vectors));
@@ -169,12 +200,18 @@ static Schedule schedule_for(Arena *arena, const Problem *p, const Tile *tile)
     roll_taps(arena, &schedule, product);
     if (p->halves)
         schedule_add(arena, &schedule, CHOICE_HALVES, ANY_AXIS, 0);
+    if (p->dots)
+        schedule_add(arena, &schedule, CHOICE_DOTS, ANY_AXIS, 0);
     if (images)
         schedule_add(arena, &schedule, CHOICE_SAMPLE, ANY_AXIS, images == 1);
-    if (tile->route == ROUTE_UNIFORM)
+    if (is_uniform(tile))
         schedule_add(arena, &schedule, CHOICE_UNIFORM, ANY_AXIS, 0);
+    if (tile->route == ROUTE_BLOCKS)
+        schedule_add(arena, &schedule, CHOICE_BROADCAST, ANY_AXIS, 0);
     if (tile->staged)
         schedule_add(arena, &schedule, CHOICE_STAGE, channels, tile->staged);
+    if (tile->crew)
+        schedule_add(arena, &schedule, CHOICE_CREW, product->lane_axis, tile->crew);
     if (tile->team > 1)
         schedule_add(arena, &schedule, CHOICE_SHARE, channels, tile->team);
     schedule_add(arena, &schedule, CHOICE_GROUP, ANY_AXIS, tile->group);
@@ -191,26 +228,29 @@ static Schedule schedule_for(Arena *arena, const Problem *p, const Tile *tile)
  * uniform weights save is an estimate, so that padding counts twice more. */
 static double doubt_of(const Problem *p, Tile tile)
 {
-    if (tile.route != ROUTE_UNIFORM)
+    if (!is_uniform(&tile))
         return tile.route == ROUTE_FIRST_IMAGE ? 0.95 : tile.route == ROUTE_NO_IMAGE ? 1.05 : 1;
-    double items = count_items(p, &tile);
+    double items = count_items(p, &tile), doubt = tile.route == ROUTE_BLOCKS ? 1.02 : 1;
     tile.route = ROUTE_USUAL;
-    return pow(items / count_items(p, &tile), 2);
+    return doubt * pow(items / count_items(p, &tile), 2);
 }
 
 /* The model cannot tell what a larger work-group does, so those are left for tuning to try. With uniform
  * weights, the least has a wave for each member of a team. */
 static void propose_tile(Proposals *proposals, const Problem *p, Tile tile)
 {
-    int least = tile.group =
-        tile.route == ROUTE_UNIFORM ? p->habits->wave * tile.team : usual_group_size(p->target);
-    if (tile.route == ROUTE_UNIFORM && least > p->target->max_group_size)
+    enum { CREWS = 16 };
+    int least = tile.group = is_uniform(&tile) ? p->habits->wave * tile.team
+                             : tile.crew       ? CREWS * tile.crew
+                                               : usual_group_size(p->target);
+    if ((is_uniform(&tile) || tile.crew) && least > p->target->max_group_size)
         return;
     double cost = tile_cost(p, &tile) * doubt_of(p, tile);
     for (int variant = 0; variant < GROUP_VARIANTS; variant++) {
         tile.group = group_variant(p->target, least, variant);
-        int code = tile.rows | (int)tile.route << 6 | tile.vectors << 8 | variant << 12 |
-                   (tile.team - 1) << 16 | tile.staged << 24;
+        int code = tile.rows | (int)tile.route % 4 << 6 | tile.vectors << 8 | variant << 12 |
+                   (int)tile.route / 4 << 14 | (tile.team * grid_columns(&tile) - 1) << 16 |
+                   tile.staged << 24;
         if (tile.group && fits(p, &tile))
             PUSH(proposals->arena, proposals->candidates,
                  (Candidate){schedule_for(proposals->arena, p, &tile), (uint32_t)code,
@@ -221,7 +261,7 @@ static void propose_tile(Proposals *proposals, const Problem *p, Tile tile)
 /* The channels that a work-group would stage at a time, or 0. */
 static int staged_channels(const Problem *p)
 {
-    int channels = p->habits->stages && p->depth > 1 && p->product.window_axis < 0 ? 8 * p->depth : 0;
+    int channels = p->habits->stages && count_steps(p) > 1 && p->product.window_axis < 0 ? 8 * p->depth : 0;
     while (channels && (int64_t)p->channels % channels)
         channels = channels > 2 * p->depth ? channels / 2 : 0;
     return channels;
@@ -230,7 +270,7 @@ static int staged_channels(const Problem *p)
 /* Each way to bring one size of tile its operands, and to share its sums. */
 static void propose_routes(Proposals *proposals, const Problem *p, int rows, int vectors)
 {
-    enum { MIN_TURNS = 4 };
+    enum { MIN_TURNS = 4, CREW = 4 };
     for (int team = 1;
          team == 1 || (team <= usual_group_size(p->target) && MIN_TURNS * team * p->depth <= p->channels);
          team *= 2) {
@@ -242,6 +282,15 @@ static void propose_routes(Proposals *proposals, const Problem *p, int rows, int
     }
     if (staged_channels(p))
         propose_tile(proposals, p, (Tile){rows, vectors, .team = 1, .staged = staged_channels(p)});
+    if (p->target->has_block_reads && p->habits->wave == BLOCK_LANES && p->habits->uniform_groups &&
+        p->traits->local_bytes && count_steps(p) > 1 && !p->target->half_precision)
+        propose_tile(proposals, p, (Tile){rows, vectors, .team = 1, .route = ROUTE_BLOCKS});
+    /* Both operands take more room, so their parts are shorter. */
+    int staged = (int)min64(staged_channels(p), (int64_t)CREW * p->depth);
+    if (staged && count_lane_tiles(&p->product, vectors) >= CREW)
+        propose_tile(proposals, p, (Tile){rows, vectors, .team = 1, .staged = staged, .crew = CREW});
+    if (staged > 2 * p->depth && count_lane_tiles(&p->product, vectors) >= CREW)
+        propose_tile(proposals, p, (Tile){rows, vectors, .team = 1, .staged = staged / 2, .crew = CREW});
 }
 
 static Problem problem_of(const Proposals *proposals, Product product)
@@ -263,6 +312,7 @@ static Problem problem_of(const Proposals *proposals, Product product)
     p.padded = prim_is_view(a) && a->view->guard_count;
     p.even = !p.padded && p.positions <= 1 && !shape_is_free(&a->shape) &&
              typical_extent(&a->shape, a->facts.varies) == shape_typical(&source_of(a)->shape);
+    p.dots = prim_multiplies_bytes(node) && p.depth == DOT_DEPTH && product.lane_axis >= 0;
     /* Two activations, such as queries and keys, could overflow where one and a weight would not. */
     p.halves = target->half_precision && !p.habits->mixes && target->has_float16 && p.depth > 1 &&
                node->inputs[1]->facts.known && (node->type == FUSECL_FLOAT32 || node->type == FUSECL_FLOAT16);

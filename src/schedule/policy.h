@@ -70,7 +70,7 @@ bool can_attend(const Target *target);
 /* Whole schedules for a block of a PRIM_ATTEND: one at least. Returns the key of the question. */
 uint64_t propose_sweeps(Proposals *proposals, const Prim *node, const Shape *block);
 
-/* ---- cpu.c, gpu.c, gpu_tiles.c ---- */
+/* ---- cpu.c, gpu.c, gpu_tiles.c, transpose.c ---- */
 
 typedef struct Policy {
     Traits (*traits)(const Target *target);
@@ -78,11 +78,15 @@ typedef struct Policy {
     void (*propose_tiles)(Proposals *p, Product product);
     /* Each way to divide the loops among work-items, the likeliest first. `nest` is what they make. */
     void (*propose_items)(Proposals *p, const Launch *launch, const Nest *nest, const Loops *loops);
+    /* May be NULL. Whole schedules beside those, for a group without a contraction that has a launch to
+     * itself. */
+    void (*propose_transposes)(Proposals *p, Exprs *x, const Group *group);
 } Policy;
 
 extern const Policy CPU_POLICY, GPU_POLICY;
 
 void propose_gpu_tiles(Proposals *proposals, Product product);
+void propose_transposes(Proposals *p, Exprs *x, const Group *group);
 
 /* Adds a copy of the candidate for the caller to complete. `variant` tells it from the other copies, and all
  * but variant 0 are left for tuning to try. */

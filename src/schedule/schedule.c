@@ -42,7 +42,7 @@ static uint64_t product_key(const Product *product, const Target *target)
     const Shape *space = &node->inputs[0]->shape;
     const int64_t facts[] = {target->family,
                              product->lanes,
-                             node->type,
+                             node->inputs[0]->type,
                              target->half_precision,
                              node->shape.rank,
                              node->inputs[0]->facts.varies,
@@ -137,14 +137,15 @@ static void refit_tile(Proposals *p, const Group *group, const Shape *block, boo
     Product product = product_of(group->contraction, p->traits.lanes);
     product.block = block;
     policy_for(p->target)->propose_tiles(&all, product);
+    const Choice *pack = schedule_find(&group->schedule, CHOICE_PACK, ANY_AXIS);
     int own = schedule_vectors(&group->schedule).count;
     for (Candidate *tile = all.candidates.at; tile < all.candidates.at + all.candidates.count; tile++) {
         int count = schedule_vectors(&tile->schedule).count;
         if (count != own &&
             !(may_widen && count % own == 0 && (int64_t)count_lane_tiles(&product, own) % (count / own) == 0))
             continue;
-        if (schedule_find(&group->schedule, CHOICE_PACK, ANY_AXIS))
-            schedule_add(p->arena, &tile->schedule, CHOICE_PACK, ANY_AXIS, 0);
+        if (pack)
+            PUSH(p->arena, tile->schedule.choices, *pack);
         PUSH(p->arena, p->candidates, *tile);
     }
 }
@@ -218,6 +219,9 @@ static Schedule schedule_group(const Generator *generator, const Tuner *tuner, c
     LoopsList list = node ? (LoopsList){0} : propose_loops(generator, p->arena, launch, group);
     for (int i = 0; i < list.count; i++)
         propose_items(p, generator->x, launch, group, &list.at[i]);
+    if (policy_for(p->target)->propose_transposes && !launch->blocks && !launch->at_load &&
+        launch->groups.count == 1)
+        policy_for(p->target)->propose_transposes(p, generator->x, group);
     uint64_t key =
         hash_mix(group_key(group), (uint64_t)p->target->family * MAX_LANES + (uint64_t)p->traits.lanes);
     return tuner_choose(launch->at_load ? NULL : tuner, generator->arena, key, p->candidates);

@@ -1,7 +1,7 @@
 /* Tuning times the model itself, since a kernel's speed depends on what is fused into it and on what its
  * neighbours leave in the caches. Each trial compiles and runs all of it:
  *
- *     schedules  every step tries one other candidate at once, and is judged by its own time
+ *     schedules  the costliest steps each try one other candidate at once, and are judged by their own time
  *     a region   one goes to its backend or comes back, which changes its neighbours too, so whole runs count
  *
  * A candidate that wins is checked against the evaluator before it is kept. */
@@ -11,11 +11,12 @@
 #include "tune/check.h"
 #include "tune/tune.h"
 
+#include <float.h>
 #include <math.h>
 #include <time.h>
 
 enum { MIN_RUNS = 3, MAX_RUNS = 30, REMATCHES = 2 };
-static const double TIMING_MS = 200, MIN_SHARE = 0.002, MIN_GAIN = 0.03, REGION_SHARE = 0.25;
+static const double TIMING_MS = 200, MIN_SHARE = 0.002, MIN_GAIN = 0.03, REGION_SHARE = 0.25, NEAR = 0.25;
 
 typedef enum Setting { SETTING_OLD, SETTING_BEST, SETTING_TRIED, SETTING_COUNT } Setting;
 
@@ -43,7 +44,6 @@ typedef struct Search {
     double run_ms; /* of the latest trial */
     double start, budget_ms, region_ms;
     Stream stream; /* the session's, as it was */
-    int trials;
     bool cancelled;
     fusecl_tuning *result;
 } Search;
@@ -263,29 +263,40 @@ static void try_region(Search *s)
     keep_winners(s);
 }
 
-/* Sets the next candidate of the first region that has one, or of one schedule in each step that takes a
- * share of the time.
- */
+/* A step's claim on the next trial: its time, over the candidates that it has had. 0 if it has none left, or
+ * takes too little time to matter. */
+static double claim_of(const Search *s, Knob *knob)
+{
+    knob->next += knob->next < knob->count && knob->codes[knob->next] == knob->settings[SETTING_OLD];
+    if (knob->next == knob->count || (!is_region(knob) && knob->best_ms <= MIN_SHARE * s->result->before_ms))
+        return 0;
+    return fmax(knob->best_ms, DBL_MIN) / (1 + knob->next);
+}
+
+/* Of those that the trial could still turn; or NULL. */
+static Knob *neediest(const Search *s, bool region, double least)
+{
+    Knob *best = NULL;
+    for (Knob **knob = s->knobs.at; knob < s->knobs.at + s->knobs.count; knob++)
+        if (is_region(*knob) == region && !is_tried(*knob) && !has_tried_mate(*knob) &&
+            claim_of(s, *knob) > least)
+            least = claim_of(s, best = *knob);
+    return best;
+}
+
+/* Sets the next candidate of one region, or of each schedule whose claim is near the greatest. A trial takes
+ * as long as its new kernels take to build, so the others wait. */
 static bool turn_knobs(Search *s, bool region)
 {
-    bool any = false;
     for (int i = 0; i < s->knobs.count; i++) {
         s->knobs.at[i]->wins = false;
         s->knobs.at[i]->settings[SETTING_TRIED] = s->knobs.at[i]->settings[SETTING_BEST];
     }
-    /* Mates take turns, since each trial starts from another knob. */
-    for (int i = 0, first = s->trials++; i < s->knobs.count; i++) {
-        Knob *knob = s->knobs.at[(i + (region ? 0 : first)) % s->knobs.count];
-        if (is_region(knob) != region || has_tried_mate(knob) ||
-            (region ? any : knob->best_ms <= MIN_SHARE * s->result->before_ms))
-            continue;
-        knob->next += knob->next < knob->count && knob->codes[knob->next] == knob->settings[SETTING_OLD];
-        if (knob->next < knob->count) {
-            knob->settings[SETTING_TRIED] = knob->codes[knob->next++];
-            any = true;
-        }
-    }
-    return any;
+    Knob *first = neediest(s, region, 0);
+    double least = first && !region ? NEAR * claim_of(s, first) : INFINITY;
+    for (Knob *knob = first; knob; knob = neediest(s, region, least))
+        knob->settings[SETTING_TRIED] = knob->codes[knob->next++];
+    return first;
 }
 
 /* ---- The search ---- */

@@ -17,6 +17,7 @@ PYTEST = [sys.executable, "-B", "-m", "pytest", "-q", "-p", "no:cacheprovider"]
 SUITES = {
     "fusion": [BUILD / "tests/passes_fuse_test"],
     "attention": [BUILD / "tests/passes_attend_test"],
+    "bytes": [BUILD / "tests/passes_bytes_test"],
     "random": [BUILD / "tests/passes_random_test"],
     "gpu": [BUILD / "tests/schedule_gpu_test"],
     "schedules": [BUILD / "tests/schedule_schedule_test"],

@@ -18,6 +18,23 @@ static const Step *last_step(const Plan *plan)
     return plan->steps.at[plan->steps.count - 1];
 }
 
+/* Has the lab take, of each question's candidates, the best whose code has these bits under the mask. */
+typedef struct Wish {
+    uint32_t mask, bits;
+} Wish;
+
+static uint32_t choose_as_wished(void *user, uint64_t key, const uint32_t *codes, int count)
+{
+    (void)key;
+    const Wish *wish = user;
+    for (int i = 0; i < count; i++)
+        if ((codes[i] & wish->mask) == wish->bits)
+            return codes[i];
+    return codes[0];
+}
+
+#define WISH(mask, bits) (&(Tuner){.choose = choose_as_wished, .user = &(Wish){mask, bits}})
+
 static TestGraph *two_convolutions(Lab *lab, Family family)
 {
     TestGraph *g = graph_for(lab, family, 1);
@@ -49,10 +66,52 @@ LAB_TEST(staged_parts_take_turns_in_local_memory)
 {
     TestGraph *g = graph_for(lab, FAMILY_AMD, 1);
     lab->target.core = CORE_POWERVR;
+    lab->tuner = WISH(0xffff0000, 8 << 24);
     g_output(g, OP("Conv", g_input(g, "float32[1,24,17,16]"), g_weight(g, "float32[32,24,2,1]")));
     const Step *step = last_step(lab_try(lab, g));
     assert_contains(step->schedule, "stage(k2, 8)");
     assert_true(step->counts.barriers == (double)step->items->present * 2 * (1 + 3));
+}
+
+/* Neither the pixels nor the channels fill the last work-groups. */
+LAB_TEST(crews_stage_both_operands)
+{
+    TestGraph *g = graph_for(lab, FAMILY_AMD, 1);
+    lab->target.core = CORE_NVIDIA;
+    lab->tuner = WISH(0xffff0fff, 8 << 24 | 3 << 16 | 2 << 8 | 3);
+    g_output(g, g_op(g, "Conv", "pads=[1,0,0,0]", g_input(g, "float32[1,24,9,10]"),
+                     g_weight(g, "float32[54,24,2,1]")));
+    const Step *step = last_step(lab_try(lab, g));
+    assert_contains(step->schedule, "stage(k2, 8) crew(x2, 4) group(64)");
+    /* A work-group's tile is 48 pixels by 32 channels, and it loads each operand of that once. */
+    assert_true(step->counts.global_loads * 48 * 32 == step->counts.multiply_adds * (48 + 32));
+}
+
+/* PoCL 3 and Oclgrind have no block reads, so there the kernel is only verified. */
+LAB_TEST(sub_groups_read_weights_in_blocks)
+{
+    bool can_run = lab->target.has_block_reads;
+    lab_lower(lab, two_convolutions(lab, FAMILY_INTEL), false);
+    lab->target.has_block_reads = true;
+    double loads = last_step(lab_compile(lab))->counts.global_loads;
+    lab->tuner = WISH(1 << 14, 1 << 14);
+    const Plan *plan = lab_compile(lab);
+    assert_contains(last_step(plan)->schedule, "uniform broadcast");
+    assert_true(last_step(plan)->counts.global_loads < loads / 3);
+    if (can_run)
+        lab_check(lab, plan, 1e-5);
+}
+
+LAB_TEST(a_transposition_goes_through_local_memory_where_that_is_fast)
+{
+    for (Family family = FAMILY_MALI; family < FAMILY_COUNT; family++) {
+        TestGraph *g = graph_for(lab, family, 1);
+        const char *x = g_input(g, family % 2 ? "float32[2,61,94]" : "float32[2,n=33,94]");
+        g_output(g, g_op(g, "Transpose", "perm=[0,2,1]", OP("Add", x, g_weight(g, "float32[94]"))));
+        const Step *step = lab_try(lab, g)->steps.at[0];
+        assert_contains(step->schedule, "split(x1, 8) split(x2, 8)");
+        assert_int_equal(step->counts.local_loads > 0, family == FAMILY_INTEL || family == FAMILY_AMD);
+    }
 }
 
 LAB_TEST(whole_waves_share_the_channels_of_few_pixels)
@@ -112,15 +171,6 @@ LAB_TEST(teams_share_long_rows)
     }
 }
 
-static uint32_t choose_sub_groups(void *user, uint64_t key, const uint32_t *codes, int count)
-{
-    (void)user, (void)key;
-    for (int i = 0; i < count; i++)
-        if (codes[i] >> 20 == 3)
-            return codes[i];
-    return codes[0];
-}
-
 /* PoCL and Oclgrind have none, so there the kernel is only verified. */
 LAB_TEST(sub_groups_add_up_their_own_parts)
 {
@@ -129,7 +179,7 @@ LAB_TEST(sub_groups_add_up_their_own_parts)
     g_output(g, OP("Softmax", g_input(g, "float32[3,1001]")));
     lab_lower(lab, g, false);
     lab->target.sub_group_language = can_run ? lab->target.sub_group_language : 2;
-    lab->tuner = &(Tuner){.choose = choose_sub_groups};
+    lab->tuner = WISH(15 << 20, 3 << 20);
     const Plan *plan = lab_compile(lab);
     assert_contains(plan->steps.at[0]->schedule, "share(r, 32) sub_groups group(32)");
     assert_true(plan->steps.at[0]->needs & NEEDS_SUB_GROUPS);
@@ -160,6 +210,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_family_reads_its_operands_in_its_own_way),
         cmocka_unit_test(staged_parts_take_turns_in_local_memory),
+        cmocka_unit_test(crews_stage_both_operands),
+        cmocka_unit_test(sub_groups_read_weights_in_blocks),
+        cmocka_unit_test(a_transposition_goes_through_local_memory_where_that_is_fast),
         cmocka_unit_test(whole_waves_share_the_channels_of_few_pixels),
         cmocka_unit_test(a_depthwise_tile_loads_each_pixel_of_a_line_once),
         cmocka_unit_test(a_weak_device_gets_plain_kernels),

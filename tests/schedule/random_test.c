@@ -7,7 +7,10 @@
 enum { DRAWS = 24, MAX_COPIES = 6 };
 
 /* Choices that are never drawn, or only on some devices. */
-enum { SELDOM = 1 << CHOICE_BLOCK | 1 << CHOICE_HALVES | 1 << CHOICE_SAMPLE | 1 << CHOICE_SUB_GROUPS };
+enum {
+    SELDOM = 1 << CHOICE_BLOCK | 1 << CHOICE_HALVES | 1 << CHOICE_SAMPLE | 1 << CHOICE_SUB_GROUPS |
+             1 << CHOICE_SWEEP | 1 << CHOICE_BROADCAST | 1 << CHOICE_DOTS
+};
 
 static int uses[CHOICE_KIND_COUNT];
 
@@ -75,12 +78,26 @@ static void draw_work_items(Drawing *d, bool alone)
                cooperates ? 1 : PICK(lab, 1, 1, 2, 3));
     if (cooperates && d->nest.count && lab_random(lab, 2))
         try_on(d, CHOICE_STAGE, d->nest.loops[d->nest.count - 1].name, PICK(lab, 1, 2, 4));
+    if (cooperates && nest_vector_loop(&d->nest) && lab_random(lab, 3))
+        try_on(d, CHOICE_CREW, nest_vector_loop(&d->nest)->name, PICK(lab, 2, 4));
     if (cooperates && lab_random(lab, 2))
         try_on(d, CHOICE_UNIFORM, ANY_AXIS, 0);
     if (cooperates)
         try_on(d, CHOICE_SHARE, any_loop(lab, &d->nest), PICK(lab, 2, size));
     if (nest_team(&d->nest) > 1 && lab->target.sub_group_language)
         try_on(d, CHOICE_SUB_GROUPS, ANY_AXIS, 0);
+}
+
+static void draw_square(Drawing *d)
+{
+    int inner = d->nest.loops[d->nest.count - 1].name, outer = d->nest.loops[d->nest.count - 2].name,
+        side = PICK(d->lab, 2, 3);
+    try_on(d, CHOICE_SPLIT, inner, side);
+    try_on(d, CHOICE_SPLIT, outer, side);
+    try_on(d, CHOICE_ORDER, outer, 0);
+    try_on(d, CHOICE_GROUP, ANY_AXIS, side * side);
+    try_on(d, CHOICE_BIND, outer, 1);
+    try_on(d, CHOICE_EXCHANGE, ANY_AXIS, 0);
 }
 
 static Schedule draw_schedule(Lab *lab, const Launch *launch, const Group *group)
@@ -107,7 +124,11 @@ static Schedule draw_schedule(Lab *lab, const Launch *launch, const Group *group
         try_on(&d, CHOICE_UNROLL, d.nest.loops[d.nest.count - 1].name, PICK(lab, 2, 3));
     if (group->contraction && d.nest.count && !lab_random(lab, 3))
         try_on(&d, CHOICE_PEEL, ANY_AXIS, 0);
-    if (!launch->blocks)
+    bool is_pointwise = launch->groups.count == 1 && !group->contraction && !group->has_rows;
+    if (!launch->blocks && is_pointwise && d.nest.count > 1 && lab->target.max_group_size > 8 &&
+        !lab_random(lab, 3))
+        draw_square(&d);
+    else if (!launch->blocks)
         draw_work_items(&d, launch->groups.count == 1);
     return d.schedule;
 }
