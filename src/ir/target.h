@@ -27,6 +27,9 @@ typedef enum Core {
     CORE_COUNT
 } Core;
 
+/* How a device multiplies four bytes by four, and adds the products up. */
+typedef enum Dots { DOTS_PLAIN, DOTS_KHRONOS, DOTS_ARM } Dots;
+
 typedef struct Target {
     Family family;
     Core core;
@@ -41,7 +44,8 @@ typedef struct Target {
     bool has_vector_library; /* its functions of vectors are other code than those of scalars, as on a CPU */
     int sub_group_language;  /* the major version of OpenCL C in which it has sub-groups, or 0 */
     bool has_block_reads;    /* Intel's sub-groups, of a size that the kernel names */
-    bool half_precision;     /* the user's choice: see passes/precision.c */
+    Dots dots;
+    bool half_precision; /* the user's choice: see passes/precision.c */
 } Target;
 
 /* The OpenCL C that suits a driver. */
@@ -52,6 +56,7 @@ typedef struct Dialect {
     bool wide_registers;   /* ask the compiler not to split vectors */
     bool outlines;         /* a body compiles faster as a function that the kernel calls */
     bool vector_library;   /* its functions of vectors are other code than those of scalars */
+    Dots dots;
 } Dialect;
 
 /* A GPU's watchdog ends work that it was handed a second or two ago. */

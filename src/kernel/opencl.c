@@ -230,6 +230,14 @@ static Code float_function(Writer *w, const Inst *inst)
     return call(w, single_function(w, inst, inst->lanes), inst, inst->lanes);
 }
 
+static Code dot(Writer *w, const Inst *inst)
+{
+    static const char *const KINDS[] = {
+        [DOTS_PLAIN] = "PLAIN_DOTS", [DOTS_KHRONOS] = "KHRONOS_DOTS", [DOTS_ARM] = "ARM_DOTS"};
+    return call_by_lanes(w, helper(w, kernel_source_dot_bytes, "dot_bytes", KINDS[w->dialect->dots], 1),
+                         inst);
+}
+
 static bool is_float_extreme(const Inst *inst)
 {
     return (inst->op == OP_MIN || inst->op == OP_MAX) && type_is_float(inst->type);
@@ -459,7 +467,7 @@ static Code value(Writer *w, const Inst *inst)
                     w->is_outlined && inst->id == ID_GLOBAL ? "global_id" : IDS[inst->id]);
     case INST_MAP: return map(w, inst);
     case INST_MULTIPLY_ADD: return call(w, multiply_add_name(w), inst, inst->lanes);
-    case INST_DOT: return call_by_lanes(w, helper(w, kernel_source_dot_bytes, "dot_bytes", NULL, 1), inst);
+    case INST_DOT: return dot(w, inst);
     case INST_CONVERT: return conversion(w, inst);
     case INST_BITCAST:
         return call(w, FORMAT(w, "as_%s", type_name(w, inst->type, inst->lanes)), inst,

@@ -167,6 +167,13 @@ static Target as_compiled_for(Target target, const char *name)
     return target;
 }
 
+static Dots dots_of(const char *extensions)
+{
+    return mentions(extensions, "cl_arm_integer_dot_product_int8") ? DOTS_ARM
+           : mentions(extensions, "cl_khr_integer_dot_product")    ? DOTS_KHRONOS
+                                                                   : DOTS_PLAIN;
+}
+
 /* Khronos's sub-groups came with OpenCL C 2.0. A device of OpenCL 3.0 need not have that version. */
 static int sub_group_language(const Probe *probe, const char *extensions)
 {
@@ -207,6 +214,7 @@ static Target target_of(const Probe *probe, const fusecl_device_info *info)
         .has_exact_division = floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT,
         .has_vector_library = !info->is_gpu,
         .sub_group_language = sub_group_language(probe, extensions),
+        .dots = dots_of(extensions),
         .has_block_reads = mentions(extensions, "cl_intel_subgroups") &&
                            mentions(extensions, "cl_intel_required_subgroup_size"),
     };

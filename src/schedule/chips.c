@@ -20,6 +20,7 @@ static const struct Chip {
     {"mali:g610",
      {.family = FAMILY_MALI,
       .core = CORE_VALHALL,
+      .dots = DOTS_ARM,
       .compute_units = 4,
       .vector_width = 4,
       .max_arguments = 128,
@@ -35,6 +36,7 @@ static const struct Chip {
     {"mali:g57",
      {.family = FAMILY_MALI,
       .core = CORE_VALHALL,
+      .dots = DOTS_ARM,
       .compute_units = 2,
       .vector_width = 4,
       .max_arguments = 128,
@@ -50,6 +52,7 @@ static const struct Chip {
     {"adreno:740",
      {.family = FAMILY_ADRENO,
       .core = CORE_ADRENO_6,
+      .dots = DOTS_KHRONOS, /* assumed */
       .compute_units = 6,
       .vector_width = 4,
       .max_arguments = 128,
@@ -76,6 +79,7 @@ static const struct Chip {
       .has_fma = true,         /* assumed */
       .sub_group_language = 3, /* assumed */
       .has_block_reads = true,
+      .dots = DOTS_KHRONOS, /* assumed */
       .has_int64 = true}},
     /* Arc A770 (Intel's compute-runtime), with the A750's work-groups and types (OpenVINO). */
     {"intel:dg2-g10",
@@ -93,6 +97,7 @@ static const struct Chip {
       .has_fma = true,         /* assumed */
       .sub_group_language = 3, /* assumed */
       .has_block_reads = true,
+      .dots = DOTS_KHRONOS, /* assumed */
       .has_int64 = true}},
     /* Radeon RX 6800 (hashcat). The arguments and the local memory are those of an earlier Radeon (ROCm),
      * which can allocate 85% of its memory at once. */

@@ -17,6 +17,8 @@ static const Fake IRIS = {"Iris Xe", "Intel(R) Corporation", CL_DEVICE_TYPE_GPU,
 static const Fake RADEON = {"Radeon RX 6800", "AMD", CL_DEVICE_TYPE_GPU, 30, false, "OpenCL C 2.0"};
 static const Fake ANCIENT = {"Ancient GPU", "Acme", CL_DEVICE_TYPE_GPU, 99, false, "OpenCL C 1.1"};
 
+static const char *extensions = "";
+
 static const Fake MUTE = {"Mute GPU", "Acme", CL_DEVICE_TYPE_GPU, 99, false, "OpenCL C 1.2"};
 
 /* Each platform has one device, or none for NULL. */
@@ -68,6 +70,7 @@ static cl_int get_device_info(cl_device_id id, cl_device_info what, size_t room,
     case CL_DEVICE_NAME: return answer(fake->name, strlen(fake->name) + 1, result, size);
     case CL_DEVICE_VENDOR: return answer(fake->vendor, strlen(fake->vendor) + 1, result, size);
     case CL_DEVICE_OPENCL_C_VERSION: return answer(fake->language, strlen(fake->language) + 1, result, size);
+    case CL_DEVICE_EXTENSIONS: return answer(extensions, strlen(extensions) + 1, result, size);
     case CL_DEVICE_TYPE: return answer(&fake->type, sizeof fake->type, result, size);
     case CL_DEVICE_MAX_COMPUTE_UNITS: return answer(&fake->units, sizeof(cl_uint), result, size);
     case CL_DEVICE_HOST_UNIFIED_MEMORY: return answer(&fake->is_unified, sizeof(cl_uint), result, size);
@@ -86,8 +89,7 @@ static const Driver DRIVER = {.GetPlatformIDs = get_platforms,
 
 typedef struct Choice {
     const Fake *device;
-    Family family;
-    Core core;
+    Target target;
     fusecl_error error;
 } Choice;
 
@@ -97,8 +99,7 @@ static void try_choose(Arena *arena, const char *name, Choice *choice)
         return;
     const Hardware *chosen = probe_choose(arena, probe_devices(arena, &DRIVER), name);
     choice->device = (const Fake *)chosen->id;
-    choice->family = chosen->target.family;
-    choice->core = chosen->target.core;
+    choice->target = chosen->target;
 }
 
 static Choice choose(const char *name, const Fake *const *fakes, cl_uint count)
@@ -134,11 +135,11 @@ TEST(a_short_number_is_a_position_and_a_long_one_a_name)
 
 TEST(each_gpu_gets_its_own_family)
 {
-    assert_int_equal(CHOOSE(NULL, &CPU).family, FAMILY_CPU);
-    assert_int_equal(CHOOSE(NULL, &MALI).family, FAMILY_MALI);
-    assert_int_equal(CHOOSE(NULL, &ADRENO).family, FAMILY_ADRENO);
-    assert_int_equal(CHOOSE(NULL, &IRIS).family, FAMILY_INTEL);
-    assert_int_equal(CHOOSE(NULL, &RADEON).family, FAMILY_AMD);
+    assert_int_equal(CHOOSE(NULL, &CPU).target.family, FAMILY_CPU);
+    assert_int_equal(CHOOSE(NULL, &MALI).target.family, FAMILY_MALI);
+    assert_int_equal(CHOOSE(NULL, &ADRENO).target.family, FAMILY_ADRENO);
+    assert_int_equal(CHOOSE(NULL, &IRIS).target.family, FAMILY_INTEL);
+    assert_int_equal(CHOOSE(NULL, &RADEON).target.family, FAMILY_AMD);
 }
 
 TEST(a_name_tells_the_generation)
@@ -160,7 +161,25 @@ TEST(a_name_tells_the_generation)
                  {"New GPU", "Acme", CORE_UNKNOWN}};
     for (int i = 0; i < COUNT_OF(NAMED); i++) {
         Fake fake = {NAMED[i].name, NAMED[i].vendor, CL_DEVICE_TYPE_GPU, 4, true, "OpenCL C 1.2"};
-        assert_int_equal(CHOOSE(NULL, &fake).core, NAMED[i].core);
+        assert_int_equal(CHOOSE(NULL, &fake).target.core, NAMED[i].core);
+    }
+}
+
+TEST(instructions_are_used_only_where_the_device_lists_them)
+{
+    static const struct {
+        const char *extensions;
+        Dots dots;
+        bool has_block_reads;
+    } LISTS[] = {{"cl_khr_integer_dot_product cl_arm_integer_dot_product_int8", DOTS_ARM, false},
+                 {"cl_khr_integer_dot_product cl_intel_subgroups", DOTS_KHRONOS, false},
+                 {"cl_intel_subgroups cl_intel_required_subgroup_size", DOTS_PLAIN, true},
+                 {"", DOTS_PLAIN, false}};
+    for (int i = 0; i < COUNT_OF(LISTS); i++) {
+        extensions = LISTS[i].extensions;
+        Target target = CHOOSE(NULL, &IRIS).target;
+        assert_int_equal(target.dots, LISTS[i].dots);
+        assert_int_equal(target.has_block_reads, LISTS[i].has_block_reads);
     }
 }
 
@@ -180,6 +199,7 @@ int main(void)
         cmocka_unit_test(a_short_number_is_a_position_and_a_long_one_a_name),
         cmocka_unit_test(each_gpu_gets_its_own_family),
         cmocka_unit_test(a_name_tells_the_generation),
+        cmocka_unit_test(instructions_are_used_only_where_the_device_lists_them),
         cmocka_unit_test(without_a_usable_device_the_message_says_what_to_install),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
