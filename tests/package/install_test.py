@@ -99,10 +99,14 @@ def test_the_library_is_small(libdir, tmp_path):
 
 
 def test_the_library_has_no_state_or_habits_of_its_own(libdir):
-    """It reads no environment, prints nothing, and has nothing to run when it is loaded or at exit."""
+    """It reads one variable, PoCL's, prints nothing, and has nothing to run when it is loaded or at exit."""
+    sources = "".join(
+        path.read_text() for path in pathlib.Path("src").rglob("*.c") if "cli" not in path.parts
+    )
+    assert re.findall(r"getenv\((.*?)\)", sources) == ['"POCL_KERNEL_CACHE"']
     imported = set(re.findall(r"U (\w+)", run("nm", "--undefined-only", libdir / "libfusecl.a")))
     assert "dlopen" in imported
-    banned = "(secure_)?getenv|setlocale|tmpfile.*|(__cxa_)?atexit|_?exit|abort|pthread_create"
+    banned = "setlocale|tmpfile.*|(__cxa_)?atexit|_?exit|abort|pthread_create"
     banned += "|std(out|err)|puts|v?f?printf"
     assert not [name for name in imported if re.fullmatch(banned, name)]
     sections = re.findall(r"^(\.\S+) +(\d+)", run("size", "-A", libdir / "libfusecl.a"), re.MULTILINE)
