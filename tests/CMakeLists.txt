@@ -94,5 +94,8 @@ foreach(path IN LISTS paths)
     register_test(${path} ${FUSECL_TEST_PYTHON} -B -m pytest -q -p no:cacheprovider tests/${path})
 endforeach()
 
+# The longest start first, so that no core waits for them at the end.
+set_property(TEST runtime/devices cli/files conformance/cases PROPERTY COST 100)
+
 # pytest's status for a file that has skipped itself.
 set_property(TEST package/wheel python/torch PROPERTY SKIP_RETURN_CODE 5)

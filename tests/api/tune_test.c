@@ -35,7 +35,7 @@ static size_t get(void *user, const char *key, void *data, size_t capacity)
     (void)user;
     if (strcmp(key, entry.key) != 0)
         return 0;
-    if (entry.size <= capacity)
+    if (entry.size && entry.size <= capacity)
         memcpy(data, entry.bytes, entry.size);
     return entry.size;
 }

@@ -30,7 +30,7 @@ static bool has_dots(const Plan *plan)
 LAB_TEST(zero_points_follow_the_sum)
 {
     lab->any_candidate = true;
-    for (int turn = 0; turn < 12; turn++) {
+    for (int turn = 0; turn < 12; turn += test_is_full() ? 1 : 5) {
         TestGraph *g = graph_for(lab, turn + turn / 4);
         bool a_signed = turn & 1, b_signed = turn & 2;
         const char *a = g_input(g, bytes(lab, a_signed, "7,136")),

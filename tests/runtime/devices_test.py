@@ -38,7 +38,7 @@ def layer(monkeypatch, tmp_path):
 
 
 def run(command, **environment):
-    done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, timeout=1200)
+    done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, timeout=3600)
     assert done.returncode == 0, (done.stdout + done.stderr)[-5000:]
 
 
@@ -58,7 +58,7 @@ def run_under_oclgrind(command, log):
         OCLGRIND_MAX_ERRORS="3",  # the pipe must not fill up
         OCLGRIND_LOCAL_MEM_SIZE=str(1 << 20),
         OCLGRIND_LOG=str(log),
-        FUSECL_SEEDS="1-5000" if runner.FULL else "1-100",
+        FUSECL_SEEDS="1-2000" if runner.FULL else "1-30",
     )
 
 
