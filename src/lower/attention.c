@@ -1,17 +1,5 @@
-/* Attention and rotary embeddings, on tensors of [batch, head, position, feature]. */
+/* ONNX's attention, on tensors of [batch, head, position, feature]. */
 #include "lower/attention.h"
-
-/* An input of rank 3 has its heads side by side in its features. */
-static Value heads_input(Lowering *l, const Node *node, int k, const char *count_name)
-{
-    Value x = ranked_input(l, node, k, 3, 4);
-    return rank_of(x) == 4 ? x : split_heads(l, x, attr_count(l, node, count_name, 0));
-}
-
-static Value like_first_input(Lowering *l, const Node *node, Value y)
-{
-    return rank_of(raw_input(l, node, 0)) == 4 ? y : merge_heads(l, y);
-}
 
 /* Input k after its past, which is also output k. */
 static Value with_past(Lowering *l, const Node *node, int k)
@@ -37,11 +25,6 @@ static Value attention_weights(Lowering *l, Value scores)
     peak = where(l, equal(l, peak, scalar_like(l, peak, -INFINITY)), scalar_like(l, peak, 0), peak);
     Value weights = exponential(l, sub(l, scores, peak)), sum = reduce(l, OP_ADD, weights, 1u << 3);
     return mul(l, weights, where(l, equal(l, sum, scalar_like(l, sum, 0)), sum, reciprocal(l, sum)));
-}
-
-static Value hidden_unless(Lowering *l, Value visible, Value scores)
-{
-    return where(l, broadcast_like(l, visible, scores), scores, scalar_like(l, scores, -INFINITY));
 }
 
 /* A mask that is too short hides the keys past its end. */
@@ -106,11 +89,10 @@ static Value masked(Lowering *l, const Node *node, Value scores)
 static Value attention(Lowering *l, const Node *node)
 {
     Value q = heads_input(l, node, 0, "q_num_heads"), k = with_past(l, node, 1), v = with_past(l, node, 2);
-    double cap = attr_float(l, node, "softcap", 0);
     if (has_input(node, KEY_COUNTS)) /* the unused part of a cache may hold anything, even NaN */
         v = where(l, is_real_key(l, node, v, 2), v, scalar_like(l, v, 0));
     Value stages[4] = {scaled_scores(l, node, q, k)};
-    stages[1] = cap > 0 ? times(l, hyperbolic_tangent(l, times(l, stages[0], 1 / cap)), cap) : stages[0];
+    stages[1] = capped(l, node, stages[0]);
     stages[2] = masked(l, node, stages[1]);
     stages[3] = attention_weights(l, stages[2]);
     int64_t shown = attr_int(l, node, "qk_matmul_output_mode", 0);
@@ -141,55 +123,34 @@ static Value flexible_attention(Lowering *l, const Node *node)
     return grouped_product(l, weights, cast(l, ranked_input(l, node, 2, 4, 4), q->type));
 }
 
-/* The cosine or the sine for each pair of features, as [batch, 1, position, pair]. */
-static Value rotation(Lowering *l, const Node *node, int k, Expr pairs)
-{
-    bool looked_up = has_input(node, 3);
-    Value cache = ranked_input(l, node, k, looked_up ? 2 : 3, looked_up ? 2 : 3);
-    check_dim(l, cache, rank_of(cache) - 1, pairs, "the cache");
-    return insert_axes(l, looked_up ? looked_up_rows(l, node, k, 3) : cache, 1u << 1);
-}
-
-static Value rotary_embedding(Lowering *l, const Node *node)
-{
-    Value x = heads_input(l, node, 0, "num_heads");
-    int64_t given = attr_int(l, node, "rotary_embedding_dim", 0);
-    Expr turned = given ? number(l, given) : dim_of(x, 3);
-    if (given < 0 || size_below(dim_of(x, 3), turned) || !size_is_multiple(turned, 2))
-        invalid(l, "%" PRId64 " features of %s cannot be rotated in pairs", turned->present, describe(l, x));
-    Expr pairs = expr_div(l->x, turned, number(l, 2));
-    bool interleaved = attr_int(l, node, "interleaved", 0);
-    Value a = ir_slice(l->ir, x, 3, number(l, 0), 1 + interleaved, pairs);
-    Value b = ir_slice(l->ir, x, 3, interleaved ? number(l, 1) : pairs, 1 + interleaved, pairs);
-    Value cosine = broadcast_like(l, rotation(l, node, 1, pairs), a);
-    Value sine = broadcast_like(l, rotation(l, node, 2, pairs), a);
-    Value halves[] = {sub(l, mul(l, a, cosine), mul(l, b, sine)), add(l, mul(l, a, sine), mul(l, b, cosine))};
-    Value y = reshape(l, stack(l, halves, 2, 3 + interleaved),
-                      SHAPE(dim_of(x, 0), dim_of(x, 1), dim_of(x, 2), turned));
-    Value rest = ir_slice(l->ir, x, 3, turned, 1, expr_sub(l->x, dim_of(x, 3), turned));
-    return like_first_input(l, node, ir_concat(l->ir, (Value[]){y, rest}, 2, 3));
-}
-
 #define ATTENTION "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision "
 #define LINEAR "chunk_size kv_num_heads q_num_heads scale update_rule "
 #define CONTRIB "mask_filter_value num_heads scale unidirectional "
 #define PROJECTED CONTRIB "do_rotary past_present_share_buffer "
+#define ROTARY "interleaved num_heads rotary_embedding_dim "
+#define GROUPED                                                                                         \
+    "causal do_rotary k_norm_epsilon k_quant_type kv_cache_bit_width kv_num_heads local_window_size "   \
+    "num_heads q_norm_epsilon qk_norm_epsilon qk_output rotary_interleaved scale sliding_window_cache " \
+    "smooth_softmax softcap v_quant_type"
 
 static const Operator ROWS[] = {
     {"Attention", 23, 3, 7, ATTENTION, attention, .types = FLOATS},
     {"Attention", 25, 3, 7, ATTENTION "left_window_size right_window_size", attention, .types = FLOATS},
     {"LinearAttention", 27, 3, 6, LINEAR, linear_attention, .types = FLOATS},
     {"LinearAttention", 29, 3, 6, LINEAR "v_num_heads", linear_attention, .types = FLOATS},
-    {"RotaryEmbedding", 23, 3, 4, "interleaved num_heads rotary_embedding_dim", rotary_embedding,
-     .types = FLOATS},
+    {"RotaryEmbedding", 23, 3, 4, ROTARY, rotary_embedding, .types = FLOATS},
     {"ai.onnx.preview::FlexAttention", 1, 3, 3, "prob_mod scale score_mod softmax_precision",
      flexible_attention, .types = FLOATS},
     {"com.microsoft::Attention", 1, 2, 7, PROJECTED "qkv_hidden_sizes rotary_embedding_dim",
      projected_attention, FLOATS, .limits = "no rotation, shared buffer or mask of rank 4"},
+    {"com.microsoft::GroupQueryAttention", 1, 7, 17, GROUPED, group_query_attention, FLOATS,
+     .limits = "no quantised cache, and none that slides"},
     {"com.microsoft::MultiHeadAttention", 1, 1, 10, CONTRIB, multi_head_attention, FLOATS,
      .limits = "no shared buffer"},
     {"com.microsoft::QAttention", 1, 5, 9, PROJECTED, quantised_attention, WIDENED,
      .limits = "no rotation, shared buffer or mask of rank 4"},
+    {"com.microsoft::RotaryEmbedding", 1, 4, 4, ROTARY "is_packed_batching scale", contrib_rotary_embedding,
+     FLOATS, .limits = "no scale but 1"},
     {0},
 };
 

@@ -59,10 +59,7 @@ static Value masked(Lowering *l, const Node *node, const Attention *a, Value sco
 
 static Value scores_of(Lowering *l, const Node *node, const Attention *a)
 {
-    double scale = attr_float(l, node, "scale", 0);
-    Value scores = grouped_product(l, a->parts[QUERY], swap_axes(l, a->parts[KEY], 2, 3));
-    scores = scale != 0 ? times(l, scores, scale) : over_root(l, scores, dim_of(a->parts[QUERY], 3));
-    return masked(l, node, a, scores);
+    return masked(l, node, a, contrib_scores(l, node, a->parts[QUERY], a->parts[KEY]));
 }
 
 static Value attended(Lowering *l, const Attention *a, Value scores)

@@ -70,11 +70,17 @@ void check_element_indices(Lowering *l, Value x, int axis, Value indices)
         invalid(l, "the indices %s do not fit %s", describe(l, indices), describe(l, x));
 }
 
-Value looked_up_rows(Lowering *l, const Node *node, int table_input, int ids_input)
+Value rows_at(Lowering *l, Value table, Value ids)
 {
-    Value table = ranked_input(l, node, table_input, 2, 2), ids = ranked_input(l, node, ids_input, 2, 2);
     Shape shape = *SHAPE(dim_of(ids, 0), dim_of(ids, 1), dim_of(table, 1));
     Index index = {{ir_gathered(l->ir, 0, dim_of(table, 0)), ir_coordinates(l->x, &shape).at[2]}};
-    ids = insert_axes(l, checked_position(l, index_input(l, node, ids_input), dim_of(table, 0)), 1u << 2);
+    ids = insert_axes(l, checked_position(l, ids, dim_of(table, 0)), 1u << 2);
     return ir_gather(l->ir, table, &shape, &index, &ids, 1);
+}
+
+Value looked_up_rows(Lowering *l, const Node *node, int table_input, int ids_input)
+{
+    Value table = ranked_input(l, node, table_input, 2, 2);
+    ranked_input(l, node, ids_input, 2, 2);
+    return rows_at(l, table, index_input(l, node, ids_input));
 }

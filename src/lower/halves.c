@@ -17,7 +17,8 @@ typedef struct Halves {
 
 static const char PRODUCTS[] =
     "Attention Conv ConvTranspose Einsum FusedConv FusedGemm FusedMatMul Gemm "
-    "GemmFastGelu GroupedMatMul MatMul MatMulBnb4 MatMulNBits MultiHeadAttention NhwcConv TransposeMatMul";
+    "GemmFastGelu GroupQueryAttention GroupedMatMul MatMul MatMulBnb4 MatMulNBits MultiHeadAttention "
+    "NhwcConv TransposeMatMul";
 /* These only choose among their inputs' elements, so it is all the same on which side of them to round. */
 static const char MOVES[] =
     "Concat DepthToSpace Dropout Expand Flatten Gather Identity MaxPool Pad Relu Reshape "

@@ -102,3 +102,9 @@ void lower_inputs(Lowering *l)
     l->dim_count = &l->signature->input_dims;
     trap->subject = outer_subject;
 }
+
+Value lower_redeclared(Lowering *l, Value x, const Shape *shape)
+{
+    bool is_input = x->kind == PRIM_INPUT && x->number >= 0 && x->number < lower_run_slot(l->model);
+    return is_input ? ir_input(l->ir, x->number, x->type, shape) : reshape(l, x, shape);
+}

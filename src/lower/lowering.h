@@ -81,6 +81,9 @@ void operator_check_node(Lowering *l, const Operator *row, const Node *node);
 
 /* Gives the model's inputs their values. */
 void lower_inputs(Lowering *l);
+/* `x` under extents that guards have tied to its own. An input of the model stays an input, so that kernels
+ * address it by these extents, where a view would leave them the free ones as its strides. */
+Value lower_redeclared(Lowering *l, Value x, const Shape *shape);
 
 /* ---- halves.c ---- */
 
@@ -113,6 +116,9 @@ Expr lower_read_extent(Lowering *l, Value x, int64_t position);
 /* Nothing is read within the body of a loop that is being built, but what has been read before it is known.
  */
 void lower_read_ahead(Lowering *l, Value x);
+/* For a short cut that is right only if a scalar bool holds, as it usually does. True if the host can work it
+ * out from the inputs, as it then does in each run, and it holds. It never waits for a kernel. */
+bool lower_host_confirms(Lowering *l, Value condition);
 
 /* For cycles, which keep their states in slots of their own. No slot up to these is ever given to another
  * value. */

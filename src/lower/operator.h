@@ -42,7 +42,8 @@ Value index_input(Lowering *l, const Node *node, int k);
 Value checked_index(Lowering *l, Value indices, Expr extent);
 Value checked_position(Lowering *l, Value positions, Expr extent);
 Value checked_count(Lowering *l, Value counts, Expr most);
-/* The rows of one input, a matrix, at the checked positions in another. */
+/* The rows of a matrix, at the checked positions in a matrix of int64s; and likewise for two inputs. */
+Value rows_at(Lowering *l, Value table, Value ids);
 Value looked_up_rows(Lowering *l, const Node *node, int table_input, int ids_input);
 /* Fails unless `indices` has the rank of `x`, and is no longer than it on any axis but one. */
 void check_element_indices(Lowering *l, Value x, int axis, Value indices);

@@ -293,15 +293,33 @@ static Segment *begin_segment(Lowering *l, Type type, int count)
     return COPY_ARRAY(l->arena, Segment, &segment, 1);
 }
 
-static void run_segment(Lowering *l, Segment *segment)
+/* A runner that only plans may not have the values of the inputs, and then `usual` stands in. */
+static const void *value_or_usual(Lowering *l, const Segment *segment, const void *usual)
+{
+    Trap *outer = l->arena->trap, *trap = NEW(l->arena, Trap);
+    fusecl_error *error = NEW(l->arena, fusecl_error);
+    l->arena->trap = trap;
+    ON_FAILURE (trap, error) {
+        l->arena->trap = outer;
+        if (trap->status != FUSECL_NO_DEVICE)
+            fail(outer, trap->status, "%s", error->message);
+        return usual;
+    }
+    const void *value = l->options->runner.read(l->options->runner.user, segment);
+    l->arena->trap = outer;
+    return value;
+}
+
+/* `usual` may be NULL. */
+static void run_segment(Lowering *l, Segment *segment, const void *usual)
 {
     const Runner *runner = &l->options->runner;
     int64_t max_steps = l->x->max_steps;
     segment->key = segment_key(l, segment);
     l->arena->trap->subject = NULL;
     l->x->max_steps = 0; /* compiling is not lowering */
-    segment->value = arena_copy(l->arena, runner->read(runner->user, segment),
-                                (size_t)type_bytes(segment->type, segment->count), 1);
+    const void *value = usual ? value_or_usual(l, segment, usual) : runner->read(runner->user, segment);
+    segment->value = arena_copy(l->arena, value, (size_t)type_bytes(segment->type, segment->count), 1);
     l->x->max_steps = max_steps;
     l->arena->trap->subject = segment->reader;
     add_dims(l, segment);
@@ -320,7 +338,7 @@ static const Segment *read_in_run(Lowering *l, Value x)
     if (mark_of(l, x)->slot < 0)
         make_segment(l, x, segment);
     segment->slot = mark_of(l, x)->slot;
-    run_segment(l, segment);
+    run_segment(l, segment, NULL);
     return mark_of(l, x)->reading = segment;
 }
 
@@ -353,6 +371,48 @@ Expr lower_read_extent(Lowering *l, Value x, int64_t position)
     const Segment *segment = read_in_run(l, x);
     return segment->dims[position] ? segment->dims[position]
                                    : number(l, scalar_load(x->type, segment->value, position).i);
+}
+
+/* Unlike is_for_host, it goes by the typical sizes, so that no size changes the answer. */
+static bool is_light(const Lowering *l, const Values *nodes)
+{
+    enum { MAX_WORK = 1 << 16 };
+    double work = 0;
+    for (int i = 0; i < nodes->count; i++) {
+        const Prim *node = nodes->at[i];
+        if (mark_of(l, node)->slot >= lower_run_slot(l->model) || node->kind == PRIM_CALL ||
+            prim_is_product(node) || op_checks(node->op))
+            return false;
+        work += node->kind == PRIM_CONSTANT || prim_is_view(node) ? 0 : shape_typical(&node->shape);
+    }
+    return work <= MAX_WORK;
+}
+
+bool lower_host_confirms(Lowering *l, Value condition)
+{
+    Scalar literal;
+    if (prim_is_literal(condition, &literal))
+        return literal.i;
+    if (!l->options->runner.read || l->loop || l->route)
+        return false;
+    cuts_of(l);
+    Segment *segment = mark_of(l, condition)->reading;
+    if (!segment) {
+        Arena *scratch = arena_child(l->arena);
+        Values nodes = ancestors(l, scratch, &condition, 1);
+        if (is_light(l, &nodes)) {
+            segment = begin_segment(l, FUSECL_BOOL, 1);
+            segment->on_host = true;
+            segment->slot = -1;
+            segment->ir = copy_graph(l, nodes, &condition, 1, segment);
+        }
+        arena_free(scratch);
+        if (!segment)
+            return false;
+        run_segment(l, segment, &(uint8_t){true});
+        mark_of(l, condition)->reading = segment;
+    }
+    return scalar_load(FUSECL_BOOL, segment->value, 0).i;
 }
 
 /* ---- Cycles ---- */
@@ -389,7 +449,7 @@ const Segment *lower_store(Lowering *l, const Storing *storing)
         if (outputs.at[k] != storing->condition)
             mark_of(l, outputs.at[k])->slot = segment->slot;
     }
-    run_segment(l, segment);
+    run_segment(l, segment, NULL);
     return segment;
 }
 
