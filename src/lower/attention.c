@@ -127,7 +127,7 @@ static Value flexible_attention(Lowering *l, const Node *node)
 #define LINEAR "chunk_size kv_num_heads q_num_heads scale update_rule "
 #define CONTRIB "mask_filter_value num_heads scale unidirectional "
 #define PROJECTED CONTRIB "do_rotary past_present_share_buffer "
-#define ROTARY "interleaved num_heads rotary_embedding_dim "
+#define ROTARY "interleaved num_heads rotary_embedding_dim"
 #define GROUPED                                                                                         \
     "causal do_rotary k_norm_epsilon k_quant_type kv_cache_bit_width kv_num_heads local_window_size "   \
     "num_heads q_norm_epsilon qk_norm_epsilon qk_output rotary_interleaved scale sliding_window_cache " \
@@ -149,7 +149,7 @@ static const Operator ROWS[] = {
      .limits = "no shared buffer"},
     {"com.microsoft::QAttention", 1, 5, 9, PROJECTED, quantised_attention, WIDENED,
      .limits = "no rotation, shared buffer or mask of rank 4"},
-    {"com.microsoft::RotaryEmbedding", 1, 4, 4, ROTARY "is_packed_batching scale", contrib_rotary_embedding,
+    {"com.microsoft::RotaryEmbedding", 1, 4, 4, ROTARY " is_packed_batching scale", contrib_rotary_embedding,
      FLOATS, .limits = "no scale but 1"},
     {0},
 };

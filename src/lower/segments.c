@@ -294,7 +294,7 @@ static Segment *begin_segment(Lowering *l, Type type, int count)
 }
 
 /* A runner that only plans may not have the values of the inputs, and then `usual` stands in. */
-static const void *value_or_usual(Lowering *l, const Segment *segment, const void *usual)
+static const void *value_or_usual(Lowering *l, const Segment *segment, const void *volatile usual)
 {
     Trap *outer = l->arena->trap, *trap = NEW(l->arena, Trap);
     fusecl_error *error = NEW(l->arena, fusecl_error);

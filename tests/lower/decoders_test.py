@@ -2,12 +2,8 @@
 
 import dataclasses
 import itertools
-import os
-import re
-import tempfile
 
 import numpy as np
-import onnx
 import pytest
 from onnx import TensorProto
 from support import runner
