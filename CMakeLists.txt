@@ -36,9 +36,11 @@ target_link_libraries(fusecl_objects PUBLIC fusecl_dependencies)
 set_source_files_properties(src/api/version.c PROPERTIES COMPILE_DEFINITIONS VERSION="${PROJECT_VERSION}")
 embed_kernels(fusecl_objects)
 
-# All is compiled for size, but for what runs in each inference or for each element of a constant.
+# All is compiled for size, but for what runs in each inference or for each element of a constant. Failures
+# leave by longjmp, which needs no unwind tables, and debuggers have their own.
 list(FILTER sources EXCLUDE REGEX "/src/((base|engine|runtime)/[a-z_]+|ir/(evaluate|expr|scalar)|model/onnx_tensor)\\.c$")
-set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-Os>)
+set_source_files_properties(${sources} PROPERTIES
+    COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:-Os;-fno-asynchronous-unwind-tables>")
 
 include(cmake/libraries.cmake)
 if(FUSECL_BUILD_CLBLAST)

@@ -306,14 +306,15 @@ static const void *compute_all(Evaluation *e, Arena *arena, const Operand *x)
     const Prim *node = x->node;
     if (x->data)
         return x->data;
-    Operand *call = node->kind == PRIM_RESULT ? x->inputs[0] : NULL;
-    if (call && call->node->call->body) {
+    if (node->kind == PRIM_RESULT && x->inputs[0]->node->call->body) {
+        Operand *call = x->inputs[0];
         if (!call->results)
             call->results = run_loop(e, arena, call->node->call->body, compute_inputs(e, arena, call));
         return call->results[node->number];
     }
     void *data = arena_alloc(arena, (size_t)prim_bytes(node), 1);
-    if (call) {
+    if (node->kind == PRIM_RESULT) {
+        Operand *call = x->inputs[0];
         call->node->call->evaluate(call->node, compute_inputs(e, arena, call), data);
     } else if (prim_is_product(node)) {
         contract(e, arena, x, data);

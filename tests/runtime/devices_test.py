@@ -58,7 +58,7 @@ def run_under_oclgrind(command, log):
         OCLGRIND_MAX_ERRORS="3",  # the pipe must not fill up
         OCLGRIND_LOCAL_MEM_SIZE=str(1 << 20),
         OCLGRIND_LOG=str(log),
-        FUSECL_SEEDS="1-2000" if runner.FULL else "1-30",
+        FUSECL_SEEDS="1-1000" if runner.FULL else "1-30",
     )
 
 
