@@ -130,18 +130,29 @@ static Inst *cursor_near(Emitter *e, Memory *memory, Expr address, Expr *distanc
     return pointer;
 }
 
-static Inst *load_exactly(Emitter *e, Memory *memory, Expr start, int lanes)
+static Inst *load_as(Emitter *e, Memory *memory, Type type, Expr start, int lanes)
 {
-    if (e->widening && lanes == BLOCK_LANES && memory->buffer && memory->buffer->kind == BUFFER_WEIGHT &&
-        fusecl_type_bits(memory->type) == 32 && schedule_find(e->nest->schedule, CHOICE_BROADCAST, ANY_AXIS))
-        return emit_block_load(e->k, memory, emit_index(e, start));
     Expr distance = NULL;
     Inst *cursor = e->stepping.counter && memory->space == SPACE_GLOBAL
                        ? cursor_near(e, memory, start, &distance)
                        : NULL;
     bool aligned = is_aligned(e, memory, start, lanes);
-    return cursor ? emit_load_near(e->k, cursor, loaded_type(memory), lanes, emit_index(e, distance), aligned)
-                  : emit_load(e->k, memory, loaded_type(memory), lanes, emit_index(e, start), aligned);
+    return cursor ? emit_load_near(e->k, cursor, type, lanes, emit_index(e, distance), aligned)
+                  : emit_load(e->k, memory, type, lanes, emit_index(e, start), aligned);
+}
+
+static Inst *load_exactly(Emitter *e, Memory *memory, Expr start, int lanes)
+{
+    if (e->widening && lanes == BLOCK_LANES && memory->buffer && memory->buffer->kind == BUFFER_WEIGHT &&
+        fusecl_type_bits(memory->type) == 32 && schedule_find(e->nest->schedule, CHOICE_BROADCAST, ANY_AXIS))
+        return emit_block_load(e->k, memory, emit_index(e, start));
+    return load_as(e, memory, loaded_type(memory), start, lanes);
+}
+
+Inst *load_words(Emitter *e, Memory *memory, Expr start, int count)
+{
+    return is_aligned(e, memory, start, DOT_DEPTH * count) ? load_as(e, memory, FUSECL_UINT32, start, count)
+                                                           : NULL;
 }
 
 /* A load at a uniform address costs the same at any width. So neighbouring runs come out of one aligned

@@ -40,7 +40,8 @@ static void open_sum(Emitter *e, Tile *t, const Loop *loop)
     *sum_at(t, &t->sums, loop) = expr_add(x, first, expr_scale(x, turn, positions));
     if (loop->staged)
         t->stage.position = expr_add(x, t->stage.position, expr_scale(x, turn, positions));
-    if (tile_has(t, CHOICE_STEP) && turn->kind == EXPR_VAR && loop == t->inner)
+    if (tile_has(t, CHOICE_STEP) && turn->kind == EXPR_VAR &&
+        (loop == t->inner || (prim_has_blocks(t->node) && loop->name == AXIS_SUM)))
         e->stepping = (Stepping){.counter = turn, .first = place_in_team(e, loop->team), .step = loop->team};
 }
 
@@ -73,14 +74,13 @@ static Inst *multiply_add(Kernel *k, Type type, Inst *a, Inst *b, Inst *sum)
 }
 
 /* For one sum and one tap, `steps` of the positions in one of the first operand's vectors. */
-static void add_products(Emitter *e, const Tile *t, Memory *sum, Copy copy, int first, int steps)
+static void add_products(Emitter *e, const Tile *t, Sum *own, Copy copy, int first, int steps)
 {
     Kernel *k = e->k;
-    Type type = t->node->type;
+    Memory *sum = own->total;
+    Type type = prim_multiplies_bytes(t->node) ? FUSECL_INT32 : t->node->type;
     if (tile_has(t, CHOICE_DOTS)) {
-        Inst *a = first_word(e, t, copy), *b = second_words(e, t, copy);
-        emit_assign(k, sum,
-                    emit_value(k, (Inst){.opcode = INST_DOT, .type = type}, ARGS(a, b, emit_read(k, sum))));
+        add_dot(e, t, own, copy);
         return;
     }
     Inst *a = first_operand(e, t, copy), *halves = NULL;
@@ -96,7 +96,7 @@ static void add_products(Emitter *e, const Tile *t, Memory *sum, Copy copy, int 
 }
 
 /* A pixel at a time, so that each is done with before the next needs a register. */
-static void add_by_pixels(Emitter *e, const Tile *t, Memory *const *sums, const Copy *copies)
+static void add_by_pixels(Emitter *e, const Tile *t, Sum *sums, const Copy *copies)
 {
     const Loop *window = &t->nest->window;
     int64_t taps = window->length ? window->length->constant : 1;
@@ -108,13 +108,13 @@ static void add_by_pixels(Emitter *e, const Tile *t, Memory *const *sums, const 
                 Copy copy = copies[row * vectors + vector];
                 if (window->length)
                     *sum_at(t, &copy.index, window) = expr_int(e->x, tap);
-                add_products(e, t, sums[row * vectors + vector], copy, 0, t->depth);
+                add_products(e, t, &sums[row * vectors + vector], copy, 0, t->depth);
             }
 }
 
 /* Where a pixel is a vector of channels, the weights are the more, so they go one at a time, after all the
  * pixels. Halves are added up apart from their sum, and need all of one vector's. */
-static void add_by_weights(Emitter *e, const Tile *t, Memory *const *sums, const Copy *copies)
+static void add_by_weights(Emitter *e, const Tile *t, Sum *sums, const Copy *copies)
 {
     int vectors = t->vectors.count, steps = t->halves ? t->depth : 1;
     for (int i = 0; i < t->rows * vectors; i += vectors)
@@ -122,11 +122,11 @@ static void add_by_weights(Emitter *e, const Tile *t, Memory *const *sums, const
     for (int first = 0; first < t->depth; first += steps)
         for (int vector = 0; vector < vectors; vector++)
             for (int i = vector; i < t->rows * vectors; i += vectors)
-                add_products(e, t, sums[i], copies[i], first, steps);
+                add_products(e, t, &sums[i], copies[i], first, steps);
 }
 
 /* One turn of the innermost loop. */
-static void accumulate(Emitter *e, Tile *t, Memory *const *sums)
+static void accumulate(Emitter *e, Tile *t, Sum *sums)
 {
     int vectors = t->vectors.count;
     bool by_weights = t->depth > 1 && !t->nest->window.length && !tile_has(t, CHOICE_DOTS);
@@ -141,6 +141,8 @@ static void accumulate(Emitter *e, Tile *t, Memory *const *sums)
             copies[i] = tile_copy(t, i / vectors, expr_int(e->x, i % vectors));
         (by_weights ? add_by_weights : add_by_pixels)(e, t, sums, copies);
     }
+    for (int i = 0; i < t->rows * vectors; i++)
+        close_pairs(e, &sums[i]);
 }
 
 /* ---- Fetching ahead ---- */
@@ -180,8 +182,8 @@ static void prefetch_weights(Emitter *e, const Tile *t)
     if (!weights)
         return;
     int64_t share = ceil_div(panel, turns->constant);
-    Expr next =
-        expr_flatten(x, packed->rank, packed->dims, packed_position(e, t, (Copy){0, zero, start}, zero).at);
+    Expr next = expr_flatten(x, packed->rank, packed->dims,
+                             packed_position(e, t, SECOND, (Copy){0, zero, start}, zero).at);
     next = expr_add(x, expr_offset(x, next, panel), expr_scale(x, turn, share));
     for (int64_t offset = 0; offset < share; offset += LINE / type_bytes(weights->type, 1))
         emit_statement(e->k, (Inst){.opcode = INST_PREFETCH, .memory = memory_of(e, weights)},
@@ -190,7 +192,7 @@ static void prefetch_weights(Emitter *e, const Tile *t)
 
 /* ---- The sums ---- */
 
-static void add_turn(Emitter *e, Tile *t, Memory *const *sums)
+static void add_turn(Emitter *e, Tile *t, Sum *sums)
 {
     if (tile_has(t, CHOICE_PREFETCH) && tile_has(t, CHOICE_PACK))
         prefetch_weights(e, t);
@@ -214,7 +216,7 @@ static Inst *assume_no_padding(Emitter *e, const Tile *t)
     return holds;
 }
 
-static void add_peeled_turns(Emitter *e, Tile *t, Memory *const *sums)
+static void add_peeled_turns(Emitter *e, Tile *t, Sum *sums)
 {
     const Block *block = e->k->block;
     int assumed = e->assumed.count;
@@ -230,6 +232,38 @@ static void add_peeled_turns(Emitter *e, Tile *t, Memory *const *sums)
     }
 }
 
+static Sum *declare_sums(Emitter *e, const Tile *t, const char *stem, Type type)
+{
+    Sum *sums = NEW_ARRAY(e->k->arena, Sum, t->rows * t->vectors.count);
+    for (int i = 0; i < t->rows * t->vectors.count; i++)
+        sums[i].total = emit_total(e->k, stem, OP_ADD, type, t->vectors.lanes);
+    return sums;
+}
+
+/* The outermost sum is over blocks, and each of those has integer sums of its own. */
+static void add_blocks(Emitter *e, Tile *t, const Sum *sums)
+{
+    const Loop *loop = t->nest->loops + nest_count(t->nest, LOOP_PARALLEL);
+    open_sum(e, t, loop);
+    const Block *block = e->k->block;
+    Sum *parts = declare_sums(e, t, "part", FUSECL_INT32);
+    while (loop < t->inner)
+        open_sum(e, t, ++loop);
+    add_turn(e, t, parts);
+    close_blocks(e->k, block);
+    if (e->stepping.counter && emit_index(e, e->stepping.counter)->block->depth > block->depth)
+        e->stepping = (Stepping){0};
+    for (int i = 0, vectors = t->vectors.count; i < t->rows * vectors; i++)
+        add_block(e, t, sums[i].total, emit_read(e->k, parts[i].total),
+                  tile_copy(t, i / vectors, expr_int(e->x, i % vectors)));
+}
+
+static void add_terms(Emitter *e, Tile *t, Sum *sums)
+{
+    open_sums(e, t);
+    (t->inner && tile_has(t, CHOICE_PEEL) ? add_peeled_turns : add_turn)(e, t, sums);
+}
+
 Inst **emit_sums(Emitter *e)
 {
     Kernel *k = e->k;
@@ -241,15 +275,12 @@ Inst **emit_sums(Emitter *e)
     t.depth = t.inner ? t.inner->lanes : 1;
     t.halves = tile_has(&t, CHOICE_HALVES);
 
-    Memory **sums = NEW_ARRAY(k->arena, Memory *, count);
-    for (int i = 0; i < count; i++)
-        sums[i] = emit_total(k, "sum", OP_ADD, t.node->type, t.vectors.lanes);
+    Sum *sums = declare_sums(e, &t, "sum", t.node->type);
     const Block *block = k->block;
-    open_sums(e, &t);
-    if (t.inner && tile_has(&t, CHOICE_PEEL))
-        add_peeled_turns(e, &t, sums);
+    if (prim_has_blocks(t.node))
+        add_blocks(e, &t, sums);
     else
-        add_turn(e, &t, sums);
+        add_terms(e, &t, sums);
     close_blocks(k, block);
     k->load_ceiling = NULL;
     e->stepping = (Stepping){0};
@@ -259,7 +290,7 @@ Inst **emit_sums(Emitter *e)
 
     Inst **values = NEW_ARRAY(k->arena, Inst *, count);
     for (int i = 0; i < count; i++)
-        values[i] = emit_read(k, sums[i]);
+        values[i] = emit_read(k, sums[i].total);
     if (nest_team(nest) > 1) {
         combine_team(e, OP_ADD, t.node->type, values, count);
         open_counter(e, expr_int(e->x, 1), nest_team(nest)); /* for the first member alone */

@@ -114,6 +114,8 @@ Memory *memory_of(Emitter *e, Buffer *buffer);
 Memory *local_array(Emitter *e, const char *stem, Type type, int64_t count);
 /* `type` is that of the elements' primitive. */
 Inst *load_at(Emitter *e, Memory *memory, Type type, Expr address);
+/* A vector of uint32 from bytes; or NULL if it might not be aligned. */
+Inst *load_words(Emitter *e, Memory *memory, Expr start, int count);
 void emit_writes(Emitter *e, const Writes *writes);
 void emit_write(Emitter *e, Write write);
 
@@ -136,6 +138,8 @@ void list_checks(const Emitter *e, Arena *arena, Plan *plan);
 /* ---- value.c ---- */
 
 void begin_group(Emitter *e, const Group *group);
+/* NULL unless the group loads the node. */
+const Place *loaded_place(const Emitter *e, const Prim *node);
 bool is_loaded(const Emitter *e, const Prim *node);
 Inst *value_at(Emitter *e, const Prim *node, const Index *index);
 /* Adds what the group must store for one position in its space. */

@@ -280,11 +280,17 @@ static const char *check_operands(const Nest *nest)
     if (schedule_find(nest->schedule, CHOICE_PEEL, ANY_AXIS) &&
         (inner->role != LOOP_SUM || schedule_cooperates(nest->schedule)))
         return "only a sum without barriers can be peeled";
-    if (schedule_find(nest->schedule, CHOICE_HALVES, ANY_AXIS) && !(is_deep && type_is_float(node->type)))
+    if (schedule_find(nest->schedule, CHOICE_HALVES, ANY_AXIS) &&
+        !(is_deep && type_is_float(node->inputs[0]->type)))
         return "halves need floats, in vectors along the sum";
     if (schedule_find(nest->schedule, CHOICE_DOTS, ANY_AXIS) &&
         (!is_deep || inner->lanes != DOT_DEPTH || staged || !prim_multiplies_bytes(node)))
         return "dots need bytes, four at a time along a sum that is not staged";
+    const Loop *outer = nest->loops + nest_count(nest, LOOP_PARALLEL);
+    if (prim_has_blocks(node) &&
+        (outer >= inner || outer->name != AXIS_SUM || outer->team != nest_team(nest) || staged ||
+         schedule_find(nest->schedule, CHOICE_PEEL, ANY_AXIS)))
+        return "blocks are the outermost sum and the only shared one, and are neither staged nor peeled";
     if (schedule_find(nest->schedule, CHOICE_PACK, ANY_AXIS) && (!vectors || vectors->axes.count > 1))
         return "an operand is packed for vectors along one axis";
     return NULL;

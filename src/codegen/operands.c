@@ -12,20 +12,22 @@ Copy tile_copy(const Tile *t, int row, Expr vector)
 
 /* ---- From their tensors ---- */
 
-Index packed_position(Emitter *e, const Tile *t, Copy copy, Expr lane)
+Index packed_position(Emitter *e, const Tile *t, Factor factor, Copy copy, Expr lane)
 {
     int axis = t->vectors.axis;
     Expr first = expr_scale(e->x, nest_vector(t->nest, copy.vector), t->vectors.lanes);
     copy.index.at[axis] = expr_add(e->x, expr_add(e->x, e->group->origin.at[axis], first), lane);
-    return packed_index(e->x, t->node, t->nest->schedule, &t->node->inputs[1]->inputs[0]->shape, &copy.index);
+    return packed_index(e->x, t->node, factor, t->nest->schedule, &t->node->inputs[factor]->inputs[0]->shape,
+                        &copy.index);
 }
 
-/* The lanes of the result are those that `lane` names, of the copy's vector. */
-static Inst *read_second(Emitter *e, const Tile *t, Copy copy, Expr lane)
+Inst *read_weights(Emitter *e, const Tile *t, Factor factor, Copy copy, Expr lane)
 {
-    const Prim *b = t->node->inputs[1];
-    if (tile_has(t, CHOICE_PACK) && !is_loaded(e, b)) {
-        Index index = packed_position(e, t, copy, lane);
+    const Prim *b = t->node->inputs[factor];
+    bool is_packed = tile_has(t, CHOICE_PACK) &&
+                     (factor == SECOND || (factor % 2 == SECOND && b->facts.varies >> t->vectors.axis & 1));
+    if (is_packed && !is_loaded(e, b)) {
+        Index index = packed_position(e, t, factor, copy, lane);
         return value_at(e, b->inputs[0], &index);
     }
     for (int axis = 0; axis < b->shape.rank; axis++)
@@ -37,7 +39,7 @@ static Inst *read_second(Emitter *e, const Tile *t, Copy copy, Expr lane)
     return value_at(e, b, &copy.index);
 }
 
-static Inst *read_first(Emitter *e, const Tile *t, Index index)
+Inst *read_first(Emitter *e, const Tile *t, Index index)
 {
     e->sampling = tile_has(t, CHOICE_SAMPLE);
     e->widening = false;
@@ -51,7 +53,7 @@ static Inst *read_first(Emitter *e, const Tile *t, Index index)
     return value_at(e, t->node->inputs[0], &index);
 }
 
-static void begin_weights(Emitter *e, const Tile *t)
+void begin_weights(Emitter *e, const Tile *t)
 {
     e->sampling = !schedule_amount(t->nest->schedule, CHOICE_SAMPLE, ANY_AXIS);
     e->widening = tile_has(t, CHOICE_UNIFORM) && t->depth > 1;
@@ -121,7 +123,7 @@ static void stage_second(Emitter *e, const Tile *t, const Loop *loop, Expr start
     *sum_at(t, &copy.index, loop) = expr_add(x, start, slot[0]);
     emit_write(e, (Write){t->stage.second,
                           second_address(e, t, expr_add(x, t->stage.position, slot[0]), slot[1]),
-                          read_second(e, t, copy, lane_var(x, t->vectors.lanes))});
+                          read_weights(e, t, SECOND, copy, lane_var(x, t->vectors.lanes))});
     close_blocks(e->k, block);
 }
 
@@ -149,11 +151,6 @@ Expr open_stages(Emitter *e, Tile *t, const Loop *loop)
 }
 
 /* ---- In the form that is multiplied ---- */
-
-static bool selects_whole(const Inst *value)
-{
-    return value->opcode == INST_MAP && value->op == OP_SELECT && value->operands[0]->lanes == 1;
-}
 
 /* What has just been widened from memory is loaded again, as it is there. */
 static Inst *as_half(Kernel *k, Inst *value)
@@ -195,41 +192,6 @@ Inst *second_operand(Emitter *e, const Tile *t, Copy copy, int step)
     Inst *value = t->stage.second
                       ? load_at(e, t->stage.second, t->node->type,
                                 second_address(e, t, expr_offset(e->x, t->stage.position, step), copy.vector))
-                      : read_second(e, t, copy, lane_var(e->x, t->vectors.lanes));
+                      : read_weights(e, t, SECOND, copy, lane_var(e->x, t->vectors.lanes));
     return t->halves ? as_half(e->k, value) : value;
-}
-
-/* A value's lanes, four to a word. Bytes that have just been widened are taken as they were. */
-static Inst *as_words(Kernel *k, Type bytes, Inst *value, int words)
-{
-    Inst **operands = value->operands;
-    if (selects_whole(value))
-        return emit_map(k, OP_SELECT,
-                        ARGS(operands[0], as_words(k, bytes, operands[1], words),
-                             as_words(k, bytes, operands[2], words)));
-    bool is_widened = value->opcode == INST_CONVERT && operands[0]->type == bytes;
-    value = emit_lanes(k, is_widened ? operands[0] : emit_convert(k, bytes, value), 0, words * DOT_DEPTH);
-    Type type = type_is_signed(bytes) ? FUSECL_INT32 : FUSECL_UINT32;
-    return emit_value(k, (Inst){.opcode = INST_BITCAST, .type = type, .lanes = words}, ARGS(value));
-}
-
-Inst *first_word(Emitter *e, const Tile *t, Copy copy)
-{
-    return as_words(e->k, t->node->inputs[0]->type, read_first(e, t, copy.index), 1);
-}
-
-Inst *second_words(Emitter *e, const Tile *t, Copy copy)
-{
-    Exprs *x = e->x;
-    begin_weights(e, t);
-    int count = (int)min64(t->vectors.lanes, MAX_LANES / DOT_DEPTH);
-    Expr byte = lane_var(x, count * DOT_DEPTH), depth = expr_int(x, DOT_DEPTH),
-         *at = sum_at(t, &copy.index, t->inner);
-    *at = expr_add(x, *at, expr_mod(x, byte, depth));
-    Lane lanes[MAX_LANES] = {0};
-    for (int i = 0; i < t->vectors.lanes; i++) {
-        Inst *bytes = read_second(e, t, copy, expr_offset(x, expr_div(x, byte, depth), i - i % count));
-        lanes[i] = (Lane){as_words(e->k, t->node->inputs[1]->type, bytes, count), i % count};
-    }
-    return emit_shuffle(e->k, lanes, t->vectors.lanes);
 }

@@ -41,16 +41,37 @@ static inline Expr *sum_at(const Tile *t, Index *index, const Loop *loop)
     return &index->at[group_axis(t->nest->group, loop->name)];
 }
 
+/* One of the tile's vectors of sums. */
+typedef struct Sum {
+    Memory *total;
+    Inst *pairs; /* products of bytes that are not in the total yet, */
+    int words;   /* from this many words */
+} Sum;
+
+static inline bool selects_whole(const Inst *value)
+{
+    return value->opcode == INST_MAP && value->op == OP_SELECT && value->operands[0]->lanes == 1;
+}
+
 Copy tile_copy(const Tile *t, int row, Expr vector);
-/* Where one lane of a copy finds the second operand, in its packed form. */
-Index packed_position(Emitter *e, const Tile *t, Copy copy, Expr lane);
+/* Where one lane of a copy finds a factor, in its packed form. */
+Index packed_position(Emitter *e, const Tile *t, Factor factor, Copy copy, Expr lane);
+
+/* These three read tensors as they are. The lanes of weights are those that `lane` names, of the copy's
+ * vector. */
+Inst *read_first(Emitter *e, const Tile *t, Index index);
+void begin_weights(Emitter *e, const Tile *t);
+Inst *read_weights(Emitter *e, const Tile *t, Factor factor, Copy copy, Expr lane);
 
 /* All of a turn's positions of the first operand, and one of the second, `step` positions into the turn. */
 Inst *first_operand(Emitter *e, const Tile *t, Copy copy);
 Inst *second_operand(Emitter *e, const Tile *t, Copy copy, int step);
-/* For bytes: a turn's four positions as a word. The second operand has one for each lane. */
-Inst *first_word(Emitter *e, const Tile *t, Copy copy);
-Inst *second_words(Emitter *e, const Tile *t, Copy copy);
+
+/* In dots.c. The first adds the products of four bytes, and the second must end the turn. */
+void add_dot(Emitter *e, const Tile *t, Sum *sum, Copy copy);
+void close_pairs(Emitter *e, Sum *sum);
+/* Scales the sum of one block's bytes, and adds it to the total. */
+void add_block(Emitter *e, const Tile *t, Memory *total, Inst *block, Copy copy);
 
 /* Opens a loop over parts of a sum, in which the work-group first copies the part's operands to local memory.
  * Returns the part's first position. */

@@ -19,9 +19,15 @@ void begin_group(Emitter *e, const Group *group)
         table_add(e->k->arena, &e->members, key_of(group->members.at[i]), (void *)group->members.at[i]);
 }
 
+const Place *loaded_place(const Emitter *e, const Prim *node)
+{
+    const Load *load = table_find(&e->loads, key_of(node), NULL, NULL);
+    return load ? &load->place : NULL;
+}
+
 bool is_loaded(const Emitter *e, const Prim *node)
 {
-    return table_find(&e->loads, key_of(node), NULL, NULL);
+    return loaded_place(e, node);
 }
 
 static bool is_assumed(const Emitter *e, Expr guard)
@@ -202,10 +208,10 @@ static Inst *compute(Emitter *e, const Prim *node, const Index *index)
     Scalar literal;
     if (prim_is_literal(node, &literal))
         return emit_scalar(e->k, node->type, literal);
-    const Load *load = table_find(&e->loads, key_of(node), NULL, NULL);
-    if (load)
-        return load_at(e, memory_of(e, load->place.buffer), node->type,
-                       expr_substitute(e->x, load->place.address, index->at, MAX_RANK));
+    const Place *place = loaded_place(e, node);
+    if (place)
+        return load_at(e, memory_of(e, place->buffer), node->type,
+                       expr_substitute(e->x, place->address, index->at, MAX_RANK));
     switch (node->kind) {
     case PRIM_IOTA:
         return emit_convert(

@@ -33,8 +33,8 @@ static void attend(Compilation *c)
 
 static void bytes(Compilation *c)
 {
-    if (c->traits.dots && !c->ir->unfused)
-        c->ir = find_byte_products(c->ir);
+    if (!c->ir->unfused)
+        c->ir = find_byte_products(c->ir, c->traits.dialect.dots, c->target->half_precision);
 }
 
 static void fold(Compilation *c)

@@ -185,11 +185,20 @@ static void weigh_row(const Operand *attention, Position position, int64_t keys,
     }
 }
 
+static Scalar decode(const Operand *product, Factor side, Scalar code, const int64_t *at)
+{
+    code.i -= side == SECOND ? element(product->inputs[SECOND_ZERO], at).i : 0;
+    return (Scalar){.f = (double)code.i * element(product->inputs[FIRST_SCALE + side], at).f};
+}
+
 static void read_row(const Operand *product, const Operand *x, Position position, int64_t depth, Scalar *row)
 {
     unsigned summed = ~0u << product->node->shape.rank;
-    for (int64_t i = 0; i < depth; i++, advance(&position, &x->node->shape, summed))
+    for (int64_t i = 0; i < depth; i++, advance(&position, &x->node->shape, summed)) {
         row[i] = element(x, position.at);
+        if (prim_has_blocks(product->node))
+            row[i] = decode(product, x == product->inputs[FIRST] ? FIRST : SECOND, row[i], position.at);
+    }
     if (product->node->kind == PRIM_ATTEND && x == product->inputs[0])
         weigh_row(product, position, depth, row);
 }

@@ -9,19 +9,19 @@ Expr lane_position(Exprs *x, Expr extent, int lanes, Expr vector, Expr lane)
     return expr_add(x, expr_min(x, expr_scale(x, vector, lanes), expr_offset(x, extent, -lanes)), lane);
 }
 
-Index packed_index(Exprs *x, const Prim *product, const Schedule *tile, const Shape *packed,
+Index packed_index(Exprs *x, const Prim *product, Factor factor, const Schedule *tile, const Shape *packed,
                    const Index *position)
 {
     Index index = {0};
     const Choice *pack = schedule_find(tile, CHOICE_PACK, ANY_AXIS);
     int last = packed->rank - 1, lane_axis = schedule_vectors(tile).axis;
-    Expr depth = expr_int(x, pack->axes.count ? pack->amount : 1),
-         width = expr_div(x, packed->dims[last], depth);
+    bool is_deep = pack->axes.count && factor == SECOND;
+    Expr depth = expr_int(x, is_deep ? pack->amount : 1), width = expr_div(x, packed->dims[last], depth);
     for (int axis = 0; axis < last; axis++)
         index.at[axis] = expr_is(packed->dims[axis], 1) ? expr_int(x, 0) : position->at[axis];
     index.at[lane_axis] = expr_div(x, position->at[lane_axis], width);
     index.at[last] = expr_mul(x, expr_mod(x, position->at[lane_axis], width), depth);
-    if (pack->axes.count) {
+    if (is_deep) {
         int axis = product->shape.rank + pack->axes.at[0] - AXIS_SUM;
         index.at[axis] = expr_div(x, position->at[axis], depth);
         index.at[last] = expr_add(x, index.at[last], expr_mod(x, position->at[axis], depth));

@@ -128,7 +128,7 @@ Expr lane_position(Exprs *x, Expr extent, int lanes, Expr vector, Expr lane);
 /* The index in a product's packed operand, for a position that counts lanes as if no vector were moved.
  * Packing turns the axis of the lanes into the number of the tile, and adds a last axis that runs within the
  * tile. */
-Index packed_index(Exprs *x, const Prim *product, const Schedule *tile, const Shape *packed,
+Index packed_index(Exprs *x, const Prim *product, Factor factor, const Schedule *tile, const Shape *packed,
                    const Index *position);
 
 #endif

@@ -154,29 +154,33 @@ Prim *ir_reduce(Ir *ir, Op op, Prim *a, unsigned axes)
             .kind = PRIM_REDUCE, .type = a->type, .shape = kept, .inputs = &a, .input_count = 1, .op = op});
 }
 
-static Prim *contract(Ir *ir, Type type, Prim *a, Prim *b, int summed)
+static Prim *contract(Ir *ir, Prim node, Prim *const *factors, int summed)
 {
-    Shape space = ir_broadcast_shapes(ir, &a->shape, &b->shape), result = {.rank = space.rank - summed};
-    for (int kept = 0; kept < result.rank; kept++)
-        result.dims[kept] = space.dims[kept];
+    Shape space = ir_broadcast_shapes(ir, &factors[FIRST]->shape, &factors[SECOND]->shape);
+    node.kind = PRIM_CONTRACT;
+    node.shape.rank = space.rank - summed;
+    for (int kept = 0; kept < node.shape.rank; kept++)
+        node.shape.dims[kept] = space.dims[kept];
     if (shape_is_empty(&space))
-        return ir_fill(ir, type, &result, scalar_of(type, 0));
-    Prim *operands[] = {ir_broadcast(ir, a, &space), ir_broadcast(ir, b, &space)};
-    return ir_intern(
-        ir,
-        (Prim){.kind = PRIM_CONTRACT, .type = type, .shape = result, .inputs = operands, .input_count = 2});
+        return ir_fill(ir, node.type, &node.shape, scalar_of(node.type, 0));
+    node.inputs = NEW_ARRAY(ir->arena, Prim *, node.input_count);
+    for (int i = 0; i < node.input_count; i++)
+        node.inputs[i] = ir_broadcast(ir, factors[i], &space);
+    return ir_intern(ir, node);
 }
 
 Prim *ir_contract(Ir *ir, Prim *a, Prim *b, int summed)
 {
     check_same_type(ir, a, b);
     check_accepts(ir, OP_MUL, a);
-    return contract(ir, a->type, a, b, summed);
+    return contract(ir, (Prim){.type = a->type, .input_count = 2}, (Prim *[]){a, b}, summed);
 }
 
-Prim *ir_contract_bytes(Ir *ir, Prim *a, Prim *b, int summed)
+Prim *ir_contract_bytes(Ir *ir, Prim *const *factors, int count, int summed, int greatest)
 {
-    return contract(ir, FUSECL_INT32, a, b, summed);
+    Type type = count == MAX_FACTORS ? FUSECL_FLOAT32 : FUSECL_INT32;
+    return contract(ir, (Prim){.type = type, .input_count = count, .number = greatest ? greatest : 1},
+                    factors, summed);
 }
 
 Prim *ir_attend(Ir *ir, Prim *scores, Prim *values, Prim *gains, Blanks blanks)

@@ -40,7 +40,7 @@ typedef enum PrimKind {
     PRIM_VIEW,     /* input 0 at `view.index`; with index tensors as further inputs, a gather */
     PRIM_CONCAT,   /* along axis `number` */
     PRIM_REDUCE,   /* `op` along the input's last axis */
-    PRIM_CONTRACT, /* the sum of a * b over their trailing axes; both span the result's axes and those */
+    PRIM_CONTRACT, /* the sum of a * b over their trailing axes: see Factor */
     PRIM_STORED,   /* its input, in a dense, row-major buffer: nothing fuses across it */
     PRIM_CALL,     /* `call`: opaque work on dense, row-major inputs; it has no value of its own */
     PRIM_RESULT,   /* result `number` of a call */
@@ -48,6 +48,13 @@ typedef enum PrimKind {
      * it. A third input, if any, is a gain on each weight. `number` is a Blanks. */
     PRIM_ATTEND,
 } PrimKind;
+
+/* A contraction's inputs, which all span the result's axes and the summed ones. Most have the first two
+ * alone. If those are bytes, the node's `number` bounds the magnitude of the second's. Bytes with the other
+ * four stand for floats, in a block for each position on the first summed axis:
+ *
+ *     sum over blocks of  first scale * second scale * (sum of first * second  -  first sum * second zero) */
+typedef enum Factor { FIRST, SECOND, FIRST_SCALE, SECOND_SCALE, FIRST_SUM, SECOND_ZERO, MAX_FACTORS } Factor;
 
 /* The rows of scores whose weights are all 0, where a softmax would give NaN. */
 typedef enum Blanks {
@@ -155,8 +162,8 @@ Prim *ir_reduce(Ir *ir, Op op, Prim *a, unsigned axes);
 /* The operands broadcast to one shape, and their products are summed over its last `summed` axes. For a
  * convolution, `a` is a view of the image and `b` one of the weights; vectors run along an axis of `b`. */
 Prim *ir_contract(Ir *ir, Prim *a, Prim *b, int summed);
-/* The same, but for bytes, whose products and sums are int32. The first alone may be unsigned. */
-Prim *ir_contract_bytes(Ir *ir, Prim *a, Prim *b, int summed);
+/* The same, but for bytes, whose products and sums are int32. `count` is 2 or MAX_FACTORS. */
+Prim *ir_contract_bytes(Ir *ir, Prim *const *factors, int count, int summed, int greatest);
 /* The operands are float32 of one shape, and have a feature_axis. `gains` may be NULL. */
 Prim *ir_attend(Ir *ir, Prim *scores, Prim *values, Prim *gains, Blanks blanks);
 Prim *ir_stored(Ir *ir, Prim *a);
@@ -194,8 +201,19 @@ static inline bool prim_is_product(const Prim *node)
 
 static inline bool prim_multiplies_bytes(const Prim *node)
 {
-    return node->kind == PRIM_CONTRACT && node->type == FUSECL_INT32 && type_is_byte(node->inputs[0]->type) &&
-           type_is_byte(node->inputs[1]->type);
+    return node->kind == PRIM_CONTRACT && node->number;
+}
+
+static inline bool prim_has_blocks(const Prim *node)
+{
+    return node->kind == PRIM_CONTRACT && node->input_count == MAX_FACTORS;
+}
+
+/* How many pairs of such a contraction's products surely add up to an int16. */
+static inline int prim_words_in_pairs(const Prim *node)
+{
+    return INT16_MAX /
+           (2 * node->number * (type_is_signed(node->inputs[FIRST]->type) ? -INT8_MIN : UINT8_MAX));
 }
 
 /* Whether its value comes from outside the graph's own kernels. */

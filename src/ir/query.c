@@ -84,7 +84,8 @@ static const Prim *find_product(const Prim *node, int *visits)
     if (node->facts.known || !node->input_count || --*visits < 0)
         return NULL;
     const Shape *space = &node->inputs[0]->shape;
-    if (node->kind == PRIM_CONTRACT && node->type == FUSECL_FLOAT32 && space->rank == node->shape.rank + 1)
+    if (node->kind == PRIM_CONTRACT && node->inputs[0]->type == FUSECL_FLOAT32 &&
+        space->rank == node->shape.rank + 1)
         return space->dims[node->shape.rank]->symbolic ? NULL : node;
     bool is_pointwise = node->kind == PRIM_MAP || (prim_is_view(node) && node->view->inverse);
     const Prim *found = NULL;

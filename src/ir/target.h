@@ -27,8 +27,22 @@ typedef enum Core {
     CORE_COUNT
 } Core;
 
-/* How a device multiplies four bytes by four, and adds the products up. */
-typedef enum Dots { DOTS_PLAIN, DOTS_KHRONOS, DOTS_ARM } Dots;
+/* The instructions that multiply four bytes by four, and add the products up. */
+typedef enum Dots {
+    DOTS_NONE,
+    /* A GPU's take a word at a time, and both operands are signed. */
+    DOTS_PLAIN, /* ordinary arithmetic stands in */
+    DOTS_KHRONOS,
+    DOTS_ARM,
+    /* x86's take a vector at a time, and one operand is unsigned. */
+    DOTS_PAIRS, /* they are quicker if sums fit 16 bits */
+    DOTS_VNNI,
+} Dots;
+
+static inline bool dots_take_vectors(Dots dots)
+{
+    return dots >= DOTS_PAIRS;
+}
 
 typedef struct Target {
     Family family;
@@ -76,7 +90,6 @@ typedef struct Traits {
     bool masks;          /* padding is selected by a vector, since the compiler would branch on a scalar */
     bool blocked;        /* activations lie in blocks of `lanes` channels */
     bool images;         /* products may read their operands through images */
-    bool dots;           /* products of quantised tensors multiply their bytes, four at a time */
     Watchdog watchdog;
     Dialect dialect;
 } Traits;

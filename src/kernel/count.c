@@ -124,7 +124,8 @@ static void count_work(Census *census, const Block *block)
         if (inst->opcode == INST_MULTIPLY_ADD)
             *(inst->type == FUSECL_FLOAT16 ? &counts->half_multiply_adds : &counts->multiply_adds) +=
                 elements;
-        counts->multiply_adds += inst->opcode == INST_DOT ? DOT_DEPTH * elements : 0;
+        counts->multiply_adds +=
+            inst->opcode == INST_DOT || inst->opcode == INST_DOT_PAIRS ? DOT_DEPTH * elements : 0;
         counts->barriers += inst->opcode == INST_BARRIER ? block->times : 0;
         if (inst->inner)
             count_work(census, inst->inner);

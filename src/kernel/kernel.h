@@ -26,10 +26,14 @@ typedef enum Opcode {
      * overflow, a divisor is not 0, and a shift is shorter than its type. Each rounds once, by itself. */
     INST_MAP,
     INST_MULTIPLY_ADD, /* a * b + c, rounded once if the device can do that quickly */
-    INST_DOT,     /* c + the products of the four bytes in a and in b, which are signed if their word is. It
-                     wraps. */
-    INST_CONVERT, /* to its own type. A float that does not fit an integer saturates, and NaN is 0. */
-    INST_BITCAST, /* to as many bits, in any number of lanes */
+    /* c + the products of the four bytes in a and in b, which are signed if their word is. It wraps. */
+    INST_DOT,
+    /* The same, but c and the result are sums in progress, which start as 0. The products of each half of the
+     * words must add up to an int16. */
+    INST_DOT_PAIRS,
+    INST_ADD_PAIRS,     /* b + such a sum */
+    INST_CONVERT,       /* to its own type. A float that does not fit an integer saturates, and NaN is 0. */
+    INST_BITCAST,       /* to as many bits, in any number of lanes */
     INST_ROUND_TO_HALF, /* a float32, to the nearest that a half can hold */
     INST_SHUFFLE,       /* `picks` */
     INST_PIN,           /* its operand, here: what is computed from it stays within this block */
@@ -37,7 +41,7 @@ typedef enum Opcode {
      * first turn and what each turn adds to it, both from outside the loop. */
     INST_CURSOR,
     /* Neighbouring elements of `memory`, from an address unless that is a variable. A cursor may come before
-     * the address, which then counts from there. */
+     * the address, which then counts from there. Bytes may be loaded as an aligned vector of uint32. */
     INST_LOAD,
     INST_SUB_GROUP_SUM, /* of a scalar, over the work-items of a sub-group */
     INST_BROADCAST,     /* a scalar, as the work-item of the sub-group that the second operand names has it */

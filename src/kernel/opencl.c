@@ -130,8 +130,8 @@ static Code widened(Writer *w, const Inst *inst, int i, int lanes)
 
 /* ---- Helpers from kernels/ ---- */
 
-/* A helper follows a comment. It is written for floatN, and perhaps for any FUNCTION. Kernels share programs,
- * so each copy is guarded by the name that it defines, which is returned. */
+/* A helper follows a comment. It is written for floatN, of BITS bits, and perhaps for any FUNCTION. Kernels
+ * share programs, so each copy is guarded by the name that it defines, which is returned. */
 static const char *helper(Writer *w, const char *source, const char *name, const char *function, int lanes)
 {
     name = FORMAT(w, "%s%s", name, width(w, lanes));
@@ -143,6 +143,9 @@ static const char *helper(Writer *w, const char *source, const char *name, const
         if (!strncmp(c, "FUNCTION", 8)) {
             text_add(&w->helpers, function);
             c += 7;
+        } else if (!strncmp(c, "BITS", 4)) {
+            text_printf(&w->helpers, "%d", 32 * lanes);
+            c += 3;
         } else if (*c == 'N' && (c[-1] == 't' || c[-1] == 'f')) { /* floatN, uintN, halfN */
             text_add(&w->helpers, width(w, lanes));
         } else {
@@ -230,12 +233,25 @@ static Code float_function(Writer *w, const Inst *inst)
     return call(w, single_function(w, inst, inst->lanes), inst, inst->lanes);
 }
 
+/* A CPU's helpers take the unsigned operand first. */
 static Code dot(Writer *w, const Inst *inst)
 {
     static const char *const KINDS[] = {
         [DOTS_PLAIN] = "PLAIN_DOTS", [DOTS_KHRONOS] = "KHRONOS_DOTS", [DOTS_ARM] = "ARM_DOTS"};
-    return call_by_lanes(w, helper(w, kernel_source_dot_bytes, "dot_bytes", KINDS[w->dialect->dots], 1),
-                         inst);
+    Dots dots = w->dialect->dots;
+    if (!dots_take_vectors(dots))
+        return call_by_lanes(w, helper(w, kernel_source_dot_bytes, "dot_bytes", KINDS[dots], 1), inst);
+    const char *name = helper(w, kernel_source_dot_vectors, "dot_int", NULL, inst->lanes);
+    if (inst->opcode == INST_ADD_PAIRS)
+        return call(w, FORMAT(w, "add_pairs_%s", type_name(w, inst->type, inst->lanes)), inst, inst->lanes);
+    if (inst->opcode == INST_DOT_PAIRS)
+        name = FORMAT(w, "dot_pairs_%s", type_name(w, inst->type, inst->lanes));
+    else if (dots == DOTS_VNNI)
+        name = helper(w, kernel_source_dot_vnni, "dot_vnni_int", NULL, inst->lanes);
+    Inst *const *given = inst->operands;
+    bool swaps = given[1]->type == FUSECL_UINT32;
+    return call(w, name, &(Inst){.operands = ARGS(given[swaps], given[!swaps], given[2]), .operand_count = 3},
+                inst->lanes);
 }
 
 static bool is_float_extreme(const Inst *inst)
@@ -467,7 +483,9 @@ static Code value(Writer *w, const Inst *inst)
                     w->is_outlined && inst->id == ID_GLOBAL ? "global_id" : IDS[inst->id]);
     case INST_MAP: return map(w, inst);
     case INST_MULTIPLY_ADD: return call(w, multiply_add_name(w), inst, inst->lanes);
-    case INST_DOT: return dot(w, inst);
+    case INST_DOT:
+    case INST_DOT_PAIRS:
+    case INST_ADD_PAIRS: return dot(w, inst);
     case INST_CONVERT: return conversion(w, inst);
     case INST_BITCAST:
         return call(w, FORMAT(w, "as_%s", type_name(w, inst->type, inst->lanes)), inst,
@@ -519,7 +537,8 @@ static void find_users(Writer *w, const Block *block)
             written->user = inst;
             written->conditional |= is_map && inst->op == OP_SELECT && k;
             written->repeated |= (is_map && (is_float_extreme(inst) || calls_by_lanes(inst))) ||
-                                 saturates(inst) || inst->opcode == INST_DOT ||
+                                 saturates(inst) ||
+                                 (inst->opcode == INST_DOT && !dots_take_vectors(w->dialect->dots)) ||
                                  (inst->picks && inst->operand_count > 1 && inst->operands[k]->lanes > 1);
         }
         if (inst->inner)

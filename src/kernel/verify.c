@@ -65,6 +65,17 @@ static const char *verify_cursor(const Inst *inst)
     return NULL;
 }
 
+static const char *verify_dot(const Inst *inst)
+{
+    bool is_right = inst->operand_count == 3 && inst->type == FUSECL_INT32;
+    for (int i = 0; is_right && i < 3; i++) {
+        const Inst *word = inst->operands[i];
+        is_right = (word->type == FUSECL_INT32 || (word->type == FUSECL_UINT32 && i < 2)) &&
+                   (word->lanes == 1 || word->lanes == inst->lanes);
+    }
+    return is_right ? NULL : "it needs two words and a sum, of its own width";
+}
+
 static const char *verify_access(const Verifier *v, const Inst *inst)
 {
     const Memory *memory = inst->memory;
@@ -72,11 +83,12 @@ static const char *verify_access(const Verifier *v, const Inst *inst)
     if (inst->opcode == INST_LOAD && inst->operand_count && inst->operands[0]->opcode == INST_CURSOR)
         values = inst->operands[0]->memory == memory;
     bool widens = memory->type == FUSECL_FLOAT16 && inst->type == FUSECL_FLOAT32;
+    bool joins = type_is_byte(memory->type) && inst->type == FUSECL_UINT32 && inst->aligned;
     if (inst->operand_count != values + (memory->space != SPACE_PRIVATE))
         return "it must have an address, unless its memory is a variable";
     if (memory->space != SPACE_PRIVATE && !is_index(inst->operands[values]))
         return "its address is not one integer";
-    if (inst->opcode != INST_PREFETCH && inst->type != memory->type && !widens)
+    if (inst->opcode != INST_PREFETCH && inst->type != memory->type && !widens && !joins)
         return "its memory holds another type";
     if (memory->space == SPACE_IMAGE && (inst->opcode != INST_LOAD || inst->lanes != 4))
         return "an image only gives whole texels";
@@ -112,7 +124,9 @@ static const char *verify_inst(const Verifier *v, const Inst *inst, bool diverge
     case INST_MAP: return verify_map(inst);
     case INST_MULTIPLY_ADD:
         return type_is_float(inst->type) ? verify_elementwise(inst, 3, 0, inst->type) : "it is for floats";
-    case INST_DOT: return verify_elementwise(inst, 3, 0, FUSECL_INT32);
+    case INST_DOT:
+    case INST_DOT_PAIRS: return verify_dot(inst);
+    case INST_ADD_PAIRS: return verify_elementwise(inst, 2, 0, FUSECL_INT32);
     case INST_BITCAST:
         return inst->lanes * fusecl_type_bits(inst->type) ==
                        inst->operands[0]->lanes * fusecl_type_bits(inst->operands[0]->type)

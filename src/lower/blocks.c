@@ -48,9 +48,17 @@ static Value block_zero_points(Lowering *l, const Node *node, Expr rows, int64_t
     return slice(l, codes_in_a_row(l, bytes, bits), 1, 0, blocks);
 }
 
+/* Rounded to signed bytes, with a scale for each position on the other axes. */
+static Value rounded_to_bytes(Lowering *l, Value x, unsigned axes)
+{
+    Value peak = reduce(l, OP_MAX, magnitude(l, x), axes), most = scalar_like(l, x, INT8_MAX);
+    Value codes = cast(l, round_even(l, mul(l, x, divide(l, most, peak))), FUSECL_INT8);
+    return mul(l, cast(l, codes, x->type), divide(l, peak, most));
+}
+
 /* A times the transpose of B, whose N rows of K codes are quantised in blocks. The sum runs over [block, code
  * in a byte, byte], so that neither a byte nor a scale is repeated along an axis, and each is packed as it
- * is. */
+ * is. An `accuracy_level` of 4 asks for A to be quantised too, in the same blocks. */
 static Value block_product(Lowering *l, const Node *node)
 {
     int64_t depth = attr_count(l, node, "K", 0), size = attr_count(l, node, "block_size", 0);
@@ -75,11 +83,15 @@ static Value block_product(Lowering *l, const Node *node)
     check_size(l, a, last, depth, "'A'");
     Shape space = {0};
     append_dims(l, &space, a, 0, last);
-    append_dims(l, &space, b, 0, 4);
+    append_dim(l, &space, one);
+    append_dims(l, &space, b, 1, 4);
     Index own = ir_coordinates(l->x, &space), index = ir_coordinates(l->x, &a->shape);
     index.at[last] = expr_flatten(l->x, 3, (Expr[]){space.dims[last + 1], bytes, space.dims[last + 2]},
                                   (Expr[]){own.at[last + 1], own.at[last + 3], own.at[last + 2]});
-    Value y = ir_contract(l->ir, ir_padded_view(l->ir, a, &space, &index, (Scalar){0}), b, 3);
+    a = ir_padded_view(l->ir, a, &space, &index, (Scalar){0});
+    if (attr_int(l, node, "accuracy_level", 0) == 4)
+        a = rounded_to_bytes(l, a, axis_range(last + 2, last + 4));
+    Value y = ir_contract(l->ir, a, b, 3);
     return has_input(node, 5) ? add(l, y, along_axis(l, input(l, node, 5), y, last)) : y;
 }
 

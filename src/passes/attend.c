@@ -173,7 +173,7 @@ static Prim *spanning(Ir *ir, const Rewrite *rewrite, Element a, const Shape *sp
 static Prim *attend(Ir *ir, const Prim *node, Prim *const *inputs, const Rewrite *rewrite)
 {
     int rank = node->shape.rank;
-    if (node->kind != PRIM_CONTRACT || node->type != FUSECL_FLOAT32 ||
+    if (node->kind != PRIM_CONTRACT || node->inputs[0]->type != FUSECL_FLOAT32 ||
         node->inputs[0]->shape.rank != rank + 1)
         return NULL;
     const Shape *space = &node->inputs[0]->shape;
@@ -191,5 +191,5 @@ static Prim *attend(Ir *ir, const Prim *node, Prim *const *inputs, const Rewrite
 
 Ir *find_attention(const Ir *ir)
 {
-    return rewrite_graph(ir, attend, NULL);
+    return rewrite_graph(ir, attend, NULL, NULL);
 }

@@ -45,7 +45,7 @@ static Prim *scale_product(Ir *ir, const Prim *old, Prim *product, Prim *factor,
         factor = ir_view(ir, factor, &source->shape, &(View){.index = *product->view->inverse});
         Prim *inner = scale_product(ir, old->inputs[0], source, factor, readers);
         scaled = inner ? ir_rebuild(ir, product, &inner) : NULL;
-    } else if (product->kind == PRIM_CONTRACT) {
+    } else if (product->kind == PRIM_CONTRACT && !prim_multiplies_bytes(product)) {
         Prim *weights = product->inputs[1];
         if (!core_of(ir, weights)->facts.fixed || factor->facts.varies & ~weights->facts.varies)
             return NULL;
@@ -106,5 +106,5 @@ static Prim *fold(Ir *ir, const Prim *node, Prim *const *inputs, const Rewrite *
 
 Ir *fold_graph(const Ir *ir)
 {
-    return rewrite_graph(ir, fold, NULL);
+    return rewrite_graph(ir, fold, NULL, NULL);
 }

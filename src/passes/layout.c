@@ -42,21 +42,20 @@ static int loaded_axis(const Prim *node, const Schedule *tile, int operand)
     return vectors.lanes > 1 ? vectors.axis : -1;
 }
 
-static Prim *pack(Ir *ir, const Prim *node, Prim *const *inputs, const Rewrite *rewrite)
+/* The factor as a view of its packed form; or NULL. */
+static Prim *pack_factor(Ir *ir, const Prim *node, Factor factor, Prim *whole, const Schedule *tile)
 {
     Exprs *x = ir->exprs;
-    Vectors vectors = schedule_vectors(rewrite->tile);
-    if (node->kind != PRIM_CONTRACT || vectors.axis < 0 || inputs[1]->shape.rank == MAX_RANK)
-        return NULL;
-    Prim *operand = ir_narrow(ir, inputs[1], inputs[1]->facts.varies);
+    Vectors vectors = schedule_vectors(tile);
+    Prim *operand = ir_narrow(ir, whole, whole->facts.varies);
     bool decoded = is_decoded_weight(operand) && !shape_is_free(&operand->shape);
     if (!operand->facts.fixed && !decoded && !worth_packing(node, operand, vectors.axis))
         return NULL;
 
     int axis = vectors.axis, last = operand->shape.rank, width = vectors.lanes * vectors.count;
     Expr extent = operand->shape.dims[axis], lanes = expr_int(x, vectors.lanes);
-    int summed = loaded_axis(node, rewrite->tile, 0);
-    bool dots = schedule_find(rewrite->tile, CHOICE_DOTS, ANY_AXIS) && operand->facts.varies >> summed & 1;
+    int summed = loaded_axis(node, tile, FIRST);
+    bool dots = factor == SECOND && schedule_find(tile, CHOICE_PACK, ANY_AXIS)->axes.count;
     Expr depth = expr_int(x, dots ? DOT_DEPTH : 1);
     Shape shape = operand->shape;
     shape.dims[axis] = expr_ceil_div(x, extent, width);
@@ -71,27 +70,47 @@ static Prim *pack(Ir *ir, const Prim *node, Prim *const *inputs, const Rewrite *
         lane_position(x, extent, vectors.lanes, expr_div(x, slot, lanes), expr_mod(x, slot, lanes));
     from.at[last] = NULL;
     const Origin *origin = ir->origin;
-    Prim *packed =
-        (decoded ? store_codes : ir_stored)(ir, ir_view(ir, operand, &shape, &(View){.index = from}));
+    Prim *packed = ir_view(ir, operand, &shape, &(View){.index = from});
+    packed = decoded ? store_codes(ir, packed, factor != SECOND) : ir_stored(ir, packed);
     ir->origin = origin;
     if (prim_is_view(packed))
         return NULL;
 
-    /* The operand as a view of its packed form. The last vector was moved back, so its elements lie later. */
-    Index own = ir_coordinates(x, &inputs[1]->shape);
-    int64_t whole = extent->constant / vectors.lanes * vectors.lanes,
+    /* The last vector was moved back, so its elements lie later. */
+    Index own = ir_coordinates(x, &whole->shape);
+    int64_t full = extent->constant / vectors.lanes * vectors.lanes,
             moved = floor_mod(-extent->constant, vectors.lanes);
     own.at[axis] =
-        expr_add(x, own.at[axis], expr_scale(x, expr_div(x, own.at[axis], expr_int(x, whole)), moved));
-    schedule_add(ir->arena, rewrite->tile, CHOICE_PACK,
-                 dots ? AXIS_SUM + summed - node->shape.rank : ANY_AXIS, dots ? DOT_DEPTH : 0);
-    View unpacked = {.index = packed_index(x, node, rewrite->tile, &shape, &own)};
-    return ir_rebuild(ir, node, (Prim *[]){inputs[0], ir_view(ir, packed, &inputs[1]->shape, &unpacked)});
+        expr_add(x, own.at[axis], expr_scale(x, expr_div(x, own.at[axis], expr_int(x, full)), moved));
+    return ir_view(ir, packed, &whole->shape,
+                   &(View){.index = packed_index(x, node, factor, tile, &shape, &own)});
+}
+
+/* The second operand is packed with its scales and its zero points, or none of them is. */
+static Prim *pack(Ir *ir, const Prim *node, Prim *const *inputs, const Rewrite *rewrite)
+{
+    int axis = schedule_vectors(rewrite->tile).axis;
+    if (node->kind != PRIM_CONTRACT || axis < 0 || inputs[SECOND]->shape.rank == MAX_RANK)
+        return NULL;
+    Schedule tile = schedule_copy(ir->arena, rewrite->tile);
+    int summed = loaded_axis(node, &tile, FIRST);
+    bool dots = schedule_find(&tile, CHOICE_DOTS, ANY_AXIS) && inputs[SECOND]->facts.varies >> summed & 1;
+    schedule_add(ir->arena, &tile, CHOICE_PACK, dots ? AXIS_SUM + summed - node->shape.rank : ANY_AXIS,
+                 dots ? DOT_DEPTH : 0);
+    Prim *factors[MAX_FACTORS] = {0};
+    for (int i = 0; i < node->input_count; i++) {
+        bool is_weight = i == SECOND || (i % 2 == SECOND && inputs[i]->facts.varies >> axis & 1);
+        factors[i] = is_weight ? pack_factor(ir, node, (Factor)i, inputs[i], &tile) : inputs[i];
+        if (!factors[i])
+            return NULL;
+    }
+    *rewrite->tile = tile;
+    return ir_rebuild(ir, node, factors);
 }
 
 Ir *pack_operands(const Ir *ir, Schedule **tiles)
 {
-    return rewrite_graph(ir, pack, tiles);
+    return rewrite_graph(ir, pack, tiles, NULL);
 }
 
 static int inherited_axis(const Prim *node, const Schedule *tile, const int *minor)

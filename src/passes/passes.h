@@ -15,18 +15,19 @@ typedef struct Rewrite {
     Schedule *tile;     /* of this one, if the graph has tiles */
     const Ir *old;
     Prim *const *images; /* the new node for each old one so far */
+    const void *context; /* the pass's own */
 } Rewrite;
 
 /* A copy of what the outputs need. `rule` is shown each node with its new inputs, and may return a node of
  * the new graph to stand for it, or NULL to keep it. If there are `tiles`, they are renumbered for the copy.
  */
 typedef Prim *Rule(Ir *ir, const Prim *node, Prim *const *inputs, const Rewrite *rewrite);
-Ir *rewrite_graph(const Ir *ir, Rule *rule, Schedule **tiles);
+Ir *rewrite_graph(const Ir *ir, Rule *rule, Schedule **tiles, const void *context);
 
 /* Makes one node of each softmax between two products, and the second of those. */
 Ir *find_attention(const Ir *ir);
 /* Has each product of quantised tensors multiply their bytes, where dot instructions could. */
-Ir *find_byte_products(const Ir *ir);
+Ir *find_byte_products(const Ir *ir, Dots dots, bool half_precision);
 /* Folds constant factors, such as a batch norm's, into weights, and recasts sums that would run badly. */
 Ir *fold_graph(const Ir *ir);
 /* Rearranges the second operand of each contraction into the order in which its tile reads it. `tiles` has a
@@ -34,8 +35,9 @@ Ir *fold_graph(const Ir *ir);
 Ir *pack_operands(const Ir *ir, Schedule **tiles);
 /* Whether this is, or is a view of, a constant that maps make from narrower ones. */
 bool is_decoded_weight(const Prim *node);
-/* The same values, from narrow constants that are stored in the order of this view. */
-Prim *store_codes(Ir *ir, Prim *weight);
+/* The same values, from narrow constants that are stored in the order of this view. Unless
+ * they `may_grow`, those that it repeats stay as they are. */
+Prim *store_codes(Ir *ir, Prim *weight, bool may_grow);
 /* For each node, the layout that it should have if it is stored. */
 Layout *choose_layouts(const Ir *ir, const Schedule *tiles, const Traits *traits);
 /* For half precision. The first comes before scheduling, and the second amends the layouts. */

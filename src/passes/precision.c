@@ -21,7 +21,7 @@ static Prim *halve(Ir *ir, const Prim *node, Prim *const *inputs, const Rewrite 
     (void)rewrite;
     Prim *changed[1 + MAX_RANK] = {0};
     bool gathers = node->kind == PRIM_VIEW && node->input_count > 1;
-    if (node->facts.known || !(gathers || node->kind == PRIM_CONTRACT))
+    if (node->facts.known || prim_multiplies_bytes(node) || !(gathers || node->kind == PRIM_CONTRACT))
         return NULL;
     Prim copy = *node;
     for (int i = 0; i < node->input_count; i++) {
@@ -38,7 +38,7 @@ static Prim *halve(Ir *ir, const Prim *node, Prim *const *inputs, const Rewrite 
 
 Ir *halve_weights(const Ir *ir)
 {
-    return rewrite_graph(ir, halve, NULL);
+    return rewrite_graph(ir, halve, NULL, NULL);
 }
 
 /* What becomes of a value, or where it came from. */
@@ -52,7 +52,7 @@ enum {
 static unsigned fate_of_input(const Prim *node, int input, unsigned own)
 {
     switch (node->kind) {
-    case PRIM_CONTRACT: return MULTIPLIED;
+    case PRIM_CONTRACT: return input <= SECOND ? MULTIPLIED : DELICATE;
     case PRIM_ATTEND: return input == 1 ? MULTIPLIED : DELICATE;
     case PRIM_CALL: return CALLED;
     case PRIM_REDUCE: return node->op == OP_ADD || node->op == OP_MUL ? DELICATE : own & DELICATE;

@@ -1,6 +1,6 @@
 #include "passes/passes.h"
 
-Ir *rewrite_graph(const Ir *ir, Rule *rule, Schedule **tiles)
+Ir *rewrite_graph(const Ir *ir, Rule *rule, Schedule **tiles, const void *context)
 {
     Ir *copy = ir_create(ir->arena, ir->exprs);
     copy->unfused = ir->unfused;
@@ -21,7 +21,8 @@ Ir *rewrite_graph(const Ir *ir, Rule *rule, Schedule **tiles)
         for (int i = 0; i < node->input_count; i++)
             inputs[i] = images[node->inputs[i]->id];
         copy->origin = node->provenance.origin;
-        images[id] = rule(copy, node, inputs, &(Rewrite){readers, tiles ? &(*tiles)[id] : NULL, ir, images});
+        images[id] =
+            rule(copy, node, inputs, &(Rewrite){readers, tiles ? &(*tiles)[id] : NULL, ir, images, context});
         if (!images[id])
             images[id] = ir_rebuild(copy, node, inputs);
     }

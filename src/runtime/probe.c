@@ -163,15 +163,22 @@ static Target as_compiled_for(Target target, const char *name)
         if (mentions(name, OLDER[i].name)) {
             target.vector_width = OLDER[i].width;
             target.has_fma = OLDER[i].has_fma;
+            target.dots = target.dots == DOTS_VNNI ? DOTS_PAIRS : target.dots;
         }
     return target;
 }
 
-static Dots dots_of(const char *extensions)
+/* PoCL's own CPU drivers compile for the host, with Clang's built-in functions. */
+static Dots dots_of(const fusecl_device_info *info, const char *extensions)
 {
+    if (is_pocl(info->platform) && !info->is_gpu && !mentions(info->name, "remote")) {
+#ifdef __x86_64__
+        return __builtin_cpu_supports("avx512vnni") ? DOTS_VNNI : DOTS_PAIRS;
+#endif
+    }
     return mentions(extensions, "cl_arm_integer_dot_product_int8") ? DOTS_ARM
            : mentions(extensions, "cl_khr_integer_dot_product")    ? DOTS_KHRONOS
-                                                                   : DOTS_PLAIN;
+                                                                   : DOTS_NONE;
 }
 
 /* Khronos's sub-groups came with OpenCL C 2.0. A device of OpenCL 3.0 need not have that version. */
@@ -214,7 +221,7 @@ static Target target_of(const Probe *probe, const fusecl_device_info *info)
         .has_exact_division = floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT,
         .has_vector_library = !info->is_gpu,
         .sub_group_language = sub_group_language(probe, extensions),
-        .dots = dots_of(extensions),
+        .dots = dots_of(info, extensions),
         .has_block_reads = mentions(extensions, "cl_intel_subgroups") &&
                            mentions(extensions, "cl_intel_required_subgroup_size"),
     };

@@ -18,16 +18,36 @@ static Traits cpu_traits(const Target *target)
                     .team = 1,
                     .chains = target->local_bytes > 0,
                     .masks = true,
-                    .dialect = {.packed_vectors = true, .wide_registers = lanes == 16, .outlines = true}};
+                    .dialect = {.packed_vectors = true,
+                                .wide_registers = lanes == 16,
+                                .outlines = true,
+                                .dots = dots_take_vectors(target->dots) ? target->dots : DOTS_NONE}};
 }
 
 /* ---- Tiles ---- */
+
+/* Like tile_cost, for bytes. Besides the operands, x86's instructions need registers for a product and a
+ * constant. Exact ones split each operand in two. A block's sums are touched seldom, so they may spill. */
+static double dots_cost(const Traits *traits, const Product *product, int rows, int vectors)
+{
+    int words = traits->dialect.dots == DOTS_VNNI ? INT32_MAX : prim_words_in_pairs(product->node);
+    double taps = count_taps(product), sums = rows * vectors, weights = taps * vectors * (words ? 1 : 2);
+    int spare = prim_has_blocks(product->node) ? 3 + vectors : !words ? 4 : words < INT32_MAX ? 2 : 1;
+    if (sums > 1 && sums + weights + spare > (traits->lanes == 16 ? 32 : 16))
+        return INFINITY;
+    double step = taps * fmax(sums, words < INT32_MAX ? 2 : 8) +
+                  (count_pixels(product, rows, vectors) + 2 * weights) / 3 + 0.5;
+    return step * ceil(count_row_tiles(product, rows) * count_lane_tiles(product, vectors) /
+                       (double)traits->threads);
+}
 
 /* The time that one step of the sum takes over the block, in multiply-adds; infinite if the tile spills. */
 static double tile_cost(const Traits *traits, const Product *product, int rows, int vectors)
 {
     enum { IN_FLIGHT = 8 }; /* independent multiply-adds that it takes to hide their latency */
     int registers = (traits->lanes == 16 ? 32 : 16) / (fusecl_type_bits(product->node->type) > 32 ? 2 : 1);
+    if (traits->dialect.dots && has_dots(product))
+        return dots_cost(traits, product, rows, vectors);
     double taps = count_taps(product), sums = rows * vectors, weights = taps * vectors;
     if (sums > 1 && sums + weights + (is_depthwise(product) ? vectors : 1) > registers)
         return INFINITY;
@@ -56,8 +76,8 @@ static void order_loops(Arena *arena, Schedule *schedule, const Product *product
     enum { CACHE_BYTES = 1 << 19 }; /* a safe part of a core's own */
     const Prim *node = product->node;
     double depth = shape_typical(&node->inputs[0]->shape) / shape_typical(&node->shape);
-    double fitting =
-        floor(CACHE_BYTES / (depth * (double)type_bytes(node->type, (int64_t)product->lanes * vectors)));
+    double fitting = floor(CACHE_BYTES / (depth * (double)type_bytes(node->inputs[SECOND]->type,
+                                                                     (int64_t)product->lanes * vectors)));
     double tiles = count_lane_tiles(product, vectors);
     bool lanes_outside = part_read(product, 1) > part_read(product, 0) || (tiles > fitting && fitting < 2);
     if (!lanes_outside && tiles > fitting && !product->block->dims[product->lane_axis]->symbolic) {
@@ -77,6 +97,25 @@ static bool has_padding_in_each_row(const Product *product)
     return product->is_dilated && image->view->guard_count && product->channel_axis == image->shape.rank - 1;
 }
 
+/* A turn takes a whole block, or as much of it as adds up in pairs. */
+static void add_dots(Arena *arena, Schedule *schedule, const Product *product)
+{
+    enum { BLOCK = 32 };
+    const Shape *space = &product->node->inputs[FIRST]->shape;
+    int channels = sum_axis(product, product->channel_axis);
+    schedule_add(arena, schedule, CHOICE_VECTORISE, channels, DOT_DEPTH);
+    schedule_add(arena, schedule, CHOICE_DOTS, ANY_AXIS, 0);
+    if (!prim_has_blocks(product->node))
+        return;
+    int64_t words = space->dims[product->channel_axis]->constant / DOT_DEPTH,
+            copies =
+                BLOCK / DOT_DEPTH / (code_axis(product) < 0 ? 1 : space->dims[code_axis(product)]->constant);
+    while (words % copies)
+        copies--;
+    if (copies > 1)
+        schedule_add(arena, schedule, CHOICE_UNROLL, channels, copies);
+}
+
 static void propose_tiles(Proposals *p, Product product)
 {
     choose_rows(&product, true);
@@ -88,6 +127,8 @@ static void propose_tiles(Proposals *p, Product product)
                 continue;
             tile.schedule = tile_schedule(p->arena, &product, rows, vectors, CHOICE_UNROLL);
             order_loops(p->arena, &tile.schedule, &product, vectors);
+            if (p->traits.dialect.dots && has_dots(&product))
+                add_dots(p->arena, &tile.schedule, &product);
             if (has_padding_in_each_row(&product) && rows > 1)
                 schedule_add(p->arena, &tile.schedule, CHOICE_PEEL, ANY_AXIS, 0);
             PUSH(p->arena, p->candidates, tile);

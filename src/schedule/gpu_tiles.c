@@ -20,6 +20,7 @@ typedef struct Problem {
     bool padded;                /* some of the first operand lies outside its tensor */
     bool even;                  /* its rows lie at constant distances */
     double channels, positions; /* on the innermost summed axis, and on those outside it */
+    int64_t blocks;             /* if not 0, those of its scales, which are what a team shares */
 } Problem;
 
 /* How the operands come. The numbers are part of a candidate's code. */
@@ -74,11 +75,12 @@ static int count_copies(const Problem *p, const Tile *tile)
     if (p->few_channels && !p->habits->steps)
         return (int)p->channels;
     int64_t channels = tile->staged ? tile->staged : (int64_t)p->channels;
+    int team = p->blocks ? 1 : tile->team;
     int copies = p->depth > 1 ? p->habits->turn_work / (count_steps(p) * tile->rows * tile->vectors) : 1;
     copies = (int)min64(copies, p->dots ? MAX_DOT_COPIES : INT32_MAX);
     if (p->habits->steps)
-        copies = (int)min64(copies, channels / (2 * (int64_t)p->depth * tile->team));
-    while (copies > 1 && channels % ((int64_t)copies * p->depth * tile->team))
+        copies = (int)min64(copies, channels / (2 * (int64_t)p->depth * team));
+    while (copies > 1 && channels % ((int64_t)copies * p->depth * team))
         copies--;
     return (int)max64(copies, 1);
 }
@@ -96,7 +98,7 @@ static double data_words(const Problem *p, const Tile *tile)
     enum { SPARE = 8 };
     double taps = count_taps(&p->product), live_taps = fmin(taps, (tile->rows - 1) * p->product.stride + 1);
     double operands = 1 + (taps > 1 ? live_taps * tile->vectors : tile->rows);
-    return (tile->rows * tile->vectors + operands) * vector_bytes(p) / 4 + SPARE;
+    return (tile->rows * tile->vectors * (p->blocks ? 2 : 1) + operands) * vector_bytes(p) / 4 + SPARE;
 }
 
 /* An address takes two. Each pixel at the ends of a window has its own, and a condition. So has each row that
@@ -167,7 +169,9 @@ static double tile_cost(const Problem *p, const Tile *tile)
     double turn =
         LOOP + copies * (weights * (tile->rows + weight_cost(p, tile)) +
                          pixel_cost(p, tile) * count_pixels(&p->product, tile->rows, tile->vectors));
-    double item = turn * p->positions * ceil(p->channels / p->depth / copies / tile->team) + 2 * LOAD * sums +
+    double turns = p->channels / p->depth / copies, blocks = (double)p->blocks;
+    turns = p->blocks ? turns * ceil(blocks / tile->team) / blocks : ceil(turns / tile->team);
+    double item = turn * p->positions * turns + 2 * LOAD * sums +
                   (tile->team > 1 ? BARRIER + 2 * LOCAL * tile->team * sums : 0);
     if (data_words(p, tile) + address_words(p, tile) > p->habits->registers)
         item *= CROWDED;
@@ -182,7 +186,8 @@ static void roll_taps(Arena *arena, Schedule *schedule, const Product *product)
     const Shape *space = &product->node->inputs[0]->shape;
     Axes taps = {0};
     for (int axis = product->node->shape.rank; axis < space->rank; axis++)
-        if (axis != product->window_axis && !expr_is(space->dims[axis], 1) && axis != product->channel_axis)
+        if (axis != product->window_axis && axis != code_axis(product) && !expr_is(space->dims[axis], 1) &&
+            axis != product->channel_axis)
             axes_add(&taps, sum_axis(product, axis));
     if (taps.count)
         PUSH(arena, schedule->choices, (Choice){CHOICE_ROLL, taps, 0});
@@ -213,7 +218,7 @@ static Schedule schedule_for(Arena *arena, const Problem *p, const Tile *tile)
     if (tile->crew)
         schedule_add(arena, &schedule, CHOICE_CREW, product->lane_axis, tile->crew);
     if (tile->team > 1)
-        schedule_add(arena, &schedule, CHOICE_SHARE, channels, tile->team);
+        schedule_add(arena, &schedule, CHOICE_SHARE, p->blocks ? AXIS_SUM : channels, tile->team);
     schedule_add(arena, &schedule, CHOICE_GROUP, ANY_AXIS, tile->group);
     if (count_copies(p, tile) > 1)
         schedule_add(arena, &schedule, CHOICE_UNROLL, channels, count_copies(p, tile));
@@ -272,7 +277,8 @@ static void propose_routes(Proposals *proposals, const Problem *p, int rows, int
 {
     enum { MIN_TURNS = 4, CREW = 4 };
     for (int team = 1;
-         team == 1 || (team <= usual_group_size(p->target) && MIN_TURNS * team * p->depth <= p->channels);
+         team == 1 || (team <= usual_group_size(p->target) &&
+                       (p->blocks ? team <= p->blocks : MIN_TURNS * team * p->depth <= p->channels));
          team *= 2) {
         propose_tile(proposals, p, (Tile){rows, vectors, .team = team});
         if (p->habits->uniform_groups && p->traits->local_bytes)
@@ -312,10 +318,11 @@ static Problem problem_of(const Proposals *proposals, Product product)
     p.padded = prim_is_view(a) && a->view->guard_count;
     p.even = !p.padded && p.positions <= 1 && !shape_is_free(&a->shape) &&
              typical_extent(&a->shape, a->facts.varies) == shape_typical(&source_of(a)->shape);
-    p.dots = prim_multiplies_bytes(node) && p.depth == DOT_DEPTH && product.lane_axis >= 0;
+    p.blocks = prim_has_blocks(node) ? a->shape.dims[node->shape.rank]->constant : 0;
+    p.dots = has_dots(&product);
     /* Two activations, such as queries and keys, could overflow where one and a weight would not. */
     p.halves = target->half_precision && !p.habits->mixes && target->has_float16 && p.depth > 1 &&
-               node->inputs[1]->facts.known && (node->type == FUSECL_FLOAT32 || node->type == FUSECL_FLOAT16);
+               node->inputs[1]->facts.known && (a->type == FUSECL_FLOAT32 || a->type == FUSECL_FLOAT16);
     return p;
 }
 

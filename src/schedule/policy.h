@@ -33,6 +33,10 @@ Product product_of(const Prim *node, int widest);
 void choose_rows(Product *product, bool along_lines);
 /* Whether the lanes have first operands of their own, as in a depthwise convolution. */
 bool is_depthwise(const Product *product);
+/* Whether its innermost sum can be made four bytes at a time. */
+bool has_dots(const Product *product);
+/* Of a product in blocks: the sum that chooses among the codes in a byte, or -1. */
+int code_axis(const Product *product);
 /* A schedule's name for a summed axis. */
 int sum_axis(const Product *product, int axis);
 

@@ -75,6 +75,26 @@ bool is_depthwise(const Product *product)
     return product->node->inputs[0]->facts.varies & lane_bit(product);
 }
 
+bool has_dots(const Product *product)
+{
+    const Prim *node = product->node;
+    if (!prim_multiplies_bytes(node) || product->channel_axis < 0 || product->lane_axis < 0 ||
+        is_depthwise(product))
+        return false;
+    Expr channels = node->inputs[FIRST]->shape.dims[product->channel_axis];
+    return !channels->symbolic && channels->constant % DOT_DEPTH == 0;
+}
+
+int code_axis(const Product *product)
+{
+    int axis = product->node->shape.rank + 1;
+    const Shape *space = &product->node->inputs[FIRST]->shape;
+    return prim_has_blocks(product->node) && axis < product->channel_axis &&
+                   space->dims[axis]->hi <= MAX_TAPS && product->window_axis < 0
+               ? axis
+               : -1;
+}
+
 int sum_axis(const Product *product, int axis)
 {
     return AXIS_SUM + axis - product->node->shape.rank;
@@ -179,6 +199,9 @@ Schedule tile_schedule(Arena *arena, const Product *product, int rows, int vecto
     if (product->window_axis >= 0)
         schedule_add(arena, &schedule, CHOICE_SLIDE, sum_axis(product, product->window_axis),
                      product->stride);
+    if (code_axis(product) >= 0) /* so that each byte is loaded once */
+        schedule_add(arena, &schedule, CHOICE_SLIDE, sum_axis(product, code_axis(product)),
+                     product->node->inputs[FIRST]->shape.dims[code_axis(product)]->constant);
     return schedule;
 }
 

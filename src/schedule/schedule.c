@@ -30,7 +30,6 @@ Traits traits_of(const Target *target)
     traits.watchdog = watchdog_of(target, &traits);
     traits.dialect.fused_multiply_add = target->has_fma;
     traits.dialect.exact_division = target->has_exact_division;
-    traits.dialect.dots = target->dots;
     traits.dialect.vector_library = target->has_vector_library;
     return traits;
 }

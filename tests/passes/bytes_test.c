@@ -11,7 +11,9 @@ static const char *bytes(Lab *lab, bool is_signed, const char *dims)
 
 static TestGraph *graph_for(Lab *lab, int turn)
 {
-    lab->target.family = FAMILY_MALI + turn % (FAMILY_COUNT - FAMILY_MALI);
+    lab->target.family = (Family)(turn % FAMILY_COUNT);
+    if (!dots_take_vectors(lab->target.dots)) /* their plain forms run anywhere */
+        lab->target.dots = DOTS_PAIRS;
     lab->target.compute_units = 1;
     lab->label = FORMAT("case %d: ", turn);
     return lab_graph(lab);
@@ -31,7 +33,7 @@ LAB_TEST(zero_points_follow_the_sum)
 {
     lab->any_candidate = true;
     for (int turn = 0; turn < 12; turn += test_is_full() ? 1 : 5) {
-        TestGraph *g = graph_for(lab, turn + turn / 4);
+        TestGraph *g = graph_for(lab, turn % 2 ? turn : 0);
         bool a_signed = turn & 1, b_signed = turn & 2;
         const char *a = g_input(g, bytes(lab, a_signed, "7,136")),
                    *b = g_weight(g, bytes(lab, b_signed, "136,35"));
@@ -46,7 +48,7 @@ LAB_TEST(zero_points_follow_the_sum)
 
 LAB_TEST(padding_is_the_zero_point)
 {
-    for (int turn = 0; turn < 4; turn++) {
+    for (int turn = 0; turn < FAMILY_COUNT; turn += test_is_full() ? 1 : 3) {
         TestGraph *g = graph_for(lab, turn);
         const char *x = g_input(g, bytes(lab, turn & 1, "1,32,5,n=4")),
                    *w = g_weight(g, bytes(lab, turn & 2, "30,16,3,3"));
@@ -83,6 +85,36 @@ LAB_TEST(scales_follow_the_sum_unless_they_vary_along_it)
     assert_false(has_dots(lab_try(lab, dequantised_product(lab, 0, "128"))));
 }
 
+/* Neighbouring products add up in 16 bits on x86, for as long as the weights' range allows. */
+LAB_TEST(the_extreme_codes_do_not_overflow)
+{
+    static const char *const WEIGHTS[] = {"-128..-127", "126..127", "-64..64", "63..64", "64..65", "-8..-7"};
+    lab->target.dots = DOTS_PAIRS;
+    for (int i = 0; i < COUNT_OF(WEIGHTS); i++) {
+        TestGraph *g = graph_for(lab, FAMILY_CPU);
+        g_output(g, g_op(g, "MatMulInteger", "", g_input(g, "uint8[3,128] in 254..255"),
+                         g_weight(g, FORMAT("int8[128,40] in %s", WEIGHTS[i]))));
+        assert_true(has_dots(lab_try(lab, g)));
+    }
+}
+
+/* The last block is not full. */
+LAB_TEST(blocks_of_few_bits_multiply_bytes)
+{
+    for (int turn = 0; turn < 15; turn += test_is_full() ? 1 : 4) {
+        TestGraph *g = graph_for(lab, turn % 2 ? turn / 2 : turn / 10);
+        int bits = 2 << turn % 3;
+        const char *a = g_input(g, FORMAT("float32[%s,280]", turn & 4 ? "1" : "n=5"));
+        const char *b = g_weight(g, bytes(lab, false, FORMAT("70,9,%d", 4 * bits)));
+        const char *zeros =
+            turn & 8 ? g_weight(g, bytes(lab, false, FORMAT("70,%d", (9 * bits + 7) / 8))) : NULL;
+        g_output(g, g_op(g, "com.microsoft::MatMulNBits",
+                         FORMAT("K=280 N=70 bits=%d block_size=32 accuracy_level=4", bits), a, b,
+                         g_weight(g, "float32[70,9] in -0.01..0.01"), zeros));
+        assert_true(has_dots(lab_try(lab, g)));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -90,6 +122,8 @@ int main(void)
         cmocka_unit_test(padding_is_the_zero_point),
         cmocka_unit_test(padding_without_a_known_code_stays_widened),
         cmocka_unit_test(scales_follow_the_sum_unless_they_vary_along_it),
+        cmocka_unit_test(the_extreme_codes_do_not_overflow),
+        cmocka_unit_test(blocks_of_few_bits_multiply_bytes),
     };
     return cmocka_run_group_tests(tests, lab_open_device, lab_close_device);
 }

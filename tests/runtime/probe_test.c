@@ -173,8 +173,8 @@ TEST(instructions_are_used_only_where_the_device_lists_them)
         bool has_block_reads;
     } LISTS[] = {{"cl_khr_integer_dot_product cl_arm_integer_dot_product_int8", DOTS_ARM, false},
                  {"cl_khr_integer_dot_product cl_intel_subgroups", DOTS_KHRONOS, false},
-                 {"cl_intel_subgroups cl_intel_required_subgroup_size", DOTS_PLAIN, true},
-                 {"", DOTS_PLAIN, false}};
+                 {"cl_intel_subgroups cl_intel_required_subgroup_size", DOTS_NONE, true},
+                 {"", DOTS_NONE, false}};
     for (int i = 0; i < COUNT_OF(LISTS); i++) {
         extensions = LISTS[i].extensions;
         Target target = CHOOSE(NULL, &IRIS).target;
