@@ -273,7 +273,11 @@ FUSECL_API fusecl_status fusecl_session_create(fusecl_device *device, fusecl_mod
  * `outputs` has an entry for each of the model's outputs. A NULL entry receives a new tensor, which the
  * caller releases, even if the run fails. Any other is overwritten, and takes the result's type and shape,
  * so passing the same array again allocates nothing unless a result has grown. An output may be an input of a
- * later run. */
+ * later run.
+ *
+ * An output that is an input with rows added, as a key/value cache is, shares that input's memory where it
+ * can. That is always safe: each tensor keeps its contents until it is itself overwritten, and they may be
+ * released in any order. */
 FUSECL_API fusecl_status fusecl_session_run(fusecl_session *session, fusecl_tensor *const *inputs,
                                             size_t input_count, fusecl_tensor **outputs, size_t output_count,
                                             fusecl_error *error);

@@ -148,14 +148,25 @@ fusecl_status fusecl_tensor_write(fusecl_tensor *tensor, void **data, fusecl_err
     return status;
 }
 
+static fusecl_status try_lend(Tensor *tensor, fusecl_error *error)
+{
+    if (tensor->share.lines.pitch && driver_is_inherited())
+        return driver_refuse_fork(error);
+    Trap trap;
+    ON_FAILURE (&trap, error)
+        return trap.status;
+    tensor_lend(tensor, &trap);
+    return FUSECL_OK;
+}
+
 fusecl_status fusecl_tensor_get_memory(fusecl_tensor *tensor, cl_mem *memory, fusecl_error *error)
 {
     if (!tensor || !tensor->device || !memory)
         return error_set(error, FUSECL_INVALID_ARGUMENT,
                          "fusecl_tensor_get_memory needs a tensor of a device, and a result");
     fusecl_status status = tensor->mapped ? try_map(tensor, ACCESS_NONE, error) : FUSECL_OK;
+    status = status ? status : try_lend(tensor, error);
     tensor->host_reads = false;
-    tensor->is_lent = true;
     *memory = status ? NULL : tensor->memory;
     return status;
 }

@@ -66,6 +66,8 @@ static void layout(Compilation *c)
 
 static void fuse(Compilation *c)
 {
+    if (c->shared_inputs)
+        find_growths(c->ir, c->shared_inputs, c->plan);
     Fusing fusing = fusing_of(c);
     c->launches = fuse_graph(&fusing, c->plan);
     const bool *exact = find_exact_nodes(c->ir);
@@ -230,6 +232,7 @@ const Pass PASSES[] = {
 Plan *compile_graph(Ir *ir, const Target *target, const Tuner *tuner, const Observer *observer)
 {
     Compilation c = begin(ir, target, tuner, observer);
+    c.shared_inputs = ir->shared_inputs;
     run_passes(&c, FORM_PLAN);
     return c.plan;
 }

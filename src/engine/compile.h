@@ -23,6 +23,7 @@ typedef struct Compilation {
     const Tuner *tuner;
     const struct Observer *observer;
     const struct Pass *pass; /* the present one */
+    int shared_inputs;       /* as in the graph that it was given */
 
     /* Of a loop's body */
     const Repeat *repeat;

@@ -6,6 +6,7 @@
 #include "engine/dispatch.h"
 
 #include "base/file.h"
+#include "engine/growth.h"
 #include "ir/evaluate.h"
 
 /* ---- Parts ---- */
@@ -152,13 +153,13 @@ static const void *stage_value(Session *session, Variant *variant, int position)
 
 /* ---- Variants ---- */
 
-static bool follow(Session *session, Variant *variant)
+static bool follow(Session *session, Variant *variant, Tensor *const *outputs)
 {
     bool serves = variant_takes_inputs(variant, session->request.inputs, session->model->graph.inputs.count);
     for (int i = 0; serves && i < variant->stages.count; i++)
         serves = segment_takes_value(variant->signature.sizes, variant->stages.at[i]->segment,
                                      stage_value(session, variant, i));
-    return serves;
+    return serves && growths_choose_pitches(variant->last.plan, session->request.slots.at, outputs);
 }
 
 static const void *read_for_lowering(void *user, const Segment *segment)
@@ -193,6 +194,7 @@ static void compile(Session *session, Variant *variant)
     LowerOptions options = {.inputs = session->request.inputs,
                             .signature = &variant->signature,
                             .no_fuse = recipe->no_fuse,
+                            .shares = true,
                             .partition = variant->partition,
                             .draws = &session->draws.are_needed,
                             .runner = {read_for_lowering, move, note_cycle, &(Serving){session, variant}}};
@@ -208,33 +210,36 @@ static void compile(Session *session, Variant *variant)
     variant->last = last;
 }
 
-Variant *dispatch_begin(Session *session)
+Variant *dispatch_begin(Session *session, Tensor *const *outputs)
 {
     Variants *variants = &session->variants;
     session->readings.all.count = 0;
     session->readings.values.length = 0;
     int position = 0;
-    while (position < variants->count && !follow(session, variants->at[position]))
+    while (position < variants->count && !follow(session, variants->at[position], outputs))
         position++;
     if (position == variants->count) {
         compile(session, variants_add(variants, &session->arena));
         position = 0;
+        growths_choose_pitches(variants->at[0]->last.plan, session->request.slots.at, outputs);
     }
     variants_touch(variants, position);
     rewind_to(session, variants->at[0], variants->at[0]->stages.count);
     return variants->at[0];
 }
 
-void dispatch_finish(Session *session, Variant *variant, Tensor *const *outputs)
+void dispatch_finish(Session *session, Variant *variant, Tensor *const *outputs, bool may_wait)
 {
     if (session->draws.are_needed) /* before the slots are handed on, since this may move them */
         request_slot(&session->request, lower_run_slot(session->model));
+    growths_prepare(variant->last.plan, &session->queue.stream, &session->trap, session->request.slots.at,
+                    outputs, may_wait);
     part_run(session, &variant->last, session->request.slots.at, outputs);
     /* The runs that tune and verify are not the application's, and must not change what its runs draw. */
     session->draws.runs += !session->queue.stream.is_trial && !session->queue.stream.observe;
     for (int k = 0; k < session->model->graph.outputs.count; k++) {
         const Declared *declared = &variant->signature.outputs[k];
         if (declared->type != outputs[k]->info.type) /* the same bytes, under a narrow type */
-            tensor_take_shape(outputs[k], &session->trap, declared->type, &declared->shape);
+            tensor_take_label(outputs[k], &session->trap, declared->type, &declared->shape);
     }
 }

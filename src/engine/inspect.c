@@ -95,6 +95,8 @@ static void print_memory(Text *text, const Plan *plan)
         text_printf(text, "%s %d: %" PRId64 " bytes", BUFFER_KINDS[buffer->kind], i, buffer_bytes(buffer));
         if (buffer->kind == BUFFER_ACTIVATION)
             text_printf(text, ", at %" PRId64 " in pool %d", buffer->offset, buffer->number);
+        if (buffer->growth)
+            text_printf(text, ", continuing the model's input %d", buffer->growth->past->number);
         text_add(text, "\n");
     }
     guards_print(text, plan->sizes);
@@ -164,7 +166,7 @@ static const char *verify_launch(const Compilation *c, const Launch *launch, boo
         const Group *group = launch->groups.at[g];
         for (int i = 0; i < group->loads.count; i++) {
             const Buffer *buffer = group->loads.at[i].place.buffer;
-            if (!filled[buffer->id] && buffer->kind != BUFFER_INPUT && !buffer->data)
+            if (!filled[buffer->id] && buffer->kind != BUFFER_INPUT && !buffer->data && !buffer->growth)
                 return "a group loads from a buffer that nothing has filled";
             if (launch->at_load && buffer->kind != BUFFER_WEIGHT)
                 return "a launch at load reads what is not a weight";
@@ -190,9 +192,12 @@ static const char *verify_launches(const Compilation *c)
         if (broken)
             return arena_printf(c->ir->arena, "launch %d: %s", i, broken);
     }
-    for (int k = 0; k < c->plan->outputs.count; k++)
-        if (!shape_is_empty(&c->plan->outputs.at[k]->shape) && !filled[c->plan->outputs.at[k]->id])
+    for (int k = 0; k < c->plan->outputs.count; k++) {
+        const Buffer *output = c->plan->outputs.at[k];
+        bool is_passed_on = output->growth && !output->growth->pitch;
+        if (!shape_is_empty(&output->shape) && !is_passed_on && !filled[output->id])
             return "nothing fills an output";
+    }
     return NULL;
 }
 

@@ -94,6 +94,7 @@ const fusecl_plan *preview_plan(Arena *arena, const Preview *preview)
     LowerOptions options = {.inputs = request.inputs,
                             .signature = &p->variant.signature,
                             .no_fuse = p->recipe.no_fuse,
+                            .shares = true,
                             .draws = &(bool){false},
                             .runner = {read_for_lowering, move, note_cycle, p}};
     p->variant.last.plan = recipe_compile(&p->recipe, lower_model(arena, model, &options));

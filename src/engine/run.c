@@ -8,8 +8,8 @@ Variant *session_run(Session *session, Tensor *const *outputs)
     const Graph *graph = &session->model->graph;
     Stream *stream = &session->queue.stream;
     outcomes_check(&session->outcomes, &session->trap, true);
-    Variant *variant = dispatch_begin(session);
-    dispatch_finish(session, variant, outputs);
+    Variant *variant = dispatch_begin(session, outputs);
+    dispatch_finish(session, variant, outputs, true);
     Alarm *alarm = variant->last.executable->alarm;
     alarm_fetch(alarm, &session->trap);
     for (int i = 0; i < graph->inputs.count; i++)
@@ -26,8 +26,8 @@ void session_enqueue(Session *session, Tensor *const *outputs, cl_event *done)
 {
     const Graph *graph = &session->model->graph;
     outcomes_check(&session->outcomes, &session->trap, false);
-    Variant *variant = dispatch_begin(session);
-    dispatch_finish(session, variant, outputs);
+    Variant *variant = dispatch_begin(session, outputs);
+    dispatch_finish(session, variant, outputs, false);
     Outcome *outcome = outcomes_fetch(&session->outcomes, &session->arena, variant->last.executable->alarm);
     Owned signal = {.cl = session->device->cl,
                     .event = stream_signal(&session->queue.stream, &session->trap)};
@@ -52,7 +52,7 @@ static const fusecl_plan *report(const Session *session, Variant *variant)
 const fusecl_plan *session_plan(Session *session)
 {
     outcomes_check(&session->outcomes, &session->trap, true);
-    const fusecl_plan *plan = report(session, dispatch_begin(session));
+    const fusecl_plan *plan = report(session, dispatch_begin(session, NULL));
     stream_finish(&session->queue.stream, &session->trap);
     arena_free(&session->scratch);
     return plan;

@@ -2,6 +2,22 @@
 
 #include "base/arith.h"
 
+Shape buffer_room(const Buffer *buffer)
+{
+    Shape shape = buffer->shape;
+    if (buffer->growth && buffer->growth->pitch)
+        shape.dims[buffer->growth->whole->number] = buffer->growth->pitch;
+    return shape;
+}
+
+int64_t buffer_bytes(const Buffer *buffer)
+{
+    if (!buffer->growth)
+        return type_bytes(buffer->type, shape_count(&buffer->shape));
+    Shape room = buffer_room(buffer);
+    return type_bytes(buffer->type, shape_count(&room));
+}
+
 int64_t step_flops(const Step *step)
 {
     int64_t flops = 0;

@@ -14,6 +14,16 @@ typedef enum BufferKind {
     BUFFER_LOCAL,      /* an array within one kernel, and so never an argument */
 } BufferKind;
 
+/* An output that continues an input: it is a concat whose first piece that is, or else the input itself. The
+ * input's rows are in the output's memory before the first step, so the two may well share that. */
+typedef struct Growth {
+    int output;
+    const Prim *past, *whole;
+    /* Of a concat: a free dimension, for the positions that the memory has room for on its axis. Steps find
+     * the input there too, and write only the other pieces. */
+    Expr pitch;
+} Growth;
+
 typedef struct Buffer {
     BufferKind kind;
     int id; /* its position in the plan */
@@ -22,15 +32,15 @@ typedef struct Buffer {
     int number;
     int64_t offset, room; /* in bytes. An activation has both (memory.h), and a local array the second. */
     const void *data;
-    uint64_t key;       /* of a weight: the same in every plan that has these contents in this layout */
-    const char *reason; /* why an activation is stored, and not fused into its readers */
+    uint64_t key;         /* of a weight: the same in every plan that has these contents in this layout */
+    const char *reason;   /* why an activation is stored, and not fused into its readers */
+    const Growth *growth; /* NULL, unless it is such an output */
 } Buffer;
 
-/* In the present run. */
-static inline int64_t buffer_bytes(const Buffer *buffer)
-{
-    return type_bytes(buffer->type, shape_count(&buffer->shape));
-}
+/* Its shape, with any spare room. */
+Shape buffer_room(const Buffer *buffer);
+/* Of that, in the present run. */
+int64_t buffer_bytes(const Buffer *buffer);
 
 /* A node whose value one of a step's arguments holds. */
 typedef struct Result {
@@ -183,6 +193,7 @@ typedef struct Plan {
     bool is_placed;
     int placements; /* how often they have been given places */
     VEC(Buffer *) outputs;
+    VEC(Growth) growths; /* those with a pitch come first */
     VEC(Check) checks;
 } Plan;
 

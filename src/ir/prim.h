@@ -112,6 +112,7 @@ typedef struct Ir {
     VEC(Prim *) outputs;
     Table table;
     bool unfused;         /* every operator's results are stored, and no two operators may share a kernel */
+    int shared_inputs;    /* an output may share the memory of this many of the first inputs: see Growth */
     const Origin *origin; /* given to the nodes that are made next */
 } Ir;
 

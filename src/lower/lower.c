@@ -39,5 +39,7 @@ Ir *lower_model(Arena *arena, const Model *model, const LowerOptions *options)
         lower_graph(&l, &model->graph);
     lower_outputs(&l);
     x->max_steps = 0;
-    return lower_last_segment(&l);
+    Ir *last = lower_last_segment(&l);
+    last->shared_inputs = options->shares ? model->graph.inputs.count : 0;
+    return last;
 }

@@ -73,6 +73,7 @@ typedef struct LowerOptions {
     const InputType *inputs; /* one for each of the model's */
     Signature *signature;    /* unless it is NULL, it is filled in, with the inputs before anything is read */
     bool no_fuse;            /* store each operator's results */
+    bool shares;             /* the graph's outputs may share memory with the model's inputs */
     Partition *partition;    /* NULL without backends */
     bool *draws;             /* is set as soon as the graph needs the run's words */
     Runner runner;           /* zero if nothing can be run */

@@ -219,6 +219,8 @@ static Place dense_place(Fusion *f, Buffer *buffer, const Prim *node, Layout lay
 static bool choose_place(Fusion *f, const Prim *node, const char *reason)
 {
     NodeState *state = state_of(f, node);
+    if (state->is_placed)
+        return false;
     Layout layout = is_leaf(node) ? ROW_MAJOR : f->layouts[node->id];
     Type type = f->layouts[node->id].half ? FUSECL_FLOAT16 : node->type;
     for (int i = 0; i < state->destinations.count; i++) {
@@ -284,11 +286,13 @@ static void hand_on(Fusion *f, const Prim *node, const Prim *input, Destination 
 
 static void hand_to_pieces(Fusion *f, const Prim *node, Destination destination)
 {
+    const Growth *growth = destination.place.buffer->growth; /* its first piece is there already */
     Expr start = expr_int(f->x, 0);
     for (int i = 0; i < node->input_count; i++) {
         Index index = ir_coordinates(f->x, &node->inputs[i]->shape);
         index.at[node->number] = expr_add(f->x, index.at[node->number], start);
-        hand_on(f, node, node->inputs[i], destination, &index);
+        if (i || !growth || growth->whole != node)
+            hand_on(f, node, node->inputs[i], destination, &index);
         start = expr_add(f->x, start, node->inputs[i]->shape.dims[node->number]);
     }
 }
@@ -441,6 +445,27 @@ static void visit(Fusion *f, const Prim *node)
         compute_read(f, node, state->reads.at[i]);
 }
 
+/* Readers take it as it lies, since another layout would mean copying all of it in every run. */
+static void hold_in(Fusion *f, const Prim *node, Buffer *buffer)
+{
+    Shape room = buffer_room(buffer);
+    Index own = ir_coordinates(f->x, &node->shape);
+    state_of(f, node)->place = (Place){buffer, layout_address(f->x, &room, &own, ROW_MAJOR)};
+    state_of(f, node)->is_placed = true;
+}
+
+static void place_output(Fusion *f, const Prim *node, Buffer *buffer)
+{
+    NodeState *state = state_of(f, node);
+    if (buffer->growth && buffer->growth->pitch) {
+        hold_in(f, buffer->growth->past, buffer);
+        hold_in(f, node, buffer);
+        PUSH(f->arena, state->destinations, (Destination){.place = state->place});
+    } else if (!buffer->growth && !shape_is_empty(&node->shape)) {
+        PUSH(f->arena, state->destinations, (Destination){.place = dense_place(f, buffer, node, ROW_MAJOR)});
+    }
+}
+
 /* Each free dimension may take one of a kernel's arguments, and its range of work-items takes two. */
 static int count_size_arguments(const Ir *ir, const Traits *traits)
 {
@@ -479,14 +504,13 @@ Launches fuse_graph(const Fusing *fusing, Plan *plan)
     f.nodes = NEW_ARRAY(f.arena, NodeState, ir->nodes.count);
     find_tails(&f);
     for (int k = 0; k < ir->outputs.count; k++) {
-        const Prim *node = ir->outputs.at[k];
-        Buffer *buffer = add_buffer(&f, BUFFER_OUTPUT, node);
-        buffer->number = k;
-        PUSH(f.arena, plan->outputs, buffer);
-        if (!shape_is_empty(&node->shape))
-            PUSH(f.arena, state_of(&f, node)->destinations,
-                 (Destination){.place = dense_place(&f, buffer, node, ROW_MAJOR)});
+        PUSH(f.arena, plan->outputs, add_buffer(&f, BUFFER_OUTPUT, ir->outputs.at[k]));
+        plan->outputs.at[k]->number = k;
     }
+    for (int i = 0; i < plan->growths.count; i++)
+        plan->outputs.at[plan->growths.at[i].output]->growth = &plan->growths.at[i];
+    for (int k = 0; k < ir->outputs.count; k++)
+        place_output(&f, ir->outputs.at[k], plan->outputs.at[k]);
     const bool *live = ir_live_nodes(ir);
     for (int id = ir->nodes.count - 1; id >= 0; id--)
         if (live[id])

@@ -48,6 +48,7 @@ typedef struct NodeState {
     const Prim *latest; /* the last contraction or reduction that it depends on, or is */
     bool in_tail;       /* and whether it follows from that one element by element */
     Place place;        /* where its readers find it, if it is stored */
+    bool is_placed;     /* that was settled before the walk, since it is part of a growth */
 } NodeState;
 
 typedef struct Fusion {

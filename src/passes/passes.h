@@ -47,6 +47,9 @@ void halve_activations(const Ir *ir, Layout *layouts, bool may_round);
 /* For each node, whether it is a quotient or a root whose last bit could change a result by a whole step. */
 const bool *find_exact_nodes(const Ir *ir);
 
+/* Lists in `plan` the outputs that continue one of the first `input_count` inputs, for fusion to place. */
+void find_growths(const Ir *ir, int input_count, Plan *plan);
+
 /* What fusion and chaining go by. */
 typedef struct Fusing {
     const Ir *ir;

@@ -38,8 +38,10 @@
     X(ReleaseKernel)              \
     X(EnqueueNDRangeKernel)       \
     X(EnqueueCopyBuffer)          \
+    X(EnqueueCopyBufferRect)      \
     X(EnqueueFillBuffer)          \
     X(EnqueueReadBuffer)          \
+    X(EnqueueReadBufferRect)      \
     X(EnqueueWriteBuffer)         \
     X(EnqueueMapBuffer)           \
     X(EnqueueUnmapMemObject)      \

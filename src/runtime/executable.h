@@ -42,12 +42,11 @@ typedef struct Executable {
  * frees `arena`: until then the device is locked. */
 Executable *executable_load(Arena *arena, Arena *scratch, Plan *plan, Stream *stream);
 
-/* As tensor_reshape, for a shape at the present sizes. */
-void tensor_take_shape(Tensor *tensor, Trap *trap, Type type, const Shape *shape);
+/* As tensor_label, for a shape at the present sizes. */
+void tensor_take_label(Tensor *tensor, Trap *trap, Type type, const Shape *shape);
 
 /* Gives the outputs their types and shapes, and enqueues the steps, at the present sizes. An input that no
- * step reads may be NULL.
- */
+ * step reads may be NULL. The outputs of the plan's growths must be ready already. */
 void executable_run(Executable *executable, Trap *trap, Tensor *const *inputs, Tensor *const *outputs);
 
 #endif

@@ -2,19 +2,20 @@
 #include "runtime/repeat.h"
 #include "runtime/replay.h"
 
-void tensor_take_shape(Tensor *tensor, Trap *trap, Type type, const Shape *shape)
+void tensor_take_label(Tensor *tensor, Trap *trap, Type type, const Shape *shape)
 {
     int64_t dims[MAX_RANK];
     for (int axis = 0; axis < shape->rank; axis++)
         dims[axis] = shape->dims[axis]->present;
-    tensor_reshape(tensor, trap, type, shape->rank, dims, NULL);
+    tensor_label(tensor, trap, type, shape->rank, dims);
 }
 
 static void prepare_output(const Executable *executable, Trap *trap, Tensor *tensor, const Buffer *buffer)
 {
     tensor_unmap(tensor, trap, executable->stream->queue);
     tensor_set_outcome(tensor, NULL);
-    tensor_take_shape(tensor, trap, buffer->type, &buffer->shape);
+    tensor_reserve(tensor, trap, buffer_bytes(buffer));
+    tensor_take_label(tensor, trap, buffer->type, &buffer->shape);
 }
 
 static void connect(const Executable *executable, Trap *trap, Port *port, Tensor *tensor)
@@ -22,6 +23,8 @@ static void connect(const Executable *executable, Trap *trap, Port *port, Tensor
     /* Kernels may read memory that the host has mapped only for reading. */
     if (tensor->access == ACCESS_WRITE)
         tensor_unmap(tensor, trap, executable->stream->queue);
+    if (port->buffer->kind == BUFFER_INPUT && !tensor_is_dense(tensor))
+        tensor_gather(tensor, trap, executable->stream->queue);
     if (port->bound != tensor->allocation)
         command_bind(port->command, trap, port->argument, tensor->memory);
     port->bound = tensor->allocation;
@@ -92,7 +95,8 @@ void executable_run(Executable *executable, Trap *trap, Tensor *const *inputs, T
     const Plan *plan = executable->plan;
     follow_sizes(executable, trap);
     for (int k = 0; k < plan->outputs.count; k++)
-        prepare_output(executable, trap, outputs[k], plan->outputs.at[k]);
+        if (!plan->outputs.at[k]->growth)
+            prepare_output(executable, trap, outputs[k], plan->outputs.at[k]);
     for (int i = 0; i < executable->ports.count; i++) {
         Port *port = &executable->ports.at[i];
         connect(executable, trap, port,

@@ -77,19 +77,35 @@ static const Step *first_use(const Plan *plan, const Buffer *buffer)
                 return *step;
 }
 
+/* All but the rows that it has from an input, which other tensors may have too. */
+static void fill_buffer(const Stream *stream, Trap *trap, const Buffer *buffer, cl_mem memory)
+{
+    const cl_uchar ones = 0xFF;
+    int64_t bytes = buffer_bytes(buffer), line = bytes, start = 0, end = bytes;
+    const Growth *growth = buffer->growth;
+    if (growth) {
+        int axis = growth->whole->number;
+        for (int outer = 0; outer < axis; outer++)
+            line /= buffer->shape.dims[outer]->present;
+        start = line / growth->pitch->present * growth->past->shape.dims[axis]->present;
+        end = line / growth->pitch->present * buffer->shape.dims[axis]->present;
+    }
+    for (int64_t at = 0; start < end && at < bytes; at += line)
+        driver_check(trap,
+                     stream->device->cl->EnqueueFillBuffer(stream->queue, memory, &ones, 1,
+                                                           (size_t)(at + start), (size_t)(end - start), 0,
+                                                           NULL, NULL),
+                     "fill a buffer");
+}
+
 /* Else an element that a kernel fails to write could still be right, from an earlier run. */
 static void fill_with_nan(const Stream *stream, Trap *trap, const Plan *plan, const Command *command)
 {
-    const cl_uchar ones = 0xFF;
     for (int i = 0; i < command->step->arguments.count; i++) {
         const Argument *argument = &command->step->arguments.at[i];
         if (argument->written && buffer_bytes(argument->buffer) &&
             first_use(plan, argument->buffer) == command->step)
-            driver_check(trap,
-                         command->cl->EnqueueFillBuffer(stream->queue, command->buffers[i], &ones, 1, 0,
-                                                        (size_t)buffer_bytes(argument->buffer), 0, NULL,
-                                                        NULL),
-                         "fill a buffer");
+            fill_buffer(stream, trap, argument->buffer, command->buffers[i]);
     }
 }
 

@@ -41,32 +41,58 @@ void tensor_destroy(Tensor *tensor)
     if (tensor->copy && tensor->pending) /* that run may be still to send it */
         device->cl->WaitForEvents(1, &tensor->pending);
     driver_release(&(Owned){.cl = device->cl, .memory = tensor->memory, .event = tensor->pending});
+    share_leave(&tensor->share);
     outcome_release(tensor->outcome);
     deallocate(device, tensor->copy);
     deallocate(device, tensor);
     device_release(device);
 }
 
-void tensor_reshape(Tensor *tensor, Trap *trap, Type type, int rank, const int64_t *dims, const void *data)
+static cl_mem create_memory(const Device *device, Trap *trap, int64_t bytes, const void *data)
 {
-    Device *device = tensor->device;
-    int64_t count = dims_count(trap, FUSECL_INVALID_ARGUMENT, rank, dims), bytes = type_bytes(type, count);
+    /* A discrete GPU would take this flag to mean the host's memory, and read it across the bus. */
+    cl_mem_flags place = device->hardware.shares_memory ? CL_MEM_ALLOC_HOST_PTR : 0;
+    return device_allocate(device, trap, CL_MEM_READ_WRITE | place, bytes, data);
+}
+
+static void replace_memory(Tensor *tensor, cl_mem memory, int64_t bytes)
+{
+    share_leave(&tensor->share);
+    driver_release(&(Owned){.cl = tensor->device->cl, .memory = tensor->memory});
+    tensor->memory = memory;
+    tensor->capacity = (size_t)bytes;
+    tensor->allocation = 1 + atomic_fetch_add(&tensor->device->allocations, 1);
+}
+
+void tensor_reserve(Tensor *tensor, Trap *trap, int64_t bytes)
+{
     if (tensor->is_wrapped && (uint64_t)bytes > tensor->capacity)
         fail(trap, FUSECL_INVALID_ARGUMENT,
              "a tensor of %" PRId64 " bytes does not fit in the application's buffer of %zu", bytes,
              tensor->capacity);
-    if (data || (uint64_t)bytes > tensor->capacity) {
-        /* A discrete GPU would take this flag to mean the host's memory, and read it across the bus. */
-        cl_mem_flags place = device->hardware.shares_memory ? CL_MEM_ALLOC_HOST_PTR : 0;
-        cl_mem memory = device_allocate(device, trap, CL_MEM_READ_WRITE | place, bytes, data);
-        driver_release(&(Owned){.cl = device->cl, .memory = tensor->memory});
-        tensor->memory = memory;
-        tensor->capacity = (size_t)bytes;
-        tensor->allocation = 1 + atomic_fetch_add(&device->allocations, 1);
-    }
+    if ((uint64_t)bytes > tensor->capacity || !share_has_all(&tensor->share))
+        replace_memory(tensor, create_memory(tensor->device, trap, bytes, NULL), bytes);
+    else
+        share_leave(&tensor->share);
+}
+
+void tensor_label(Tensor *tensor, Trap *trap, Type type, int rank, const int64_t *dims)
+{
+    int64_t count = dims_count(trap, FUSECL_INVALID_ARGUMENT, rank, dims);
     for (int axis = 0; axis < rank; axis++)
         tensor->dims[axis] = dims[axis];
-    tensor->info = (fusecl_tensor_info){type, rank, tensor->dims, (size_t)count, (size_t)bytes};
+    tensor->info =
+        (fusecl_tensor_info){type, rank, tensor->dims, (size_t)count, (size_t)type_bytes(type, count)};
+}
+
+void tensor_reshape(Tensor *tensor, Trap *trap, Type type, int rank, const int64_t *dims, const void *data)
+{
+    int64_t bytes = type_bytes(type, dims_count(trap, FUSECL_INVALID_ARGUMENT, rank, dims));
+    if (data)
+        replace_memory(tensor, create_memory(tensor->device, trap, bytes, data), bytes);
+    else
+        tensor_reserve(tensor, trap, bytes);
+    tensor_label(tensor, trap, type, rank, dims);
 }
 
 void tensor_reuse(Tensor *tensor, Trap *trap, Type type, int rank, const int64_t *dims)
@@ -137,7 +163,7 @@ static cl_mem root_of(const Tensor *tensor)
 
 bool tensor_overlaps(const Tensor *a, const Tensor *b)
 {
-    if (a == b || !a->memory || !b->memory)
+    if (a == b || !a->is_lent || !b->is_lent || !a->memory || !b->memory)
         return a == b;
     if (root_of(a) == root_of(b))
         return a->offset < b->offset + b->capacity && b->offset < a->offset + a->capacity;
@@ -147,8 +173,10 @@ bool tensor_overlaps(const Tensor *a, const Tensor *b)
 
 void tensor_set_pending(Tensor *tensor, cl_event event)
 {
-    if (event)
+    if (event) {
         tensor->device->cl->RetainEvent(event);
+        share_pin(&tensor->share);
+    }
     driver_release(&(Owned){.cl = tensor->device->cl, .event = tensor->pending});
     tensor->pending = event;
 }
@@ -176,9 +204,9 @@ void tensor_wait(Tensor *tensor, Trap *trap)
 
 /* ---- Mapping ---- */
 
-static bool is_small(const Tensor *tensor)
+static bool uses_copy(const Tensor *tensor)
 {
-    return tensor->info.bytes <= SMALL_BYTES && !tensor->is_wrapped;
+    return (tensor->info.bytes <= SMALL_BYTES && !tensor->is_wrapped) || tensor->share.lines.pitch;
 }
 
 static void finish(const Tensor *tensor, Trap *trap, cl_command_queue queue)
@@ -190,11 +218,23 @@ static void grow_copy(Tensor *tensor, Trap *trap, cl_command_queue queue)
 {
     if (tensor->copy) /* it may be still to be sent */
         finish(tensor, trap, queue);
-    size_t bytes = tensor->capacity < SMALL_BYTES ? tensor->capacity : SMALL_BYTES;
+    size_t bytes = (size_t)max64(min64((int64_t)tensor->capacity, SMALL_BYTES), (int64_t)tensor->info.bytes);
     void *copy = allocate(tensor->device, trap, bytes);
     deallocate(tensor->device, tensor->copy);
     tensor->copy = copy;
     tensor->copy_bytes = bytes;
+}
+
+static cl_int read_into_copy(const Tensor *tensor, cl_command_queue queue, bool wait)
+{
+    const Driver *cl = tensor->device->cl;
+    if (tensor_is_dense(tensor))
+        return cl->EnqueueReadBuffer(queue, tensor->memory, wait, 0, tensor->info.bytes, tensor->copy, 0,
+                                     NULL, NULL);
+    Lines lines = tensor->share.lines;
+    const size_t origin[3] = {0}, region[] = {(size_t)lines.width, (size_t)lines.count, 1};
+    return cl->EnqueueReadBufferRect(queue, tensor->memory, wait, origin, origin, region, (size_t)lines.pitch,
+                                     0, (size_t)lines.width, 0, tensor->copy, 0, NULL, NULL);
 }
 
 static void map_copy(Tensor *tensor, Trap *trap, cl_command_queue queue, Access access, bool wait)
@@ -203,10 +243,7 @@ static void map_copy(Tensor *tensor, Trap *trap, cl_command_queue queue, Access 
     if (bytes > tensor->copy_bytes)
         grow_copy(tensor, trap, queue);
     if (access == ACCESS_READ)
-        driver_check(trap,
-                     tensor->device->cl->EnqueueReadBuffer(queue, tensor->memory, wait, 0, bytes,
-                                                           tensor->copy, 0, NULL, NULL),
-                     "read a tensor");
+        driver_check(trap, read_into_copy(tensor, queue, wait), "read a tensor");
     else if (wait)
         finish(tensor, trap, queue);
     tensor->mapped = tensor->copy;
@@ -231,7 +268,7 @@ void tensor_map(Tensor *tensor, Trap *trap, cl_command_queue queue, Access acces
     if (tensor->access == access || !tensor->info.bytes)
         return;
     tensor_unmap(tensor, trap, queue);
-    if (is_small(tensor))
+    if (uses_copy(tensor))
         map_copy(tensor, trap, queue, access, wait);
     else
         map_memory(tensor, trap, queue, access == ACCESS_READ ? CL_MAP_READ : CL_MAP_WRITE_INVALIDATE_REGION,
@@ -269,8 +306,10 @@ void tensor_set_access(Tensor *tensor, Trap *trap, Access access)
     tensor_unmap(tensor, trap, queue);
     if (is_busy)
         finish(tensor, trap, queue);
+    if (access == ACCESS_WRITE)
+        tensor_reserve(tensor, trap, (int64_t)tensor->info.bytes);
     if (access) /* No command is left that uses the copy, so the host may write that at once. */
-        tensor_map(tensor, trap, queue, access, access == ACCESS_READ || !is_small(tensor));
+        tensor_map(tensor, trap, queue, access, access == ACCESS_READ || !uses_copy(tensor));
 }
 
 void tensor_expect_read(Tensor *output, Trap *trap, cl_command_queue queue)
@@ -283,8 +322,104 @@ void tensor_expect_read(Tensor *output, Trap *trap, cl_command_queue queue)
 void tensor_expect_write(Tensor *input, Trap *trap, cl_command_queue queue)
 {
     /* Keeping the contents would cost a discrete GPU a transfer. The next shape may need all the capacity. */
-    if (input->host_writes && !input->mapped && !input->is_lent && !is_small(input) &&
+    if (input->host_writes && !input->mapped && !input->is_lent && !uses_copy(input) &&
         input->device->hardware.shares_memory)
         map_memory(input, trap, queue, CL_MAP_READ | CL_MAP_WRITE, input->capacity, false);
     input->host_writes = false;
+}
+
+/* ---- Spare room, and sharing ---- */
+
+Lines tensor_lines(const Tensor *tensor)
+{
+    int64_t bytes = (int64_t)tensor->info.bytes;
+    return tensor->share.lines.pitch ? tensor->share.lines : (Lines){1, bytes, bytes};
+}
+
+bool tensor_is_dense(const Tensor *tensor)
+{
+    return tensor->share.lines.count <= 1 || tensor->share.lines.width == tensor->share.lines.pitch;
+}
+
+void tensor_lay_out(Tensor *tensor, Trap *trap, Lines lines)
+{
+    tensor_reserve(tensor, trap, saturating_mul(lines.count, lines.pitch));
+    if (lines.count && lines.width && lines.width < lines.pitch)
+        tensor->share.lines = lines;
+}
+
+static cl_int copy_lines(const Tensor *source, cl_command_queue queue, cl_mem target, Lines to)
+{
+    const Driver *cl = source->device->cl;
+    int64_t pitch = tensor_is_dense(source) ? to.width : source->share.lines.pitch;
+    if (to.count == 1 || (pitch == to.width && to.pitch == to.width))
+        return cl->EnqueueCopyBuffer(queue, source->memory, target, 0, 0, source->info.bytes, 0, NULL, NULL);
+    const size_t origin[3] = {0}, region[] = {(size_t)to.width, (size_t)to.count, 1};
+    return cl->EnqueueCopyBufferRect(queue, source->memory, target, origin, origin, region, (size_t)pitch, 0,
+                                     (size_t)to.pitch, 0, 0, NULL, NULL);
+}
+
+void tensor_copy_lines(Tensor *tensor, Trap *trap, cl_command_queue queue, Tensor *other, Lines lines)
+{
+    if (!other->info.bytes)
+        return;
+    if (other->access == ACCESS_WRITE)
+        tensor_unmap(other, trap, queue);
+    if (!tensor_is_dense(other) && other->share.lines.count != lines.count)
+        tensor_gather(other, trap, queue);
+    lines.width = (int64_t)other->info.bytes / lines.count;
+    driver_check(trap, copy_lines(other, queue, tensor->memory, lines), "copy an input to an output");
+}
+
+bool tensor_share(Tensor *tensor, Trap *trap, Tensor *other, int64_t width)
+{
+    const Driver *cl = tensor->device->cl;
+    if (!other->share.lines.pitch)
+        other->share.lines = tensor_lines(other);
+    if (!share_join(&tensor->share, &other->share, width, &tensor->device->arena.host, trap))
+        return false;
+    cl->RetainMemObject(other->memory);
+    driver_release(&(Owned){.cl = cl, .memory = tensor->memory});
+    tensor->memory = other->memory;
+    tensor->capacity = other->capacity;
+    tensor->allocation = other->allocation;
+    return true;
+}
+
+void tensor_stop_sharing(Tensor *tensor)
+{
+    if (!tensor->share.lines.pitch)
+        return;
+    if (share_has_all(&tensor->share))
+        share_leave(&tensor->share);
+    else
+        replace_memory(tensor, NULL, 0);
+    tensor->dims[0] = 0;
+    tensor->info = (fusecl_tensor_info){.type = tensor->info.type, .rank = 1, .dims = tensor->dims};
+}
+
+void tensor_gather(Tensor *tensor, Trap *trap, cl_command_queue queue)
+{
+    Lines lines = tensor->share.lines;
+    lines.pitch = lines.width;
+    int64_t bytes = (int64_t)tensor->info.bytes;
+    Owned dense = {.cl = tensor->device->cl, .memory = create_memory(tensor->device, trap, bytes, NULL)};
+    cl_int code = copy_lines(tensor, queue, dense.memory, lines);
+    if (code)
+        driver_release(&dense);
+    driver_check(trap, code, "gather a tensor's rows");
+    share_pin(&tensor->share);
+    replace_memory(tensor, dense.memory, bytes);
+    tensor->was_gathered = true;
+}
+
+void tensor_lend(Tensor *tensor, Trap *trap)
+{
+    if (!tensor_is_dense(tensor) || !share_has_all(&tensor->share)) {
+        tensor_wait(tensor, trap);
+        tensor_gather(tensor, trap, tensor->device->queue);
+        finish(tensor, trap, tensor->device->queue);
+    }
+    share_leave(&tensor->share);
+    tensor->is_lent = true;
 }

@@ -16,7 +16,8 @@ static Traits gpu_traits(const Target *target)
                     .local_bytes = cooperates ? min64(habits->local_bytes, target->local_bytes) : 0,
                     .team = (int)min64(LOOP_TEAM, target->max_group_size),
                     .blocked = true,
-                    .dialect.dots = target->dots && !dots_take_vectors(target->dots) ? target->dots : DOTS_PLAIN,
+                    .dialect.dots =
+                        target->dots && !dots_take_vectors(target->dots) ? target->dots : DOTS_PLAIN,
                     .images = habits->images && target->max_texels,
                     .dialect.unsigned_indices = target->family == FAMILY_INTEL};
 }

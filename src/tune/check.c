@@ -19,6 +19,7 @@ typedef struct Memo {
 typedef struct Visit {
     Checker *checker;
     Arena *scratch;
+    const Plan *plan;
     const Command *command;
     const void **contents; /* of each argument, once it has been read */
     int known;             /* the memos that earlier steps left */
@@ -39,6 +40,16 @@ static const void *read_argument(const Visit *v, int argument)
             read_memory(v, v->command->buffers[argument],
                         (size_t)buffer_bytes(v->command->step->arguments.at[argument].buffer));
     return v->contents[argument];
+}
+
+/* One of the model's, or NULL. */
+static const void *read_input(const Visit *v, int number)
+{
+    Session *session = v->checker->session;
+    Tensor *input = session->request.slots.at[number];
+    if (input && !tensor_is_dense(input))
+        tensor_map(input, &session->trap, session->queue.stream.queue, ACCESS_READ, true);
+    return !input ? NULL : input->access ? input->mapped : read_memory(v, input->memory, input->info.bytes);
 }
 
 /* Moves to the next element in row-major order. */
@@ -93,6 +104,9 @@ static const void *recall_for_kernel(void *user, const Prim *node)
     for (int i = 0; i < v->known; i++)
         if (v->checker->memos.at[i]->node == node)
             return v->checker->memos.at[i]->data;
+    for (int i = 0; node->kind == PRIM_INPUT && i < v->plan->growths.count; i++)
+        if (v->plan->growths.at[i].past == node) /* no step stores it */
+            return read_input(v, node->number);
     return NULL;
 }
 
@@ -103,11 +117,7 @@ static const void *recall_for_backend(void *user, const Prim *node)
     for (int i = 0; i < reference->aliases.count; i++)
         if (reference->aliases.at[i].node == node)
             return read_argument(v, reference->aliases.at[i].argument);
-    const Tensor *input =
-        node->kind == PRIM_INPUT ? v->checker->session->request.slots.at[node->number] : NULL;
-    return input && !input->access ? read_memory(v, input->memory, input->info.bytes)
-           : input                 ? input->mapped
-                                   : NULL;
+    return node->kind == PRIM_INPUT ? read_input(v, node->number) : NULL;
 }
 
 /* ---- Comparing ---- */
@@ -243,6 +253,7 @@ static Visit begin_visit(Checker *checker, const Plan *plan, const Command *comm
 {
     Visit v = {.checker = checker,
                .scratch = arena_child(checker->arena),
+               .plan = plan,
                .command = command,
                .known = checker->memos.count};
     v.contents = NEW_ARRAY(v.scratch, const void *, command->step->arguments.count);

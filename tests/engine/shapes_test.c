@@ -148,9 +148,9 @@ static void sum_of_two(TestGraph *g)
 TEST(a_failed_guard_lowers_again_and_both_plans_stay)
 {
     TestSession *s = open_session(sum_of_two, "auto");
-    static const char *const SECOND[] = {"float32[5]", "float32[1]", "float32[5]", "float32[1]"};
-    for (int i = 0; i < COUNT_OF(SECOND); i++) {
-        feed(s, 1, SECOND[i]);
+    static const char *const LATER[] = {"float32[5]", "float32[1]", "float32[5]", "float32[1]"};
+    for (int i = 0; i < COUNT_OF(LATER); i++) {
+        feed(s, 1, LATER[i]);
         s_check(s);
         assert_int_equal(s->session->variants.count, i ? 2 : 1);
     }

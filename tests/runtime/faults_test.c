@@ -42,8 +42,10 @@ static void deallocate(void *user, void *memory)
 /* ---- The driver. OpenCL's arguments are all integers or pointers, so one kind of wrapper serves. ---- */
 
 typedef intptr_t Word;
-#define PARAMETERS Word a, Word b, Word c, Word d, Word e, Word f, Word g, Word h, Word i, Word j
-#define ARGUMENTS a, b, c, d, e, f, g, h, i, j
+#define PARAMETERS                                                                                          \
+    Word a, Word b, Word c, Word d, Word e, Word f, Word g, Word h, Word i, Word j, Word l, Word m, Word n, \
+        Word o
+#define ARGUMENTS a, b, c, d, e, f, g, h, i, j, l, m, n, o
 
 /* Where a function returns its status, or an event, by pointer. */
 static const struct Outlet {

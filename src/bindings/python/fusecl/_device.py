@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import os
 from ctypes import byref, c_int64, c_size_t, c_void_p
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -77,52 +78,71 @@ def as_device(device: Device | int | str | None) -> Device:
 
 
 class TensorHandle(Handle):
-    """A tensor of the library's, at first a copy of `array`. It is used within `using`, and locked.
+    """A tensor of the library's. It is used within `using`, and locked.
 
-    Each run reads and writes several, so those calls have their arguments ready. They never call back.
+    Each run reads and writes several, so those calls have their arguments ready. They never call back. A run
+    may also yield dozens that are only ever fed to the next, so nothing is made ready before it is needed.
     """
 
-    def __init__(self, device: Device, array: np.ndarray = EMPTY):
+    def __init__(self, pointer: c_void_p):
+        super().__init__("tensor", pointer)
+
+    @classmethod
+    def create(cls, device: Device, array: np.ndarray = EMPTY) -> "TensorHandle":
         number, packed = _types.number_of(array.dtype), _types.pack(array)
         form = number, array.ndim, _c.array(c_int64, array.shape)
-        data = c_void_p(packed.ctypes.data)
-        super().__init__("tensor", _c.create("fusecl_tensor_create", device._handle, *form, data))
-        self.info = _c.library.fusecl_tensor_get_info(self)[0]
-        self._address, self._failure = c_size_t(), _c.Failure()
-        self._answers = byref(self._address), byref(self._failure)
+        return cls(_c.create("fusecl_tensor_create", device._handle, *form, c_void_p(packed.ctypes.data)))
+
+    def describe(self) -> Any:
+        """The library's struct, which lasts as long as the tensor."""
+        if not self._as_parameter_:
+            raise InvalidArgumentError("the tensor has been released")
+        return _c.library.fusecl_tensor_get_info(self)[0]
+
+    @functools.cached_property
+    def _ready(self) -> tuple[Any, c_size_t, Any, tuple[Any, Any]]:
+        address, failure = c_size_t(), _c.Failure()
+        return self.describe(), address, failure, (byref(address), byref(failure))
 
     def read(self) -> np.ndarray:
-        if status := _c.library.fusecl_tensor_read(self._as_parameter_, *self._answers):
-            raise _c.exception(status, self._failure)
-        info = self.info
-        return _types.load(self._address.value, info.type, tuple(info.dims[: info.rank]))
+        info, address, failure, answers = self._ready
+        if status := _c.library.fusecl_tensor_read(self._as_parameter_, *answers):
+            raise _c.exception(status, failure)
+        return _types.load(address.value, info.type, tuple(info.dims[: info.rank]))
 
     def write(self, array: np.ndarray) -> None:
         """It takes the array's type and shape."""
-        number, info = _types.number_of(array.dtype), self.info
+        info, address, failure, answers = self._ready
+        number = _types.number_of(array.dtype)
         if not self._as_parameter_ or info.type != number or tuple(info.dims[: info.rank]) != array.shape:
             _c.call("fusecl_tensor_resize", self, number, array.ndim, _c.array(c_int64, array.shape))
-        if status := _c.library.fusecl_tensor_write(self._as_parameter_, *self._answers):
-            raise _c.exception(status, self._failure)
-        _types.store(self._address.value, number, array)
+        if status := _c.library.fusecl_tensor_write(self._as_parameter_, *answers):
+            raise _c.exception(status, failure)
+        _types.store(address.value, number, array)
 
 
 class Tensor:
-    """A copy of an array in a device's memory, or a result that has stayed there."""
+    """A copy of an array in a device's memory, or a result that has stayed there. It never changes."""
 
     def __init__(self, array: ArrayLike, device: Device | int | str | None = None):
         array = np.asarray(array)
         with using():
-            self._adopt(TensorHandle(as_device(device), array))
+            self._handle = TensorHandle.create(as_device(device), array)
 
-    def _adopt(self, handle: TensorHandle) -> "Tensor":
-        self._handle, self._type = handle, handle.info.type
-        self.shape: tuple[int, ...] = tuple(handle.info.dims[: handle.info.rank])
-        return self
+    @classmethod
+    def _adopt(cls, handle: TensorHandle) -> "Tensor":
+        tensor = cls.__new__(cls)
+        tensor._handle = handle
+        return tensor
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        info = self._handle.describe()
+        return tuple(info.dims[: info.rank])
 
     @property
     def dtype(self) -> np.dtype:
-        return _types.dtype_of(self._type)
+        return _types.dtype_of(self._handle.describe().type)
 
     def numpy(self) -> np.ndarray:
         """A copy on the host."""

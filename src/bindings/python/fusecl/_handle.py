@@ -56,11 +56,17 @@ def stop_if_left_behind() -> None:
 @contextlib.contextmanager
 def using(*guarded: Guard) -> Iterator[None]:
     """Goes round a use of handles. It locks those that only one thread may use at a time."""
-    with thread_lock(), contextlib.ExitStack() as locks:
-        for guard in sorted(guarded, key=id):
-            locks.enter_context(guard.lock)
-        stop_if_left_behind()
-        yield
+    held = []  # a run may have dozens, for which an ExitStack is slow
+    with thread_lock():
+        try:
+            for guard in sorted(guarded, key=id):
+                (lock := guard.lock).acquire()
+                held.append(lock)
+            stop_if_left_behind()
+            yield
+        finally:
+            for lock in held:
+                lock.release()
 
 
 class Handle(Guard):

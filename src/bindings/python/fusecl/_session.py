@@ -97,7 +97,7 @@ class Session:
     def _renew_tensors(self) -> None:
         """Those that arrays pass through, from run to run. The session's lock guards them."""
         self._staged: dict[int, TensorHandle] = {}
-        self._results = [TensorHandle(self.device) for _ in self._outputs]
+        self._results: dict[int, TensorHandle] = {}
 
     def get_inputs(self) -> list[ValueInfo]:
         """Those that a run must be given."""
@@ -179,7 +179,7 @@ class Session:
     def _stage(self, i: int, value: ArrayLike) -> TensorHandle:
         array = value if type(value) is np.ndarray else self._as_array(i, value)
         try:
-            handle = self._staged.get(i) or self._staged.setdefault(i, TensorHandle(self.device))
+            handle = self._staged.get(i) or self._staged.setdefault(i, TensorHandle.create(self.device))
             handle.write(array)
         except Error as error:
             raise type(error)(f"input {self._inputs[i].name!r}: {error}") from None
@@ -207,18 +207,24 @@ class Session:
         name = f"fusecl_session_{verb}"
         return _c.create(name, self._handle, inputs, self._input_count, *arguments, kind=POINTER(kind))[0]
 
-    def _run(self, inputs: Any) -> list[TensorHandle]:
-        session, outputs = self._handle._as_parameter_, self._output_array()
-        outputs[:] = [result._as_parameter_.value for result in self._results]
-        _c.call("fusecl_session_run", session, inputs, self._input_count, outputs, self._output_count)
-        return self._results
+    def _run(self, inputs: Any) -> dict[int, TensorHandle]:
+        """The library makes the outputs that the session lacks."""
+        session, outputs, results = self._handle._as_parameter_, self._output_array(), self._results
+        for k, result in results.items():
+            outputs[k] = result._as_parameter_.value
+        try:
+            _c.call("fusecl_session_run", session, inputs, self._input_count, outputs, self._output_count)
+        finally:
+            if len(results) < len(outputs):
+                made = enumerate(outputs[:])
+                results.update((k, TensorHandle(c_void_p(at))) for k, at in made if at and k not in results)
+        return results
 
     def _run_and_read(self, inputs: Any, wanted: Sequence[int]) -> list[np.ndarray]:
         results = self._run(inputs)
         return [results[k].read() for k in wanted]
 
     def _run_and_keep(self, inputs: Any, wanted: Sequence[int]) -> list[Tensor]:
-        results = self._run(inputs)[:]
-        for k in wanted:
-            self._results[k] = TensorHandle(self.device)
-        return [Tensor.__new__(Tensor)._adopt(results[k]) for k in wanted]
+        results, taken = self._run(inputs), set(wanted)
+        self._results = {k: result for k, result in results.items() if k not in taken}
+        return [Tensor._adopt(results[k]) for k in wanted]
