@@ -6,8 +6,10 @@ if(PROJECT_IS_TOP_LEVEL)
     find_package(fusecl 0.1 REQUIRED)
 endif()
 
-add_executable(classify classify.c)
-target_link_libraries(classify PRIVATE fusecl::fusecl)
+foreach(program classify generate)
+    add_executable(${program} ${program}.c)
+    target_link_libraries(${program} PRIVATE fusecl::fusecl)
+endforeach()
 
 # A backend needs OpenCL's headers, but not its library.
 find_path(OPENCL_INCLUDE_DIR CL/cl.h REQUIRED)
