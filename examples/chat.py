@@ -1,6 +1,6 @@
 """Chats with a language model that was exported as docs/models.md says, and whose prompts are ChatML.
 
-pip install tokenizers
+pip install "tokenizers>=1"
 python examples/chat.py FOLDER
 """
 
@@ -50,14 +50,14 @@ class Conversation:
 
 
 def main(folder: pathlib.Path) -> None:
-    tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
     conversation, stop = Conversation(folder), tokenizer.token_to_id("<|im_end|>")
     for line in sys.stdin:
         prompt = "<|im_end|>\n" if conversation.seen else ""
         prompt += f"<|im_start|>user\n{line.strip()}<|im_end|>\n<|im_start|>assistant\n"
-        text = tokenizers.decoders.DecodeStream(skip_special_tokens=True)
+        text = tokenizer.decode_stream(skip_special_tokens=True)
         for token in conversation.reply(tokenizer.encode(prompt).ids, stop):
-            print(text.step(tokenizer, token) or "", end="", flush=True)
+            print(text.step(token) or "", end="", flush=True)
         print()
 
 

@@ -321,13 +321,13 @@ static Launch build_chain(const Chainer *c, Chain *chain, const Launch *first)
 
 /* ---- Choosing the chains ---- */
 
-static Group *lone_group(const Launch *launch)
+Group *lone_group(const Launch *launch)
 {
     Group *group = launch->groups.count == 1 && !launch->at_load ? launch->groups.at[0] : NULL;
     return group && group->stores.count <= MAX_LINKS ? group : NULL;
 }
 
-static int count_buffers(const Group *group)
+int count_buffers(const Group *group)
 {
     int count = group->stores.count;
     for (int i = 0; i < group->loads.count; i++) {

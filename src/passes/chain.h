@@ -50,4 +50,9 @@ double cycles_apart(const Group *group, const Traits *traits);
  * `arena`, every possible cut is added to `candidates`. */
 double try_cuts(Chain *chain, const Traits *traits, Arena *arena, Candidates *candidates);
 
+/* The one group of a launch that could share a kernel with others; or NULL. */
+Group *lone_group(const Launch *launch);
+/* At most this many of a kernel's arguments are the group's. */
+int count_buffers(const Group *group);
+
 #endif

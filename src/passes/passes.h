@@ -65,6 +65,8 @@ Launches fuse_graph(const Fusing *fusing, Plan *plan);
 /* Joins neighbouring launches into chains, where that pays. */
 Launches chain_launches(const Fusing *fusing, const Traits *traits, const Tuner *tuner, Plan *plan,
                         Launches launches);
+/* Gives each stretch of launches that may be tiny a variant in which they are one. */
+Launches join_stretches(const Fusing *fusing, Launches launches);
 /* The launches that stand for the call of a loop: those of its `body`, whose buffers move from the `inner`
  * plan to `plan`, and copies of the states before and after. */
 Launches splice_body(const Fusing *fusing, Plan *plan, Step *call, Repeat *repeat, const Plan *inner,
