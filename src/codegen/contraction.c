@@ -147,24 +147,22 @@ static void accumulate(Emitter *e, Tile *t, Sum *sums)
 
 /* ---- Fetching ahead ---- */
 
-static Buffer *packed_weights(const Group *group, const Shape *packed)
+/* Codes and their scales lack some of the packed operand's summed axes. */
+static bool is_packed_with(const Tile *t, const Load *load, const Shape *packed)
 {
-    Buffer *weights = NULL;
-    for (const Load *load = group->loads.at; load < group->loads.at + group->loads.count; load++)
-        if (load->in_product && load->place.buffer->kind == BUFFER_WEIGHT &&
-            shape_identical(&load->node->shape, packed))
-            weights = load->place.buffer;
-    return weights;
+    const Shape *shape = &load->node->shape;
+    bool is = load->in_product && load->place.buffer->kind == BUFFER_WEIGHT && shape->rank == packed->rank;
+    for (int axis = 0; is && axis < t->node->shape.rank; axis++)
+        is = shape->dims[axis] == packed->dims[axis];
+    return is;
 }
 
 /* The first tile to use some weights would wait for memory, and the rest find them in the cache. So each turn
  * within the vector loop fetches a share of the next weights. */
-static void prefetch_weights(Emitter *e, const Tile *t)
+static void prefetch_panel(Emitter *e, const Tile *t, Buffer *weights, const Shape *packed)
 {
     enum { LINE = 64 };
     Exprs *x = e->x;
-    const Shape *packed = &t->node->inputs[1]->inputs[0]->shape;
-    Buffer *weights = packed_weights(e->group, packed);
     Expr zero = expr_int(x, 0), turn = zero, turns = expr_int(x, 1);
     Index start = nest_position(t->nest, 0, zero), sums = t->sums;
     int64_t panel = packed->dims[packed->rank - 1]->typical;
@@ -175,19 +173,29 @@ static void prefetch_weights(Emitter *e, const Tile *t)
     for (const Loop *loop = nest_vector_loop(t->nest) + 1; loop < t->nest->loops + t->nest->count; loop++) {
         bool is_sum = loop->role == LOOP_SUM;
         Expr extent = is_sum ? loop->length : loop->turns;
+        if (is_sum && extent->symbolic)
+            return;
+        if (extent->symbolic && !tile_has(t, CHOICE_FIT)) /* this variant's rows may be just one */
+            continue;
         turn = expr_add(x, expr_mul(x, turn, extent), is_sum ? *sum_at(t, &sums, loop) : loop->turn);
         turns = expr_scale(x, turns, expr_typical(extent));
-        weights = is_sum && extent->symbolic ? NULL : weights;
     }
-    if (!weights)
-        return;
+    int positions = t->inner ? t->inner->lanes * t->inner->copies : 1;
     int64_t share = ceil_div(panel, turns->constant);
     Expr next = expr_flatten(x, packed->rank, packed->dims,
                              packed_position(e, t, SECOND, (Copy){0, zero, start}, zero).at);
     next = expr_add(x, expr_offset(x, next, panel), expr_scale(x, turn, share));
-    for (int64_t offset = 0; offset < share; offset += LINE / type_bytes(weights->type, 1))
+    for (int64_t offset = 0; offset < share * positions; offset += LINE / type_bytes(weights->type, 1))
         emit_statement(e->k, (Inst){.opcode = INST_PREFETCH, .memory = memory_of(e, weights)},
                        ARGS(emit_index(e, expr_offset(x, next, offset))));
+}
+
+static void prefetch_weights(Emitter *e, const Tile *t)
+{
+    const Shape *packed = &t->node->inputs[SECOND]->inputs[0]->shape;
+    for (const Load *load = e->group->loads.at; load < e->group->loads.at + e->group->loads.count; load++)
+        if (is_packed_with(t, load, packed))
+            prefetch_panel(e, t, load->place.buffer, &load->node->shape);
 }
 
 /* ---- The sums ---- */
