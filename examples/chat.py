@@ -28,7 +28,7 @@ class Conversation:
         head = json.loads(config.read_text())["model"]["decoder"]["head_size"] if config.exists() else None
         for name, shape in self.shapes.items():
             if name.startswith("past") and shape:
-                self.cache[name] = np.zeros((1, int(shape[1] or 0), 0, head or shape[3]), np.float32)
+                self.cache[name] = np.zeros(np.array([1, shape[1], 0, head or shape[3]]), np.float32)
 
     def read(self, tokens: list[int]) -> int:
         """Returns the likeliest token to follow."""

@@ -15,7 +15,8 @@ decoder (int64[1, n] input_ids, int64[1, all] attention_mask, int64[1, n] positi
     word = Gather(words, input_ids)
     place = Gather(places, position_ids)
     x = Add(word, place)
-    y, key, value = Attention<q_num_heads = 2, kv_num_heads = 2, is_causal = 1>(x, place, word, , past_key, past_value)
+    y, key, value = Attention<q_num_heads = 2, kv_num_heads = 2, is_causal = 1>
+        (x, place, word, , past_key, past_value)
     logits = MatMul(y, head)
 }"""
 

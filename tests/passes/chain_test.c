@@ -87,6 +87,22 @@ LAB_TEST(blocks_that_overlap_read_nothing_that_they_store_in_memory)
     assert_int_equal(lab_launches(lab_try(lab, g)), 2);
 }
 
+static TestGraph *crossed_softmaxes(Lab *lab, const char *input)
+{
+    TestGraph *g = graph_on_two_cores(lab);
+    const char *x = g_input(g, input);
+    for (int i = 0; i < 3; i++)
+        x = g_op(g, "Softmax", i % 2 ? "axis=1" : "axis=2", x);
+    g_output(g, x);
+    return g;
+}
+
+LAB_TEST(a_stretch_is_one_launch_only_while_it_is_tiny)
+{
+    assert_int_equal(lab_launches(lab_try(lab, crossed_softmaxes(lab, "float32[n=1,40,48]"))), 1);
+    assert_int_equal(lab_launches(lab_try(lab, crossed_softmaxes(lab, "float32[n=20,40,48]"))), 5);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -95,6 +111,7 @@ int main(void)
         cmocka_unit_test(blocks_keep_within_local_memory),
         cmocka_unit_test(a_value_that_is_read_later_still_reaches_memory),
         cmocka_unit_test(blocks_that_overlap_read_nothing_that_they_store_in_memory),
+        cmocka_unit_test(a_stretch_is_one_launch_only_while_it_is_tiny),
     };
     return cmocka_run_group_tests(tests, lab_open_device, lab_close_device);
 }
