@@ -70,6 +70,10 @@ static Expr open_turns(const Sweep *s, Expr begin, Expr end, int64_t most, doubl
      */
     if (expr_is_constant(end) && end->constant > 0 && !e->few_sizes)
         last = apply(s, OP_MAX, kernel_add_size(e->k, e->index_type, end), emit_index(e, expr_int(e->x, 1)));
+    /* PoCL 3.1 makes every work-item take a lone turn that some should skip, unless it cannot count the
+     * turns. */
+    else if (most == 1 && !expr_is_constant(end) && !e->few_sizes)
+        last = apply(s, OP_MUL, last, kernel_add_size(e->k, e->index_type, expr_int(e->x, 1)));
     Expr turn = bind_var(e, open_loop(e->k, first, last, 1, usual), expr_int(e->x, max64(most, 2)));
     e->k->block->rolled = true;
     return turn;

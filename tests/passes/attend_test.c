@@ -126,6 +126,22 @@ LAB_TEST(scores_that_are_too_much_for_the_kernel_are_stored)
     assert_int_equal(lab_launches(lab_try(lab, g)), 2);
 }
 
+/* The team's last member has no keys, and the rows that would be its own are NaN. */
+LAB_TEST(a_member_without_keys_reads_no_values)
+{
+    float rows[8 * 4];
+    for (int i = 0; i < COUNT_OF(rows); i++)
+        rows[i] = i < 6 * 4 ? (float)i : NAN;
+    TestGraph *g = graph_for(lab, FAMILY_ADRENO);
+    const char *s = scores_of(g, "float32[1,3,4]", "float32[1,6,4]");
+    for (int i = 0; i < 70; i++)
+        s = OP("Neg", s);
+    const char *v =
+        OP("Slice", g_input_data(g, "float32[1,8,4]", rows), g_ints(g, 0), g_ints(g, 6), g_ints(g, 1));
+    g_output(g, OP("MatMul", OP("Softmax", s), v));
+    lab_try(lab, g);
+}
+
 /* Each row of the mask tries something, on keys that fill several blocks and end within one. */
 LAB_TEST(rows_without_a_softmax_are_as_the_graph_has_them)
 {
@@ -195,6 +211,7 @@ int main(void)
         cmocka_unit_test(the_softmax_may_be_spelled_out_and_the_product_turned_round),
         cmocka_unit_test(what_only_looks_like_attention_is_left_alone),
         cmocka_unit_test(scores_that_are_too_much_for_the_kernel_are_stored),
+        cmocka_unit_test(a_member_without_keys_reads_no_values),
         cmocka_unit_test(rows_without_a_softmax_are_as_the_graph_has_them),
         cmocka_unit_test(halves_are_read_but_scores_stay_wide),
         cmocka_unit_test(one_plan_serves_any_queries_and_keys_and_teams_share_the_keys_of_few),
