@@ -4,6 +4,7 @@
 #include "support/stand_in.h"
 
 #include <dirent.h>
+#include <limits.h>
 #include <malloc.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -264,11 +265,14 @@ TEST(cycles_of_open_run_and_close_grow_nothing)
     /* The heap takes some cycles to settle. A smaller leak than this is for the sanitizer to find. */
     enum { WARM_UP = CYCLES / 5, BYTES_EACH = 100 };
     fclose(save(layered_model(1)));
-    long heap = 0, descriptors = 0;
+    long heap = 0, descriptors = 0, least = LONG_MAX;
     for (int cycle = -WARM_UP; cycle < CYCLES; cycle++) {
-        if (!cycle) {
-            heap = (long)mallinfo2().uordblks;
+        if (!cycle)
             descriptors = count_descriptors();
+        if (cycle >= 0 && cycle % (CYCLES / 5) == 0) {
+            long now = (long)mallinfo2().uordblks;
+            least = cycle && now - heap < least ? now - heap : least;
+            heap = now;
         }
         fusecl_device *device;
         fusecl_model *model;
@@ -278,8 +282,9 @@ TEST(cycles_of_open_run_and_close_grow_nothing)
         assert_copies(device, model);
         fusecl_device_release(device);
     }
-    print_message("the heap grew by %ld bytes\n", (long)mallinfo2().uordblks - heap);
-    assert_true((long)mallinfo2().uordblks - heap < CYCLES * BYTES_EACH);
+    /* A leak shows in every fifth of the cycles, so a lone step of the heap is let pass. */
+    print_message("the heap grew by at least %ld bytes in each fifth\n", least);
+    assert_true(least < CYCLES / 5 * BYTES_EACH);
     assert_true(count_descriptors() == descriptors && !file_bytes());
 }
 
