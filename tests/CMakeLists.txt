@@ -95,7 +95,7 @@ foreach(path IN LISTS paths)
 endforeach()
 
 # The longest start first, so that no core waits for them at the end.
-set_property(TEST runtime/devices cli/files conformance/cases PROPERTY COST 100)
+set_property(TEST runtime/oclgrind runtime/others cli/files conformance/cases PROPERTY COST 100)
 
 # pytest's status for a file that has skipped itself.
-set_property(TEST package/wheel python/torch PROPERTY SKIP_RETURN_CODE 5)
+set_property(TEST package/wheel python/torch runtime/others PROPERTY SKIP_RETURN_CODE 5)

@@ -1,5 +1,5 @@
 /* Attention as one kernel. The evaluator is given the graph as it was lowered, so these check the pass and
- * the kernel together. runtime/devices_test.py runs them again. */
+ * the kernel together. support/layer.py runs them again. */
 #include "schedule/schedule.h"
 #include "support/lab.h"
 

@@ -1,5 +1,5 @@
 /* Products of quantised tensors multiply their bytes, and give just what the widened codes would.
- * runtime/devices_test.py runs this again. */
+ * support/layer.py runs this again. */
 #include "support/lab.h"
 
 #define FORMAT(...) arena_printf(&lab->arena, __VA_ARGS__)

@@ -1,4 +1,4 @@
-/* What the GPU schedules do, on whichever device runs the tests. runtime/devices_test.py runs this again. */
+/* What the GPU schedules do, on whichever device runs the tests. support/layer.py runs this again. */
 #include "ir/group.h"
 #include "schedule/schedule.h"
 #include "support/lab.h"
