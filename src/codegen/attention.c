@@ -70,10 +70,6 @@ static Expr open_turns(const Sweep *s, Expr begin, Expr end, int64_t most, doubl
      */
     if (expr_is_constant(end) && end->constant > 0 && !e->few_sizes)
         last = apply(s, OP_MAX, kernel_add_size(e->k, e->index_type, end), emit_index(e, expr_int(e->x, 1)));
-    /* PoCL 3.1 makes every work-item take a lone turn that some should skip, unless it cannot count the
-     * turns. */
-    else if (most == 1 && !expr_is_constant(end) && !e->few_sizes)
-        last = apply(s, OP_MUL, last, kernel_add_size(e->k, e->index_type, expr_int(e->x, 1)));
     Expr turn = bind_var(e, open_loop(e->k, first, last, 1, usual), expr_int(e->x, max64(most, 2)));
     e->k->block->rolled = true;
     return turn;
@@ -97,6 +93,13 @@ static Expr pinned(Emitter *e, Expr value, Expr extent)
 {
     Inst pin = {.opcode = INST_PIN, .type = e->index_type, .stem = "at"};
     return bind_var(e, emit_value(e->k, pin, ARGS(emit_index(e, value))), extent);
+}
+
+/* In a rolled loop of at most one turn, PoCL 3.1 has all work-items do as the first does. */
+static Expr open_lone_turn(Emitter *e, Expr end)
+{
+    open_branch(e->k, emit_guard(e, expr_offset(e->x, end, -1)));
+    return pinned(e, expr_int(e->x, 0), expr_int(e->x, 2));
 }
 
 /* ---- Local memory ---- */
@@ -296,8 +299,9 @@ static void add_values(const Sweep *s, Memory *weights, Expr first_chunk)
     const Block *outside = s->e->k->block;
     Expr zero = expr_int(x, 0), size = expr_int(x, s->chunk), first = expr_mul(x, first_chunk, size);
     Expr whole = expr_sub(x, expr_div(x, s->keys, size), first_chunk);
-    Expr chunk = open_turns(s, zero, whole, s->crew, s->crew);
-    step_loads(s->e, chunk);
+    Expr chunk = s->crew > 1 ? open_turns(s, zero, whole, s->crew, s->crew) : open_lone_turn(s->e, whole);
+    if (s->crew > 1)
+        step_loads(s->e, chunk);
     for (int key = 0; key < s->chunk; key++)
         add_key(s, weights, first, expr_offset(x, expr_mul(x, chunk, size), key));
     close_blocks(s->e->k, outside);
