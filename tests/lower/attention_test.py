@@ -63,8 +63,21 @@ def multi_head(g):
     return results + g.MultiHeadAttention(*step, unidirectional=1, results=4, **CONTRIB)
 
 
+def shared_buffers(g):
+    """Three of each buffer's nine rows are the past."""
+    buffers, results = [g.input(x) for x in noise(2, 4, 2, 9, 4)], []
+    for count, beams in (1, None), (1, i32(noise(2, 2, 9) > 0)):
+        step = [g.input(x) for x in noise(3, 4, count, 8)]
+        results.append(
+            g.MultiHeadAttention(
+                *step, None, None, None, *buffers, g.input(i32([3])), beams, results=3, **CONTRIB
+            )[0]
+        )
+    return results
+
+
 @pytest.mark.parametrize("on_device", [False, True] if runner.FULL else [False])
-@pytest.mark.parametrize("build", [projected, quantised, multi_head])
+@pytest.mark.parametrize("build", [projected, quantised, multi_head, shared_buffers])
 def test_as_onnx_runtime(build, on_device):
     g = Graph()
     model = g.model(*build(g))
@@ -72,6 +85,27 @@ def test_as_onnx_runtime(build, on_device):
         output.type.tensor_type.elem_type = TensorProto.FLOAT
     got = runner.run(model, list(g.feeds.values()), on_device)
     runner.compare(got, runner.run_peer(model, g.feeds), rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_shared_buffer_means_the_same_as_a_past_of_its_length(count):
+    g, rows = Graph(), noise(2, 2, 2, 9, 4)
+    x, w, b, options = (
+        g.input(noise(2, count, 6)),
+        noise(6, 24),
+        noise(24),
+        {"unidirectional": 1, "results": 2, **CONTRIB},
+    )
+    exact = g.Attention(x, w, b, None, g.input(rows[..., :3, :]), **options)
+    roomy = g.Attention(
+        x, w, b, None, g.input(rows), None, g.input(i32([3])), past_present_share_buffer=1, **options
+    )
+    y, present, *got = runner.run(g.model(*exact, *roomy), list(g.feeds.values()), on_device=False)
+    runner.compare(got, [y, np.concatenate([present, rows[..., 3 + count :, :]], 3)], rtol=1e-6, atol=1e-7)
+    with pytest.raises(
+        runner.Refused, match=f"'past_sequence_length' is 9, but must be from 0 to {9 - count}"
+    ):
+        runner.run(g.model(), [*list(g.feeds.values())[:-1], i32([9])], on_device=False)
 
 
 def test_packed_inputs_mean_the_same_as_separate_ones():
