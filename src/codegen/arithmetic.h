@@ -16,4 +16,12 @@ Inst *emit_across_lanes(Kernel *k, Op op, Type type, Inst *vector);
 Memory *emit_total(Kernel *k, const char *stem, Op op, Type type, int lanes);
 void emit_combine(Kernel *k, Memory *total, Op op, Type type, Inst *term);
 
+/* ---- rounding.c ---- */
+
+/* A value that rounds to the same whole number, and is cheaper. It needs multiply-adds that are fused. */
+Inst *quotient_to_round(Kernel *k, Inst *quotient);
+/* If `code` is a whole float32 that has just been narrowed to an integer: the float32 that equals it. Else
+ * NULL. */
+Inst *code_as_float(Kernel *k, const Inst *code);
+
 #endif

@@ -172,6 +172,8 @@ static const char *single_function(Writer *w, const Inst *inst, int lanes)
         helper(w, kernel_source_multiply_add, "madd_float", multiply_add_name(w), lanes);
     if (w->dialect->vector_library && (inst->op == OP_SIN || inst->op == OP_COS || inst->op == OP_TAN))
         source = kernel_source_periodic;
+    if (w->dialect->vector_library && inst->op == OP_RINT)
+        source = kernel_source_round;
     if (inst->exact && !w->dialect->exact_division) {
         helper(w, kernel_source_shortfall, "shortfall_float", NULL, lanes);
         source = inst->op == OP_DIV ? kernel_source_exact_div : kernel_source_exact_sqrt;
@@ -336,6 +338,11 @@ static Code conversion(Writer *w, const Inst *inst)
         return as_bool(w, CODE(w, LOOSE, "%s != (%s)0", value, type_name(w, from, 1)), from, inst->lanes);
     if (from == FUSECL_BOOL)
         return CODE(w, WHOLE, "convert_%s(%s & 1)", type, value);
+    int bits = fusecl_type_bits(inst->type) - type_is_signed(inst->type);
+    if (saturates(inst) && from == FUSECL_FLOAT32 && bits <= 16 && w->dialect->vector_library)
+        return CODE(w, WHOLE, "convert_%s(%s(%s, %d.0f, %d.0f))", type,
+                    helper(w, kernel_source_saturate, "saturate_float", NULL, inst->lanes), value,
+                    type_is_signed(inst->type) ? -(1 << bits) : 0, (1 << bits) - 1);
     if (saturates(inst)) /* OpenCL only recommends that a NaN should become 0 */
         return CODE(w, WHOLE, "convert_%s_sat(%s == %s ? %s : (%s)(0))", type, value, value, value,
                     type_name(w, from, inst->lanes));
@@ -347,11 +354,27 @@ static bool is_splat(const Inst *inst)
     return inst->operand_count == 1 && inst->operands[0]->lanes == 1;
 }
 
+/* Whether it has its operands whole, one after another. */
+static bool is_joining(const Inst *inst)
+{
+    int each = inst->operands[0]->lanes;
+    bool is = each > 1 && each * inst->operand_count == inst->lanes;
+    for (int i = 0; is && i < inst->lanes; i++)
+        is = inst->picks[i].operand == i / each && inst->picks[i].lane == i % each &&
+             inst->operands[i / each]->lanes == each;
+    return is;
+}
+
 static Code shuffle(Writer *w, const Inst *inst)
 {
     if (is_splat(inst))
         return widened(w, inst, 0, inst->lanes);
     Text text = {.arena = w->arena};
+    if (is_joining(inst)) {
+        for (int i = 0; i < inst->operand_count; i++)
+            text_printf(&text, "%s%s", i ? ", " : "", operand(w, inst, i).text);
+        return CODE(w, PREFIX, "(%s)(%s)", type_name(w, inst->type, inst->lanes), text_string(&text));
+    }
     bool is_bool = inst->type == FUSECL_BOOL;
     for (int i = 0; i < inst->lanes; i++) {
         Pick pick = inst->picks[i];

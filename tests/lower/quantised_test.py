@@ -172,3 +172,19 @@ def test_the_type_of_the_division(opset, on_device):
         want.append(np.rint(quotient.astype(np.float32)).astype(np.int16) + 1)
     got = runner.run(g.model(*outputs, opset=opset), list(g.feeds.values()), on_device)
     runner.compare(got, want, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("kind", [np.uint8, np.int8])
+def test_quotients_at_the_very_edge_of_a_code(kind):
+    """The device multiplies by a reciprocal and keeps the codes as floats, which must change no bit."""
+    g, want, results = Graph(), [], []
+    for scale in np.float32([0.05555798, 3, np.nextafter(np.float32(2), 0) / 64]):
+        ties = np.arange(-300.5, 300, dtype=np.float32) * scale
+        near = (ties.view(np.int32) + np.c_[-2:3].astype(np.int32)).view(np.float32)
+        x = np.append(near, np.float32([np.inf, -np.inf, 3e38, -3e38, 1e-40, -0.0]))
+        codes = g.QuantizeLinear(g.input(x), scale, kind(7))
+        results += [codes, g.DequantizeLinear(codes, scale, kind(7))]
+        with np.errstate(over="ignore"):
+            exact = np.clip(np.rint(x / scale) + 7, np.iinfo(kind).min, np.iinfo(kind).max)
+        want += [exact.astype(kind), (exact - 7) * scale]
+    runner.compare(runner.run(g.model(*results), list(g.feeds.values()), on_device=True), want, 0, 0)
