@@ -47,6 +47,7 @@ typedef struct NodeState {
     VEC(Destination) destinations;
     const Prim *latest; /* the last contraction or reduction that it depends on, or is */
     bool in_tail;       /* and whether it follows from that one element by element */
+    bool is_widened;    /* from bytes, which are stored in its stead */
     Place place;        /* where its readers find it, if it is stored */
     bool is_placed;     /* that was settled before the walk, since it is part of a growth */
 } NodeState;
@@ -72,7 +73,8 @@ void find_tails(Fusion *f);
 const Prim *tail_of(const Fusion *f, const Prim *node, PrimKind kind);
 /* May `cluster` compute the node, at each index that it reads it? */
 const char *refuse_join(const Fusion *f, const Prim *node, const Cluster *cluster);
-/* Is it a narrow weight that every reader may widen for itself, so that it is never stored wide? */
+/* Is it a narrow weight or activation that every reader may widen for itself, so that it is never stored
+ * wide? */
 bool each_reader_decodes(const Fusion *f, const Prim *node);
 /* Is it a mask that every reader may make for itself, so that memory stays linear in the sequence? */
 bool each_reader_masks(const Fusion *f, const Prim *node);

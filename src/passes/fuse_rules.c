@@ -11,6 +11,40 @@ enum {
     MAX_READS = 64,     /* of a node that each reader computes for itself */
 };
 
+/* A step from bytes to the floats that they stand for, with one scale and one zero point. */
+static bool dequantises(const Prim *node)
+{
+    if (node->kind != PRIM_MAP || node->facts.known || node->type != FUSECL_FLOAT32)
+        return false;
+    if (node->op == OP_MUL && prim_is_literal(node->inputs[1], NULL))
+        node = node->inputs[0];
+    if (node->kind == PRIM_MAP && node->op == OP_SUB && prim_is_literal(node->inputs[1], NULL))
+        node = node->inputs[0];
+    return node->kind == PRIM_MAP && node->op == OP_CAST && type_is_byte(node->inputs[0]->type);
+}
+
+/* A tail ends at its bytes, if what they stand for is wanted only by other kernels that can widen them. */
+static void end_tails_at_bytes(Fusion *f)
+{
+    const bool *live = ir_live_nodes(f->ir);
+    bool *is_wanted_wide = NEW_ARRAY(f->arena, bool, f->ir->nodes.count);
+    for (int k = 0; k < f->ir->outputs.count; k++)
+        is_wanted_wide[f->ir->outputs.at[k]->id] = true;
+    for (int id = f->ir->nodes.count - 1; id >= 0; id--) {
+        const Prim *node = f->ir->nodes.at[id];
+        NodeState *state = &f->nodes[id];
+        bool hands_on = prim_is_view(node) || dequantises(node);
+        state->is_widened = dequantises(node) && state->in_tail && !is_wanted_wide[id];
+        for (int i = 0; live[id] && i < node->input_count; i++) {
+            int input = node->inputs[i]->id;
+            is_wanted_wide[input] |= hands_on                 ? is_wanted_wide[id]
+                                     : node->kind == PRIM_MAP ? state->latest == f->nodes[input].latest
+                                                              : node->kind != PRIM_REDUCE;
+        }
+        state->in_tail &= !state->is_widened;
+    }
+}
+
 /* A contraction or a reduction has first claim on the nodes that follow from it element by element, since
  * they cost nothing there. Walking backwards, the pass must know that before it meets the anchor itself. */
 void find_tails(Fusion *f)
@@ -32,6 +66,7 @@ void find_tails(Fusion *f)
         }
         state->in_tail &= node->kind == PRIM_MAP || (prim_is_view(node) && node->view->inverse);
     }
+    end_tails_at_bytes(f);
 }
 
 const Prim *tail_of(const Fusion *f, const Prim *node, PrimKind kind)
@@ -151,7 +186,7 @@ const char *refuse_join(const Fusion *f, const Prim *node, const Cluster *cluste
 bool each_reader_decodes(const Fusion *f, const Prim *node)
 {
     const NodeState *state = &f->nodes[node->id];
-    bool allowed = is_decoded_weight(node) && state->reads.count <= MAX_READS;
+    bool allowed = (state->is_widened || is_decoded_weight(node)) && state->reads.count <= MAX_READS;
     for (int i = 0; allowed && i < state->reads.count; i++)
         allowed = !refuse_join(f, node, state->reads.at[i].cluster);
     return allowed;
