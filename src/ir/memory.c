@@ -180,6 +180,8 @@ static void grow_room(Arena *scratch, Plan *plan, const Step *step, const Argume
 {
     enum { TEXEL = 16 };
     Buffer *buffer = argument->buffer;
+    if (plan->is_placed && buffer->kind == BUFFER_WEIGHT)
+        return;
     int64_t limit = plan->target.max_allocation, bytes = step_runs(step) ? buffer_bytes(buffer) : 0;
     if (bytes > limit)
         fail(scratch->trap, FUSECL_UNSUPPORTED,
@@ -194,9 +196,13 @@ static void grow_room(Arena *scratch, Plan *plan, const Step *step, const Argume
 
 void plan_make_room(Plan *plan, Arena *scratch)
 {
-    for (int s = 0; s < plan->steps.count; s++)
-        for (int i = 0; i < plan->steps.at[s]->arguments.count; i++)
-            grow_room(scratch, plan, plan->steps.at[s], &plan->steps.at[s]->arguments.at[i]);
+    for (int s = 0; s < plan->steps.count; s++) {
+        const Step *step = plan->steps.at[s];
+        if (plan->is_placed && (step->at_load || !step_runs(step)))
+            continue;
+        for (int i = 0; i < step->arguments.count; i++)
+            grow_room(scratch, plan, step, &step->arguments.at[i]);
+    }
     if (plan->is_placed)
         return;
     place_all(plan, scratch);
