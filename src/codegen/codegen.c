@@ -198,6 +198,28 @@ static void list_arguments(Arena *arena, Step *step, const Kernel *k)
             PUSH(arena, step->sizes, k->sizes.at[i]->size);
 }
 
+static bool is_made_from(const Prim *node, const Prim *source, int depth)
+{
+    bool is = node == source;
+    for (int i = 0; !is && depth && node->facts.known && i < node->input_count; i++)
+        is = is_made_from(node->inputs[i], source, depth - 1);
+    return is;
+}
+
+/* What a gather or a slice takes from a table, or else all that is loaded. */
+static const Prim *part_loaded(const Group *group, const Load *load)
+{
+    enum { DECODING = 10 }; /* the most nodes from a table's codes to its values */
+    double whole = shape_typical(&load->node->shape);
+    for (int i = 0; load->node->facts.known && !load->in_product && i < group->members.count; i++) {
+        const Prim *view = group->members.at[i];
+        if (view->kind == PRIM_VIEW && shape_typical(&view->shape) < whole &&
+            is_made_from(view->inputs[0], load->node, DECODING))
+            return view;
+    }
+    return load->node;
+}
+
 static void add_part(Arena *arena, Step *step, const Prim *node, const Buffer *buffer)
 {
     for (int i = 0; i < step->arguments.count; i++)
@@ -219,7 +241,7 @@ static void list_traffic(Arena *arena, Step *step, const Launch *launch, const G
     bool lasts = !launch_loops(launch) || group->is_looped;
     for (const Load *load = group->loads.at; load < group->loads.at + group->loads.count; load++) {
         Result given = result_at(step, load->node, &load->place);
-        add_part(arena, step, load->node, load->place.buffer);
+        add_part(arena, step, part_loaded(group, load), load->place.buffer);
         if (lasts && given.argument >= 0 && prim_is_given(load->node))
             PUSH(arena, step->given, given);
     }
