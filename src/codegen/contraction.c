@@ -131,8 +131,8 @@ static void accumulate(Emitter *e, Tile *t, Sum *sums)
     int vectors = t->vectors.count;
     bool by_weights = t->depth > 1 && !t->nest->window.length && !tile_has(t, CHOICE_DOTS);
     Copy *copies = NEW_ARRAY(e->k->arena, Copy, t->rows * vectors);
-    for (int turn = 0; turn < (t->inner ? t->inner->copies : 1); turn++) {
-        if (turn) {
+    for (t->copy = 0; t->copy < (t->inner ? t->inner->copies : 1); t->copy++) {
+        if (t->copy) {
             Expr *at = sum_at(t, &t->sums, t->inner);
             *at = expr_offset(e->x, *at, t->depth);
             t->stage.position = t->stage.second ? expr_offset(e->x, t->stage.position, t->depth) : NULL;
@@ -158,11 +158,12 @@ static bool is_packed_with(const Tile *t, const Load *load, const Shape *packed)
 }
 
 /* The first tile to use some weights would wait for memory, and the rest find them in the cache. So each turn
- * within the vector loop fetches a share of the next weights. */
+ * within the vector loop fetches a share of the next weights. A lone tile fetches its own, a little ahead. */
 static void prefetch_panel(Emitter *e, const Tile *t, Buffer *weights, const Shape *packed)
 {
-    enum { LINE = 64 };
+    enum { LINE = 64, AHEAD = 4096 };
     Exprs *x = e->x;
+    bool is_lone = true;
     Expr zero = expr_int(x, 0), turn = zero, turns = expr_int(x, 1);
     Index start = nest_position(t->nest, 0, zero), sums = t->sums;
     int64_t panel = packed->dims[packed->rank - 1]->typical;
@@ -177,6 +178,7 @@ static void prefetch_panel(Emitter *e, const Tile *t, Buffer *weights, const Sha
             return;
         if (extent->symbolic && !tile_has(t, CHOICE_FIT)) /* this variant's rows may be just one */
             continue;
+        is_lone &= is_sum || expr_is(extent, 1);
         turn = expr_add(x, expr_mul(x, turn, extent), is_sum ? *sum_at(t, &sums, loop) : loop->turn);
         turns = expr_scale(x, turns, expr_typical(extent));
     }
@@ -184,7 +186,8 @@ static void prefetch_panel(Emitter *e, const Tile *t, Buffer *weights, const Sha
     int64_t share = ceil_div(panel, turns->constant);
     Expr next = expr_flatten(x, packed->rank, packed->dims,
                              packed_position(e, t, SECOND, (Copy){0, zero, start}, zero).at);
-    next = expr_add(x, expr_offset(x, next, panel), expr_scale(x, turn, share));
+    int64_t lead = is_lone ? min64(panel, AHEAD / type_bytes(weights->type, 1)) : panel;
+    next = expr_add(x, expr_offset(x, next, lead), expr_scale(x, turn, share));
     for (int64_t offset = 0; offset < share * positions; offset += LINE / type_bytes(weights->type, 1))
         emit_statement(e->k, (Inst){.opcode = INST_PREFETCH, .memory = memory_of(e, weights)},
                        ARGS(emit_index(e, expr_offset(x, next, offset))));
@@ -194,7 +197,7 @@ static void prefetch_weights(Emitter *e, const Tile *t)
 {
     const Shape *packed = &t->node->inputs[SECOND]->inputs[0]->shape;
     for (const Load *load = e->group->loads.at; load < e->group->loads.at + e->group->loads.count; load++)
-        if (is_packed_with(t, load, packed))
+        if (is_packed_with(t, load, packed) && loaded_place(e, load->node) == &load->place)
             prefetch_panel(e, t, load->place.buffer, &load->node->shape);
 }
 
@@ -254,12 +257,13 @@ static void add_blocks(Emitter *e, Tile *t, const Sum *sums)
     const Loop *loop = t->nest->loops + nest_count(t->nest, LOOP_PARALLEL);
     open_sum(e, t, loop);
     const Block *block = e->k->block;
+    Expr own = e->stepping.counter;
     Sum *parts = declare_sums(e, t, "part", FUSECL_INT32);
     while (loop < t->inner)
         open_sum(e, t, ++loop);
     add_turn(e, t, parts);
     close_blocks(e->k, block);
-    if (e->stepping.counter && emit_index(e, e->stepping.counter)->block->depth > block->depth)
+    if (e->stepping.counter != own) /* its loop has ended */
         e->stepping = (Stepping){0};
     for (int i = 0, vectors = t->vectors.count; i < t->rows * vectors; i++)
         add_block(e, t, sums[i].total, emit_read(e->k, parts[i].total),

@@ -218,6 +218,15 @@ static const char *stage(Nest *nest, Loop *loop, const Choice *choice)
     return NULL;
 }
 
+static const char *transpose(Nest *nest, Loop *loop, const Choice *choice)
+{
+    const Loop *vectors = nest_vector_loop(nest);
+    if (loop->role != LOOP_SUM || loop->vectorised || choice->amount != SQUARE || !vectors ||
+        vectors->axes.count > 1 || vectors->lanes % SQUARE)
+        return "only whole squares are transposed, between a plain sum and vectors along one axis";
+    return unroll_sum(nest, loop, choice);
+}
+
 typedef const char *Apply(Nest *nest, Loop *loop, const Choice *choice);
 
 /* The other choices leave the loops as they are. */
@@ -233,6 +242,7 @@ static Apply *const APPLY[CHOICE_KIND_COUNT] = {
     [CHOICE_SHARE] = share,
     [CHOICE_STAGE] = stage,
     [CHOICE_FIT] = fit,
+    [CHOICE_TRANSPOSE] = transpose,
 };
 
 /* ---- Rules for the whole ---- */
@@ -293,6 +303,9 @@ static const char *check_operands(const Nest *nest)
         return "blocks are the outermost sum and the only shared one, and are neither staged nor peeled";
     if (schedule_find(nest->schedule, CHOICE_PACK, ANY_AXIS) && (!vectors || vectors->axes.count > 1))
         return "an operand is packed for vectors along one axis";
+    if (schedule_find(nest->schedule, CHOICE_TRANSPOSE, ANY_AXIS) &&
+        (staged || schedule_find(nest->schedule, CHOICE_PACK, ANY_AXIS)))
+        return "what is packed or staged is not transposed";
     return NULL;
 }
 

@@ -59,6 +59,47 @@ void begin_weights(Emitter *e, const Tile *t)
     e->widening = tile_has(t, CHOICE_UNIFORM) && t->depth > 1;
 }
 
+/* ---- Transposed ----
+ *
+ * Each lane reads a run along the sum. Four vectors then hold squares of four runs, which two rounds of
+ * shuffles turn round. No shuffle leaves its 128 bits, so each is one instruction on any processor. */
+
+/* In each square: one half of `a` and of `b`, in turns of `width` lanes. Each step takes whole vectors, since
+ * LLVM follows single lanes back to their loads. */
+static Inst *interleaved(Kernel *k, Inst *a, Inst *b, int half, int width)
+{
+    int count = a->lanes, each = count / 2;
+    Lane picked[MAX_LANES] = {0}, joined[MAX_LANES] = {0};
+    for (int i = 0; i < count; i++)
+        picked[i] = (Lane){i < each ? a : b, i % each / 2 * SQUARE + 2 * half + i % 2};
+    Inst *parts[] = {emit_shuffle(k, picked, each), emit_shuffle(k, picked + each, each)};
+    for (int i = 0; i < count; i++)
+        joined[i] = (Lane){parts[i / each], i % each};
+    Inst *both = emit_shuffle(k, joined, count);
+    for (int i = 0; i < count; i++)
+        picked[i] = (Lane){both, i / width % 2 * each + i / (2 * width) * width + i % width};
+    return emit_shuffle(k, picked, count);
+}
+
+static Inst *read_transposed(Emitter *e, const Tile *t, Copy copy)
+{
+    Exprs *x = e->x;
+    Lane lanes[SQUARE][MAX_LANES] = {0};
+    Expr *at = sum_at(t, &copy.index, t->inner), *own = &copy.index.at[t->vectors.axis], all = *own;
+    *at = expr_add(x, expr_offset(x, *at, -t->copy), lane_var(x, SQUARE));
+    for (int lane = 0; lane < t->vectors.lanes; lane++) {
+        *own = expr_substitute(x, all, (Expr[LANE_VAR + 1]){[LANE_VAR] = expr_int(x, lane)}, LANE_VAR + 1);
+        Inst *run = read_weights(e, t, SECOND, copy, expr_int(x, lane));
+        for (int i = 0; i < SQUARE; i++)
+            lanes[lane % SQUARE][lane / SQUARE * SQUARE + i] = (Lane){run, i};
+    }
+    Inst *pairs[2];
+    for (int i = 0; i < 2; i++)
+        pairs[i] = interleaved(e->k, emit_shuffle(e->k, lanes[2 * i], t->vectors.lanes),
+                               emit_shuffle(e->k, lanes[2 * i + 1], t->vectors.lanes), t->copy / 2, 1);
+    return interleaved(e->k, pairs[0], pairs[1], t->copy % 2, 2);
+}
+
 /* ---- Through local memory ----
  *
  * A work-group is a grid of tiles. The work-items of a column have the same second operand. Those of a row,
@@ -187,6 +228,8 @@ Inst *first_operand(Emitter *e, const Tile *t, Copy copy)
 Inst *second_operand(Emitter *e, const Tile *t, Copy copy, int step)
 {
     begin_weights(e, t);
+    if (tile_has(t, CHOICE_TRANSPOSE))
+        return read_transposed(e, t, copy);
     if (step)
         *sum_at(t, &copy.index, t->inner) = expr_offset(e->x, *sum_at(t, &copy.index, t->inner), step);
     Inst *value = t->stage.second

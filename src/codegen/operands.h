@@ -20,6 +20,7 @@ typedef struct Tile {
     Index sums;        /* the present position on the summed axes; the others are NULL */
     const Loop *inner; /* the innermost sum, or NULL */
     int depth;         /* its positions in one turn, which the first operand gives as a vector */
+    int copy;          /* the present one of its body */
     bool halves;
     Stage stage;
 } Tile;

@@ -80,8 +80,7 @@ static void chain(Compilation *c)
 {
     Fusing fusing = fusing_of(c);
     if (c->traits.chains && !c->ir->unfused && !c->is_kernel)
-        c->launches =
-            chain_launches(&fusing, &c->traits, c->tuner, c->plan, join_stretches(&fusing, c->launches));
+        c->launches = chain_launches(&fusing, &c->traits, c->tuner, c->plan, c->launches);
 }
 
 static Compilation begin(Ir *ir, const Target *target, const Tuner *tuner, const Observer *observer)

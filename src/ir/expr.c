@@ -28,17 +28,28 @@ static int64_t present_value(Expr e)
     return sum;
 }
 
+static int64_t typical_value(Expr e)
+{
+    if (e->kind == EXPR_VAR || e->kind == EXPR_DIM)
+        return e->typical;
+    if (e->kind != EXPR_SUM)
+        return apply(e->kind, e->a->typical, e->b->typical);
+    int64_t sum = e->constant;
+    for (const Term *t = e->terms; t < e->terms + e->term_count; t++)
+        sum = saturating_add(sum, saturating_mul(t->scale, t->atom->typical));
+    return sum;
+}
+
 static void analyse_sum(ExprNode *e)
 {
     bool no_floor = false, no_ceiling = false; /* a bound that saturated stays so */
-    e->lo = e->hi = e->typical = e->constant;
+    e->lo = e->hi = e->constant;
     for (const Term *t = e->terms; t < e->terms + e->term_count; t++) {
         int64_t one = saturating_mul(t->scale, t->atom->lo), other = saturating_mul(t->scale, t->atom->hi);
         e->lo = saturating_add(e->lo, min64(one, other));
         e->hi = saturating_add(e->hi, max64(one, other));
         no_floor |= min64(one, other) <= -INT64_MAX || e->lo <= -INT64_MAX;
         no_ceiling |= max64(one, other) == INT64_MAX || e->hi == INT64_MAX;
-        e->typical = saturating_add(e->typical, saturating_mul(t->scale, t->atom->typical));
         e->last_dim = (int)max64(e->last_dim, t->atom->last_dim);
         e->size = (int)min64((int64_t)e->size + t->atom->size, INT32_MAX);
         e->vars |= t->atom->vars;
@@ -62,7 +73,6 @@ static void analyse_binary(ExprNode *e)
         e->lo = 0;
         e->hi = max64(b->hi, 1) - 1;
     }
-    e->typical = apply(e->kind, a->typical, b->typical);
     e->last_dim = (int)max64(a->last_dim, b->last_dim);
     e->size = (int)min64((int64_t)a->size + b->size + 1, INT32_MAX);
     e->vars = a->vars | b->vars;
@@ -85,6 +95,7 @@ static void analyse(ExprNode *e)
     } else {
         analyse_binary(e);
     }
+    e->typical = typical_value(e);
 }
 
 static bool same_node(const void *item, const void *key)
@@ -129,6 +140,8 @@ Expr expr_intern(Exprs *x, ExprNode node)
     e->present = e->vars ? 0 : present_value(e);
     if (e->symbolic && !e->vars)
         PUSH(owner->arena, owner->dims.at[e->last_dim], e);
+    else if (e->symbolic)
+        PUSH(owner->arena, owner->indices, e);
     table_add(owner->arena, &owner->table, e->hash, e);
     return e;
 }
@@ -202,6 +215,24 @@ int64_t expr_stride(Expr e, int id)
 int64_t expr_typical(Expr extent)
 {
     return extent->symbolic ? max64(extent->typical, 1) : extent->typical;
+}
+
+static void update_typical(const Dimension *nodes)
+{
+    for (int i = 0; i < nodes->count; i++)
+        nodes->at[i]->typical = typical_value(nodes->at[i]);
+}
+
+void exprs_swap_typical(Exprs *x, int64_t *sizes)
+{
+    for (int id = 0; id < x->dims.count; id++) {
+        ExprNode *dim = x->dims.at[id].at[0];
+        int64_t old = dim->typical;
+        dim->typical = sizes[id];
+        sizes[id] = old;
+        update_typical(&x->dims.at[id]);
+    }
+    update_typical(&x->indices);
 }
 
 bool expr_reaches(Expr extent, int64_t count)

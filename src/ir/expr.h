@@ -59,6 +59,7 @@ typedef struct Exprs {
     Expr small[32]; /* the constants from 0, once they are made */
     struct Exprs
         *outer; /* may be NULL: a longer-lived set, which this one adds to, and which has all extents */
+    Dimension indices; /* the symbolic expressions that have variables, each after its operands */
     VEC(Dimension) dims;
     int settled;      /* for this many of them, the extents are up to date and the guards hold */
     uint64_t version; /* changes whenever a dimension does */
@@ -134,6 +135,8 @@ int64_t expr_stride(Expr e, int id);
 int64_t expr_leap(Expr e, int id, int64_t step);
 /* What schedules and cost guards take an extent to be. */
 int64_t expr_typical(Expr extent);
+/* Exchanges the dimensions' typical sizes for these, so a second call restores them. */
+void exprs_swap_typical(Exprs *x, int64_t *sizes);
 /* Whether an extent is certain to be either 0 or at least `count`. */
 bool expr_reaches(Expr extent, int64_t count);
 

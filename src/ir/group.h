@@ -94,10 +94,11 @@ Expr layout_address(Exprs *x, const Shape *shape, const Index *index, Layout lay
 typedef struct Launch {
     VEC(Group *) groups;
     Expr blocks; /* unless they are a chain: then each of this many work-items runs a block of each in turn */
-    Schedule cut;                   /* what a chain's blocks are */
-    const struct Launch *unchained; /* a launch for each of a chain's groups, for sizes that do not suit it */
-    Expr condition;                 /* it runs only at the sizes at which this holds: see guard.h */
+    Schedule cut;                 /* what a chain's blocks are */
+    VEC(struct Launch) unchained; /* what does a chain's work at sizes that do not suit it */
+    Expr condition;               /* it runs only at the sizes at which this holds: see guard.h */
     Expr only_if; /* NULL, or a condition that it and its variants are under, since another does the rest */
+    bool has_few_rows; /* its condition says so */
     bool at_load;
     const Repeat *repeat; /* the innermost loop that it is in, or NULL */
     Step *step;

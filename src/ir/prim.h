@@ -223,6 +223,12 @@ static inline bool prim_is_given(const Prim *node)
     return node->kind == PRIM_INPUT || node->kind == PRIM_RESULT;
 }
 
+/* Whether it is an input, or continues one, as a key/value cache does. */
+static inline bool prim_is_cache(const Prim *node)
+{
+    return (node->kind == PRIM_CONCAT ? node->inputs[0] : node)->kind == PRIM_INPUT;
+}
+
 /* Whether every element is one constant, which is then put in `value` if that is not NULL. */
 bool prim_is_literal(const Prim *node, Scalar *value);
 int64_t prim_bytes(const Prim *node); /* as shape_count */

@@ -17,7 +17,7 @@ static const char *const NAMES[CHOICE_KIND_COUNT] = {
     [CHOICE_HALVES] = "halves",     [CHOICE_SUB_GROUPS] = "sub_groups",
     [CHOICE_SWEEP] = "sweep",       [CHOICE_CREW] = "crew",
     [CHOICE_EXCHANGE] = "exchange", [CHOICE_BROADCAST] = "broadcast",
-    [CHOICE_DOTS] = "dots",
+    [CHOICE_DOTS] = "dots",         [CHOICE_TRANSPOSE] = "transpose",
 };
 
 void schedule_add(Arena *arena, Schedule *schedule, ChoiceKind kind, int axis, int64_t amount)

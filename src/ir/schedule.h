@@ -54,6 +54,7 @@ typedef enum ChoiceKind {
     /* The second has been rearranged into the order in which these vectors read it. If a sum is named, each
      * lane has `amount` of its positions side by side. */
     CHOICE_PACK,
+    CHOICE_TRANSPOSE, /* it is read in runs of `amount` along this sum, which is unrolled as often */
     CHOICE_STAGE, /* a work-group copies it to local memory, for `amount` positions of this sum at a time */
     /* All of a work-group reads it at one address. A team's members then lie as far apart as they can, so
      * that the same holds for each one's neighbours. */
@@ -70,9 +71,12 @@ typedef enum ChoiceKind {
     CHOICE_KIND_COUNT
 } ChoiceKind;
 
-/* The bytes that a dot instruction takes from each operand, and the work-items of a sub-group that
- * broadcasts. */
-enum { DOT_DEPTH = 4, BLOCK_LANES = 16 };
+enum {
+    DOT_DEPTH = 4,     /* the bytes that a dot instruction takes from each operand */
+    SQUARE = 4,        /* the side of what is transposed in registers */
+    BLOCK_LANES = 16,  /* the work-items of a sub-group that broadcasts */
+    PACKING_ROWS = 32, /* the fewest that make it worth packing an operand in each run */
+};
 
 typedef struct Choice {
     ChoiceKind kind;

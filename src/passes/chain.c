@@ -16,6 +16,12 @@
 
 static const Reach WHOLE = {.axis = -1};
 
+typedef struct Use {
+    const Prim *node;
+    int stores, last_read;
+    bool mixed; /* it holds several nodes, or is read through another than the one that was stored */
+} Use;
+
 typedef struct Chainer {
     Arena *arena;
     Exprs *x;
@@ -23,13 +29,10 @@ typedef struct Chainer {
     const Traits *traits;
     const Tuner *tuner;
     Plan *plan;
+    Launches launches;
+    const Use *uses;
+    Expr few_tokens; /* NULL, or the condition of chains that are made for one token */
 } Chainer;
-
-typedef struct Use {
-    const Prim *node;
-    int stores, last_read;
-    bool mixed; /* it holds several nodes, or is read through another than the one that was stored */
-} Use;
 
 static Use *find_uses(Arena *arena, const Plan *plan, const Launches *launches)
 {
@@ -68,13 +71,25 @@ static Index load_in_frame(Exprs *x, const Group *group, const Load *load)
     return load->in_product ? load->index : in_frame(x, group, &load->index);
 }
 
-/* The axis of the group's frame that this coordinate is, if work-items may divide it; else -1. */
-static int free_axis(const Group *group, Expr coordinate)
+/* A coordinate of which each position on an axis has a run to itself. Runs are mostly of one, but heads that
+ * share their keys are listed as 3 * group + member. */
+typedef struct Runs {
+    int axis; /* of the group's frame, which work-items may divide; or -1 */
+    int64_t length;
+} Runs;
+
+static Runs runs_of(Exprs *x, const Group *group, Expr coordinate)
 {
-    return coordinate->kind == EXPR_VAR && coordinate->id < MAX_RANK &&
-                   group_free_axes(group) >> coordinate->id & 1
-               ? coordinate->id
-               : -1;
+    for (int axis = 0; axis < group_frame(group)->rank; axis++) {
+        Expr own = expr_var(x, axis, group_frame(group)->dims[axis]);
+        if (!(group_free_axes(group) >> axis & 1) || !(coordinate->vars & own->vars))
+            continue;
+        int64_t length = expr_stride(coordinate, axis);
+        Expr rest = expr_sub(x, coordinate, expr_scale(x, own, length));
+        if (!(rest->vars & own->vars) && !rest->symbolic && !rest->lo && rest->hi == length - 1)
+            return (Runs){axis, length};
+    }
+    return (Runs){-1, 0};
 }
 
 static Expr without_clamp(Exprs *x, Expr coordinate, Expr extent)
@@ -96,17 +111,24 @@ static Reach follow(const Chainer *c, Reach reach, const Group *reader, const In
 {
     const Shape *frame = group_frame(reader);
     for (int d = 0; reach.axis >= 0 && d < MAX_RANK && read->at[d]; d++) {
-        int axis = free_axis(writer, written->at[d]);
+        Runs runs = runs_of(c->x, writer, written->at[d]);
+        int axis = runs.axis;
         if (axis < 0 || !(read->at[d]->vars & var_bit(reach.axis)))
             continue;
         Expr extent = group_frame(writer)->dims[axis],
              own = expr_var(c->x, reach.axis, frame->dims[reach.axis]);
-        if (read->at[d] == own && extent == frame->dims[reach.axis])
-            return (Reach){axis, reach.span};
+        const Span *span = reach.span;
+        if (read->at[d] == own && expr_scale(c->x, extent, runs.length) == frame->dims[reach.axis]) {
+            if (runs.length == 1)
+                return (Reach){axis, span};
+            if (span && span->stride == runs.length && !span->lo && span->hi == runs.length - 1)
+                return (Reach){axis, span->within};
+        }
         Expr coordinate = without_clamp(c->x, read->at[d], extent);
         int64_t stride = expr_stride(coordinate, reach.axis);
         Expr rest = expr_sub(c->x, coordinate, expr_scale(c->x, own, stride));
-        if (stride > 0 && !(rest->vars & own->vars) && !coordinate->symbolic && !extent->symbolic)
+        if (runs.length == 1 && stride > 0 && !(rest->vars & own->vars) && !coordinate->symbolic &&
+            !extent->symbolic)
             return reach_through(c, axis, (Span){reach.span, stride, rest->lo, rest->hi, extent});
     }
     return WHOLE;
@@ -127,7 +149,7 @@ static void add_need(const Chainer *c, Link *link, const Index *written, const L
 }
 
 /* Returns whether any link reads what this one stores. */
-static bool follow_stores(const Chainer *c, const Chain *chain, Link *link, const Use *uses)
+static bool follow_stores(const Chainer *c, const Chain *chain, Link *link)
 {
     bool found = false;
     for (int s = 0; s < link->group->stores.count; s++) {
@@ -136,7 +158,7 @@ static bool follow_stores(const Chainer *c, const Chain *chain, Link *link, cons
         for (const Link *reader = chain->links; reader < link; reader++)
             for (int i = 0; i < reader->group->loads.count; i++)
                 if (reader->group->loads.at[i].place.buffer == store->place.buffer) {
-                    add_need(c, link, uses[store->place.buffer->id].mixed ? NULL : &written, reader,
+                    add_need(c, link, c->uses[store->place.buffer->id].mixed ? NULL : &written, reader,
                              &reader->group->loads.at[i], !found);
                     found = true;
                 }
@@ -170,7 +192,7 @@ static int vector_axis(Exprs *x, const Group *group)
 }
 
 /* Puts a group at the front of a chain that ends with launch `last`. False if it has no business there. */
-static bool prepend(const Chainer *c, Chain *chain, Group *group, const Use *uses, int last)
+static bool prepend(const Chainer *c, Chain *chain, Group *group, int last)
 {
     Link *link = &chain->links[chain->count++];
     *link = (Link){.group = group, .vector_axis = vector_axis(c->x, group)};
@@ -178,11 +200,11 @@ static bool prepend(const Chainer *c, Chain *chain, Group *group, const Use *use
         link->reach[axis] = group_free_axes(group) >> axis & 1 ? (Reach){.axis = axis} : WHOLE;
     for (int s = 0; s < group->stores.count; s++) {
         const Buffer *buffer = group->stores.at[s].place.buffer;
-        const Use *use = &uses[buffer->id];
+        const Use *use = &c->uses[buffer->id];
         if (buffer->kind == BUFFER_ACTIVATION && !use->mixed && use->last_read <= last)
             link->inner_stores |= 1u << s;
     }
-    return chain->count == 1 || follow_stores(c, chain, link, uses) || follow_sibling(c, link);
+    return chain->count == 1 || follow_stores(c, chain, link) || follow_sibling(c, link);
 }
 
 /* ---- Cutting the groups into blocks ---- */
@@ -210,21 +232,26 @@ static Range widen(Exprs *x, Range block, const Span *span)
         span->extent);
 }
 
-static void cut_blocks(Exprs *x, const Chain *chain, Launch *launch)
+/* Blocks are numbered in row-major order. But a few tokens are neighbours, and so meet their weights in the
+ * cache. */
+static void cut_blocks(const Chainer *c, const Chain *chain, Launch *launch)
 {
+    Exprs *x = c->x;
     const Schedule *cut = &launch->cut;
     const Shape *frame = group_frame(chain->links->group);
-    Shape counts = *frame;
-    for (int axis = 0; axis < frame->rank; axis++) {
+    Expr counts[MAX_RANK], total = expr_int(x, 1), number[MAX_RANK];
+    for (int i = 0; i < frame->rank; i++) {
+        int axis = c->few_tokens ? frame->rank - 1 - i : i;
         const Choice *block = schedule_find(cut, CHOICE_BLOCK, axis);
-        counts.dims[axis] = block ? expr_ceil_div(x, frame->dims[axis], block->amount) : expr_int(x, 1);
+        counts[i] = block ? expr_ceil_div(x, frame->dims[axis], block->amount) : expr_int(x, 1);
+        total = expr_mul(x, total, counts[i]);
     }
-    Expr total = shape_volume(x, &counts), number[MAX_RANK];
-    expr_unflatten(x, counts.rank, counts.dims, expr_var(x, BLOCK_VAR, total), number);
+    expr_unflatten(x, frame->rank, counts, expr_var(x, BLOCK_VAR, total), number);
     for (int i = 0; i < cut->choices.count; i++) {
         int axis = cut->choices.at[i].axes.at[0];
         int64_t size = cut->choices.at[i].amount;
-        Range block = fit(x, expr_scale(x, number[axis], size), expr_int(x, size), frame->dims[axis]);
+        Expr own = number[c->few_tokens ? frame->rank - 1 - axis : axis];
+        Range block = fit(x, expr_scale(x, own, size), expr_int(x, size), frame->dims[axis]);
         if (!expr_reaches(frame->dims[axis], block.size->constant))
             launch->condition =
                 condition_and(x, launch->condition, expr_sub(x, frame->dims[axis], block.size));
@@ -246,10 +273,11 @@ static Buffer *make_local(const Chainer *c, const Chain *chain, const Group *gro
     Index written = in_frame(c->x, group, &store->index), within = ir_coordinates(c->x, &store->node->shape);
     Shape shape = store->node->shape;
     for (int d = 0; d < shape.rank; d++) {
-        int axis = free_axis(group, written.at[d]);
-        if (axis >= 0) {
-            shape.dims[d] = group->block.dims[axis];
-            within.at[d] = expr_sub(c->x, within.at[d], group->origin.at[axis]);
+        Runs runs = runs_of(c->x, group, written.at[d]);
+        if (runs.axis >= 0) {
+            shape.dims[d] = expr_scale(c->x, group->block.dims[runs.axis], runs.length);
+            within.at[d] =
+                expr_sub(c->x, within.at[d], expr_scale(c->x, group->origin.at[runs.axis], runs.length));
         }
     }
     const Buffer *buffer = store->place.buffer;
@@ -302,11 +330,12 @@ static Schedule choose_cut(const Chainer *c, Chain *chain)
 
 static Launch build_chain(const Chainer *c, Chain *chain, const Launch *first)
 {
-    Launch launch = {.cut = choose_cut(c, chain),
-                     .unchained = COPY_ARRAY(c->arena, Launch, first, chain->count)};
-    for (int i = 0; i < chain->count; i++)
+    Launch launch = {.cut = choose_cut(c, chain), .condition = c->few_tokens, .has_few_rows = c->few_tokens};
+    for (int i = 0; i < chain->count; i++) {
+        PUSH(c->arena, launch.unchained, first[i]);
         chain->links[i].group = group_copy(c->arena, chain->links[i].group);
-    cut_blocks(c->x, chain, &launch);
+    }
+    cut_blocks(c, chain, &launch);
     Locals locals = {0};
     for (int i = chain->count - 1; i >= 0; i--) {
         const Link *link = &chain->links[i];
@@ -321,38 +350,20 @@ static Launch build_chain(const Chainer *c, Chain *chain, const Launch *first)
 
 /* ---- Choosing the chains ---- */
 
-Group *lone_group(const Launch *launch)
+/* Of the chains that end with launch `start + last`, the one after which the time since `start` is least. */
+static Chain best_ending(const Chainer *c, const Chain *before, int start, int last)
 {
-    Group *group = launch->groups.count == 1 && !launch->at_load ? launch->groups.at[0] : NULL;
-    return group && group->stores.count <= MAX_LINKS ? group : NULL;
-}
-
-int count_buffers(const Group *group)
-{
-    int count = group->stores.count;
-    for (int i = 0; i < group->loads.count; i++) {
-        int first = 0;
-        while (group->loads.at[first].place.buffer != group->loads.at[i].place.buffer)
-            first++;
-        count += first == i;
-    }
-    return count;
-}
-
-/* Of the chains that end with launch `last`, the one after which the time so far is least. */
-static Chain best_ending(const Chainer *c, const Launches *launches, const Use *uses, const Chain *before,
-                         int last)
-{
-    Chain chain = {0}, best = {.count = 1, .cycles = last ? before[last - 1].cycles : 0};
+    Chain chain = {.has_few_rows = c->few_tokens},
+          best = {.count = 1, .cycles = last ? before[last - 1].cycles : 0};
     int buffers = 0, size = 0;
     for (int first = last; first >= 0 && chain.count < MAX_LINKS; first--) {
-        Group *group = lone_group(&launches->at[first]);
+        Group *group = lone_group(&c->launches.at[start + first]);
         if (!group)
             break;
         buffers += count_buffers(group);
         size += group->size;
         if ((first < last && (buffers > c->fusing->max_buffers || size > MAX_GROUP_SIZE)) ||
-            !prepend(c, &chain, group, uses, last))
+            !prepend(c, &chain, group, start + last))
             break;
         chain.cycles =
             first == last ? cycles_apart(group, c->traits) : try_cuts(&chain, c->traits, NULL, NULL);
@@ -363,24 +374,52 @@ static Chain best_ending(const Chainer *c, const Launches *launches, const Use *
     return best;
 }
 
+static Launches chain_range(const Chainer *c, int start, int count)
+{
+    Arena *scratch = arena_child(c->arena);
+    Chain *best = NEW_ARRAY(scratch, Chain, count);
+    for (int last = 0; last < count; last++)
+        best[last] = best_ending(c, best, start, last);
+
+    Launch *made = NEW_ARRAY(scratch, Launch, count);
+    int first = count;
+    for (int last = count - 1; last >= 0; last -= best[last].count) {
+        const Launch *own = &c->launches.at[start + last + 1 - best[last].count];
+        made[--first] = best[last].count > 1 ? build_chain(c, &best[last], own) : *own;
+    }
+    Launches chained = {0};
+    for (int i = first; i < count; i++)
+        PUSH(c->arena, chained, made[i]);
+    arena_free(scratch);
+    return chained;
+}
+
+/* A language model mostly runs on one token. Its launches then cost as much as their work, and a block does
+ * well to repeat a whole norm. So it has chains for that size, and within each of those, chains for the usual
+ * sizes. */
+static Launches chain_for_tokens(Chainer *c)
+{
+    int64_t *typical = NEW_ARRAY(c->arena, int64_t, c->x->dims.count);
+    c->few_tokens = size_for_one_token(c->x, c->plan, typical);
+    exprs_swap_typical(c->x, typical);
+    Launches chained = chain_range(c, 0, c->launches.count);
+    exprs_swap_typical(c->x, typical);
+    c->few_tokens = NULL;
+    for (int i = 0, start = 0; i < chained.count; i++) {
+        Launch *launch = &chained.at[i];
+        Launches usual = chain_range(c, start, launch->unchained.count);
+        start += (int)max64(launch->unchained.count, 1);
+        launch->unchained.at = usual.at;
+        launch->unchained.count = launch->unchained.capacity = usual.count;
+    }
+    return chained;
+}
+
 Launches chain_launches(const Fusing *fusing, const Traits *traits, const Tuner *tuner, Plan *plan,
                         Launches launches)
 {
-    const Chainer *c = &(Chainer){fusing->ir->arena, fusing->ir->exprs, fusing, traits, tuner, plan};
-    const Use *uses = find_uses(c->arena, plan, &launches);
-    Arena *scratch = arena_child(c->arena);
-    Chain *best = NEW_ARRAY(scratch, Chain, launches.count);
-    for (int last = 0; last < launches.count; last++)
-        best[last] = best_ending(c, &launches, uses, best, last);
-
-    int first = launches.count;
-    for (int last = launches.count - 1; last >= 0; last -= best[last].count)
-        launches.at[--first] = best[last].count > 1
-                                   ? build_chain(c, &best[last], &launches.at[last + 1 - best[last].count])
-                                   : launches.at[last];
-    arena_free(scratch);
-    Launches chained = {0};
-    for (int i = first; i < launches.count; i++)
-        PUSH(c->arena, chained, launches.at[i]);
-    return chained;
+    Chainer c = {fusing->ir->arena, fusing->ir->exprs, fusing, traits, tuner, .plan = plan};
+    c.launches = plan->growths.count ? launches : join_stretches(fusing, launches);
+    c.uses = find_uses(c.arena, plan, &c.launches);
+    return plan->growths.count ? chain_for_tokens(&c) : chain_range(&c, 0, c.launches.count);
 }

@@ -38,8 +38,9 @@ typedef struct Cut {
 typedef struct Chain {
     Link links[MAX_LINKS]; /* the last to run comes first */
     int count;
-    Cut cut;       /* the one that is being tried */
-    double cycles; /* for this launch and all before it */
+    bool has_few_rows; /* it runs only where the free axes that are typically 1 are short */
+    Cut cut;           /* the one that is being tried */
+    double cycles;     /* for this launch and all before it */
 } Chain;
 
 /* ---- chain_cost.c ---- */
@@ -49,10 +50,5 @@ double cycles_apart(const Group *group, const Traits *traits);
 /* The time with the best cut, which is infinite if none is possible. If there is an
  * `arena`, every possible cut is added to `candidates`. */
 double try_cuts(Chain *chain, const Traits *traits, Arena *arena, Candidates *candidates);
-
-/* The one group of a launch that could share a kernel with others; or NULL. */
-Group *lone_group(const Launch *launch);
-/* At most this many of a kernel's arguments are the group's. */
-int count_buffers(const Group *group);
 
 #endif

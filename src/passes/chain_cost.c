@@ -91,7 +91,8 @@ static bool may_divide(const Group *group, const Reach *reach, int64_t size)
 typedef struct Share {
     double of_axis[MAX_RANK], whole;
     unsigned fixed; /* the axes on which its size is the same at every size of the model */
-    bool is_free;   /* on another, it is not */
+    bool is_free;   /* on another, it is not, */
+    bool is_long;   /* and is typically more than 1 */
     bool exact;     /* the blocks tile the link */
     bool possible;
 } Share;
@@ -118,8 +119,11 @@ static Share share_of(const Link *link, const Cut *cut, const Shape *last)
         share.whole *= share.of_axis[reach->axis] =
             (double)size / (double)expr_typical(frame->dims[reach->axis]);
     }
-    for (int axis = 0; axis < frame->rank; axis++)
-        share.is_free |= frame->dims[axis]->symbolic && !(share.fixed >> axis & 1);
+    for (int axis = 0; axis < frame->rank; axis++) {
+        bool is_free = frame->dims[axis]->symbolic && !(share.fixed >> axis & 1);
+        share.is_free |= is_free;
+        share.is_long |= is_free && expr_typical(frame->dims[axis]) > 1;
+    }
     return share;
 }
 
@@ -195,7 +199,7 @@ static bool add_link(Bill *bill, const Chain *chain, const Link *link, double tu
         bill->kept += node_bytes(node) * share.whole;
         bill->local += node_bytes(node) * share.whole * (share.is_free ? HEADROOM : 1);
     }
-    bill->may_grow |= share.is_free;
+    bill->may_grow |= chain->has_few_rows ? share.is_long : share.is_free;
     for (int i = 0; i < group->members.count; i++) {
         const Prim *node = group->members.at[i];
         for (int axis = node->shape.rank;

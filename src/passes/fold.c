@@ -58,6 +58,24 @@ static Prim *scale_product(Ir *ir, const Prim *old, Prim *product, Prim *factor,
     return scaled;
 }
 
+/* Exporters scale both the queries and the keys, which would copy a whole cache for each token. The queries
+ * can take both factors, and one that is at most 1 overflows nothing. */
+static Prim *spare_cache(Ir *ir, const Prim *node, Prim *const *inputs)
+{
+    const Prim *view = inputs[SECOND];
+    if (node->type != FUSECL_FLOAT32 || !prim_is_view(view) || view->view->guard_count ||
+        !is_map(view->inputs[0], OP_MUL))
+        return NULL;
+    Prim *keys = view->inputs[0]->inputs[0];
+    Scalar factor;
+    if (!prim_is_literal(view->inputs[0]->inputs[1], &factor) || !(factor.f >= 0x1p-10 && factor.f <= 1) ||
+        !prim_is_cache(prim_is_view(keys) ? keys->inputs[0] : keys))
+        return NULL;
+    Prim *queries = inputs[FIRST], *scale = ir_fill(ir, queries->type, &queries->shape, factor);
+    return ir_rebuild(ir, node,
+                      (Prim *[]){ir_map(ir, OP_MUL, queries, scale, NULL), ir_rebuild(ir, view, &keys)});
+}
+
 /* A product with a vector has no axis for a tile's lanes, but as a reduction its lanes run along the sum. */
 static Prim *product_as_reduction(Ir *ir, const Prim *node, Prim *const *inputs)
 {
@@ -99,8 +117,10 @@ static Prim *fold(Ir *ir, const Prim *node, Prim *const *inputs, const Rewrite *
         (double)core_of(ir, inputs[1])->facts.held_bytes < 4 * shape_typical(&node->shape) &&
         is_finite_constant(inputs[1]))
         return scale_product(ir, node->inputs[0], inputs[0], inputs[1], rewrite->readers);
-    if (node->kind == PRIM_CONTRACT)
-        return product_as_reduction(ir, node, inputs);
+    if (node->kind == PRIM_CONTRACT) {
+        Prim *reduction = product_as_reduction(ir, node, inputs);
+        return reduction ? reduction : spare_cache(ir, node, inputs);
+    }
     return node->kind == PRIM_REDUCE ? split_long_row(ir, node, inputs[0]) : NULL;
 }
 

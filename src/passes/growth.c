@@ -52,3 +52,20 @@ void find_growths(const Ir *ir, int input_count, Plan *plan)
             PUSH(ir->arena, plan->growths, (Growth){k, node, node, NULL});
     }
 }
+
+Expr size_for_one_token(Exprs *x, const Plan *plan, int64_t *sizes)
+{
+    enum { FEW = 8, CONTEXT = 512 };
+    for (int id = 0; id < x->dims.count; id++)
+        sizes[id] = x->dims.at[id].at[0]->typical > 1 ? CONTEXT : 1;
+    const Prim *whole = plan->growths.at->whole, *fresh = whole->inputs[whole->input_count - 1];
+    Expr tokens = expr_int(x, 1);
+    for (int axis = 0; axis <= whole->number; axis++) {
+        Expr dim = fresh->shape.dims[axis];
+        if (dim->kind == EXPR_DIM) {
+            sizes[dim->id] = 1;
+            tokens = expr_mul(x, tokens, dim);
+        }
+    }
+    return condition_and(x, NULL, expr_sub(x, expr_int(x, FEW), tokens));
+}

@@ -202,6 +202,24 @@ static int by_turn(const void *a, const void *b)
                                     : p->serial - q->serial;
 }
 
+Group *lone_group(const Launch *launch)
+{
+    Group *group = launch->groups.count == 1 && !launch->at_load ? launch->groups.at[0] : NULL;
+    return group && group->stores.count <= MAX_SHARED_STORES ? group : NULL;
+}
+
+int count_buffers(const Group *group)
+{
+    int count = group->stores.count;
+    for (int i = 0; i < group->loads.count; i++) {
+        int first = 0;
+        while (group->loads.at[first].place.buffer != group->loads.at[i].place.buffer)
+            first++;
+        count += first == i;
+    }
+    return count;
+}
+
 Launches order_launches(Fusion *f)
 {
     int count = 0;

@@ -24,19 +24,19 @@ static const Prim *source_of(const Prim *node, int *axis)
 /* A tensor whose layout is given is worth copying only if its vectors lie apart and many rows read them. */
 static bool worth_packing(const Prim *node, const Prim *operand, int lane_axis)
 {
-    enum { MIN_REUSE = 32 };
     int axis = lane_axis;
     const Prim *source = source_of(operand, &axis);
     bool given = source->kind == PRIM_INPUT || source->kind == PRIM_STORED || source->kind == PRIM_RESULT;
     return given && axis != source->shape.rank - 1 && !node->shape.dims[lane_axis]->symbolic &&
-           shape_typical(&node->inputs[1]->shape) >= MIN_REUSE * shape_typical(&operand->shape);
+           shape_typical(&node->inputs[1]->shape) >= PACKING_ROWS * shape_typical(&operand->shape);
 }
 
 /* The axis along which a contraction loads vectors of an operand, or -1. */
 static int loaded_axis(const Prim *node, const Schedule *tile, int operand)
 {
-    for (int axis = node->shape.rank; !operand && axis < node->inputs[0]->shape.rank; axis++)
-        if (schedule_find(tile, CHOICE_VECTORISE, AXIS_SUM + axis - node->shape.rank))
+    for (int axis = node->shape.rank; axis < node->inputs[0]->shape.rank; axis++)
+        if (schedule_find(tile, operand ? CHOICE_TRANSPOSE : CHOICE_VECTORISE,
+                          AXIS_SUM + axis - node->shape.rank))
             return axis;
     Vectors vectors = schedule_vectors(tile);
     return vectors.lanes > 1 ? vectors.axis : -1;
@@ -90,7 +90,8 @@ static Prim *pack_factor(Ir *ir, const Prim *node, Factor factor, Prim *whole, c
 static Prim *pack(Ir *ir, const Prim *node, Prim *const *inputs, const Rewrite *rewrite)
 {
     int axis = schedule_vectors(rewrite->tile).axis;
-    if (node->kind != PRIM_CONTRACT || axis < 0 || inputs[SECOND]->shape.rank == MAX_RANK)
+    if (node->kind != PRIM_CONTRACT || axis < 0 || inputs[SECOND]->shape.rank == MAX_RANK ||
+        schedule_find(rewrite->tile, CHOICE_TRANSPOSE, ANY_AXIS))
         return NULL;
     Schedule tile = schedule_copy(ir->arena, rewrite->tile);
     int summed = loaded_axis(node, &tile, FIRST);
@@ -104,13 +105,17 @@ static Prim *pack(Ir *ir, const Prim *node, Prim *const *inputs, const Rewrite *
         if (!factors[i])
             return NULL;
     }
+    for (int i = 0; i < node->input_count; i++)
+        if (factors[i] != inputs[i])
+            note_packing(ir, *(Ties *const *)rewrite->context, inputs[i], factors[i]);
     *rewrite->tile = tile;
     return ir_rebuild(ir, node, factors);
 }
 
 Ir *pack_operands(const Ir *ir, Schedule **tiles)
 {
-    return rewrite_graph(ir, pack, tiles, NULL);
+    Ties ties = find_tables(ir);
+    return tie_tables(rewrite_graph(ir, pack, tiles, &(Ties *){&ties}), &ties, tiles);
 }
 
 static int inherited_axis(const Prim *node, const Schedule *tile, const int *minor)

@@ -138,9 +138,9 @@ static void move_places(const Splicer *s, const Launch *launch)
             move_place(s, &group->loads.at[i].place);
         for (int i = 0; i < group->stores.count; i++)
             move_place(s, &group->stores.at[i].place);
-        if (launch->unchained)
-            move_places(s, &launch->unchained[g]);
     }
+    for (int i = 0; i < launch->unchained.count; i++)
+        move_places(s, &launch->unchained.at[i]);
 }
 
 /* Copies share launches, as far as a kernel's arguments go. */

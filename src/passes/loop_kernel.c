@@ -156,7 +156,7 @@ static double count_work(const Launch *launch)
     return work;
 }
 
-static int count_buffers(const Plan *plan, const Launch *launch)
+static int count_distinct_buffers(const Plan *plan, const Launch *launch)
 {
     int count = 0;
     bool *seen = NEW_ARRAY(plan->arena, bool, plan->buffers.count);
@@ -216,7 +216,7 @@ bool join_loop(const Fusing *fusing, const Traits *traits, const Plan *plan, Rep
         }
     }
     if (!joined.groups.at || !repeats || joined.groups.count > MAX_GROUPS || size > MAX_GROUP_SIZE ||
-        count_buffers(plan, &joined) > fusing->max_buffers)
+        count_distinct_buffers(plan, &joined) > fusing->max_buffers)
         return false;
 
     Launch paired = joined;

@@ -9,6 +9,8 @@
 enum { MAX_ROW = 1 << 16 };
 /* The scalar operations in one kernel. */
 enum { MAX_GROUP_SIZE = 1024 };
+/* Of a group that shares its kernel. */
+enum { MAX_SHARED_STORES = 8 };
 
 typedef struct Rewrite {
     const int *readers; /* the uses of each old node */
@@ -33,6 +35,16 @@ Ir *fold_graph(const Ir *ir);
 /* Rearranges the second operand of each contraction into the order in which its tile reads it. `tiles` has a
  * schedule for each contraction, by node id. */
 Ir *pack_operands(const Ir *ir, Schedule **tiles);
+/* The constants that gathers read. That pass shows each weight that it packs, and they then read those
+ * copies. */
+typedef struct Ties {
+    Table tables;
+    bool has_copies;
+} Ties;
+
+Ties find_tables(const Ir *ir);
+void note_packing(Ir *ir, Ties *ties, Prim *weight, Prim *packed);
+Ir *tie_tables(Ir *ir, const Ties *ties, Schedule **tiles);
 /* Whether this is, or is a view of, a constant that maps make from narrower ones. */
 bool is_decoded_weight(const Prim *node);
 /* The same values, from narrow constants that are stored in the order of this view. Unless
@@ -49,6 +61,9 @@ const bool *find_exact_nodes(const Ir *ir);
 
 /* Lists in `plan` the outputs that continue one of the first `input_count` inputs, for fusion to place. */
 void find_growths(const Ir *ir, int input_count, Plan *plan);
+/* Fills in a size for each free dimension, as when those outputs gain one row. Returns the condition that
+ * they gain only a few. */
+Expr size_for_one_token(Exprs *x, const Plan *plan, int64_t *sizes);
 
 /* What fusion and chaining go by. */
 typedef struct Fusing {
@@ -62,6 +77,10 @@ Fusing fusing_for(const Ir *ir, const Schedule *tiles, const Layout *layouts, co
                   const Traits *traits);
 /* Groups the nodes into launches, in running order, and adds their buffers to `plan`. */
 Launches fuse_graph(const Fusing *fusing, Plan *plan);
+/* The one group of a launch that could share a kernel with others; or NULL. */
+Group *lone_group(const Launch *launch);
+/* At most this many of a kernel's arguments are the group's. */
+int count_buffers(const Group *group);
 /* Joins neighbouring launches into chains, where that pays. */
 Launches chain_launches(const Fusing *fusing, const Traits *traits, const Tuner *tuner, Plan *plan,
                         Launches launches);

@@ -3,7 +3,7 @@
  * A plan with free dimensions is scheduled for their usual sizes. But a language model then runs on one
  * token, for which a norm, a rotation or a rounding costs far less than its launch. So neighbours that have
  * no product get one more variant, in which a single work-item runs them in turn. */
-#include "passes/chain.h"
+#include "passes/passes.h"
 
 enum { MIN_LAUNCHES = 3, MAX_ELEMENTS = 1 << 16 }; /* a core takes about a launch's time over that many */
 
@@ -50,9 +50,10 @@ Launches join_stretches(const Fusing *fusing, Launches launches)
             i++;
             continue;
         }
-        stretch.unchained = COPY_ARRAY(arena, Launch, &launches.at[i], stretch.groups.count);
-        for (int g = 0; g < stretch.groups.count; g++)
+        for (int g = 0; g < stretch.groups.count; g++) {
+            PUSH(arena, stretch.unchained, launches.at[i + g]);
             stretch.groups.at[g] = group_copy(arena, stretch.groups.at[g]);
+        }
         PUSH(arena, joined, stretch);
         i += stretch.groups.count;
     }

@@ -26,6 +26,22 @@ static Traits cpu_traits(const Target *target)
 
 /* ---- Tiles ---- */
 
+/* Whether the second operand lies along the innermost sum in memory that is not the plan's to arrange, as the
+ * keys in a cache do, and will not be packed. */
+static bool needs_transposing(const Product *product)
+{
+    const Prim *node = product->node, *view = node->inputs[SECOND];
+    if (!prim_is_view(view) || !type_is_float(view->type) || product->lanes % SQUARE ||
+        product->channel_axis < 0 || product->window_axis >= 0)
+        return false;
+    const Prim *source = view->inputs[0];
+    Expr depth = view->shape.dims[product->channel_axis];
+    return prim_is_cache(source) && source->shape.rank && !depth->symbolic && depth->constant % SQUARE == 0 &&
+           expr_stride(view->view->index.at[source->shape.rank - 1], product->channel_axis) == 1 &&
+           (node->shape.dims[product->lane_axis]->symbolic ||
+            typical_extent(&node->shape, product->row_axes) < PACKING_ROWS);
+}
+
 /* Like tile_cost, for bytes. Besides the operands, x86's instructions need registers for a product and a
  * constant. Exact ones split each operand in two. A block's sums are touched seldom, so they may spill. */
 static double dots_cost(const Traits *traits, const Product *product, int rows, int vectors)
@@ -49,13 +65,14 @@ static double tile_cost(const Traits *traits, const Product *product, int rows, 
     if (traits->dialect.dots && has_dots(product))
         return dots_cost(traits, product, rows, vectors);
     double taps = count_taps(product), sums = rows * vectors, weights = taps * vectors;
-    if (sums > 1 && sums + weights + (is_depthwise(product) ? vectors : 1) > registers)
+    double shuffles = needs_transposing(product) ? (SQUARE + 1) * vectors : 0; /* and as many registers */
+    if (sums > 1 && sums + fmax(weights, shuffles) + (is_depthwise(product) ? vectors : 1) > registers)
         return INFINITY;
 
     /* Weights stream in from a farther cache than the first operand, which the tile's neighbours just read.
      */
     double loads = count_pixels(product, rows, vectors) + 2 * weights;
-    double step = fmax(taps * fmax(sums, IN_FLIGHT), loads) + loads / 3 + 1;
+    double step = fmax(taps * fmax(sums + shuffles, IN_FLIGHT), loads) + loads / 3 + 1;
     return step * ceil(count_row_tiles(product, rows) * count_lane_tiles(product, vectors) /
                        (double)traits->threads);
 }
@@ -129,6 +146,9 @@ static void propose_tiles(Proposals *p, Product product)
             order_loops(p->arena, &tile.schedule, &product, vectors);
             if (p->traits.dialect.dots && has_dots(&product))
                 add_dots(p->arena, &tile.schedule, &product);
+            if (needs_transposing(&product))
+                schedule_add(p->arena, &tile.schedule, CHOICE_TRANSPOSE,
+                             sum_axis(&product, product.channel_axis), SQUARE);
             if (has_padding_in_each_row(&product) && rows > 1)
                 schedule_add(p->arena, &tile.schedule, CHOICE_PEEL, ANY_AXIS, 0);
             PUSH(p->arena, p->candidates, tile);

@@ -162,9 +162,9 @@ static Shape with_few_rows(Exprs *x, const Group *group)
 /* A loop has no second tile for few rows, and has chosen the size of its work-groups already. */
 static void refit_to_block(Proposals *p, Exprs *x, const Launch *launch, const Group *group)
 {
-    Shape block = launch_loops(launch) ? with_few_rows(x, group) : group->block;
+    Shape block = launch_loops(launch) || launch->has_few_rows ? with_few_rows(x, group) : group->block;
     confine_to_block(&p->traits);
-    refit_tile(p, group, &block, false);
+    refit_tile(p, group, &block, !launch_loops(launch));
     for (int i = 0; i < p->candidates.count; i++)
         schedule_remove(&p->candidates.at[i].schedule, CHOICE_GROUP);
 }

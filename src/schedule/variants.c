@@ -57,6 +57,8 @@ static void drop_free_vectors(const Varier *v, const Launch *launch, Group *grou
         if (loop == &nest.rows ? has_free_rows : loop_condition(nest.x, loop) != NULL)
             choice->amount = 1;
     }
+    if (schedule_vectors(&group->schedule).lanes == 1)
+        schedule_remove(&group->schedule, CHOICE_TRANSPOSE);
 }
 
 static Launch plainer_launch(const Varier *v, const Launch *launch)
@@ -87,13 +89,13 @@ static void add_variants(Varier *v, Launch launch, Expr wanted)
     if (!needs)
         return;
     wanted = condition_and(x, wanted, condition_not(x, needs));
-    for (int g = 0; launch.unchained && g < launch.groups.count; g++) {
-        Launch apart = launch.unchained[g];
+    for (int i = 0; i < launch.unchained.count; i++) {
+        Launch apart = launch.unchained.at[i];
         apart.repeat = launch.repeat;
         schedule_launch(v->generator, v->tuner, &apart);
         add_variants(v, apart, wanted);
     }
-    if (!launch.unchained)
+    if (!launch.unchained.count)
         add_variants(v, plainer_launch(v, &launch), wanted);
 }
 

@@ -120,6 +120,8 @@ static Schedule draw_schedule(Lab *lab, const Launch *launch, const Group *group
                PICK(lab, 0, 1));
     if (group->contraction && lab_random(lab, 2))
         try_on(&d, CHOICE_STEP, ANY_AXIS, 0);
+    if (group->contraction && d.nest.count)
+        try_on(&d, CHOICE_TRANSPOSE, d.nest.loops[d.nest.count - 1].name, SQUARE);
     if (group->contraction && d.nest.count && lab_random(lab, 2))
         try_on(&d, CHOICE_UNROLL, d.nest.loops[d.nest.count - 1].name, PICK(lab, 2, 3));
     if (group->contraction && d.nest.count && !lab_random(lab, 3))
