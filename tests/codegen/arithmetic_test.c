@@ -44,6 +44,7 @@ static void check_type(Type type, bool as_scalars)
     lab->target.vector_width = as_scalars ? 1 : 16;
     /* Calls to the library also spill the vectors of halves, the last of which is not aligned. */
     bool with_library = type == (as_scalars ? FUSECL_FLOAT32 : FUSECL_FLOAT16) || test_is_full();
+    with_library &= as_scalars || !test_spares_library();
     for (Op op = OP_NEG; op < OP_SELECT; op++)
         if (op_accepts(op, type) && (with_library || !is_library_function(op)))
             lab_output(lab, ir_map(lab->ir, op, a, op_info(op)->arity > 1 ? b : NULL, NULL));

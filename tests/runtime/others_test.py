@@ -26,6 +26,7 @@ def test_other_runtimes_agree(runtime, suite, monkeypatch):
             OCL_ICD_VENDORS="libRusticlOpenCL.so.1",
             RUSTICL_ENABLE="llvmpipe",
             LP_CL="1",
+            FUSECL_SPARE_LIBRARY="1",
             LAYER_ITEMS="32",  # all that it allows a kernel, and a lab cannot fall back as a session does
             LAYER_DEVICE="llvmpipe",
         )

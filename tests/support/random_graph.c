@@ -83,7 +83,7 @@ static Prim *as_number(Maker *m, Prim *a)
 /* Brings a sum or a product back within MAX_VALUE, cheaply or at a cost that fusion must weigh. */
 static Prim *tamed(Maker *m, Prim *a)
 {
-    bool remainder = below(m, 2);
+    bool remainder = below(m, 2) && !(type_is_float(a->type) && test_spares_library());
     Prim *limit = ir_scalar(m->ir, a->type, scalar_of(a->type, remainder ? 23 : MAX_VALUE));
     if (remainder)
         return ir_map(m->ir, OP_REM, a, limit, NULL);

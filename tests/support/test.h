@@ -31,4 +31,10 @@ static inline bool test_is_full(void)
     return getenv("FUSECL_TEST_FULL") != NULL;
 }
 
+/* Whether the runtime takes too long to compile many calls to its costly functions. */
+static inline bool test_spares_library(void)
+{
+    return getenv("FUSECL_SPARE_LIBRARY") != NULL;
+}
+
 #endif
