@@ -97,8 +97,21 @@ static Expr multiply_atoms(Exprs *x, Expr a, Expr b)
     return expr_intern(x, (ExprNode){.kind = EXPR_MUL, .a = first_factor(a), .b = rest});
 }
 
+/* An extent as one atom, so that it is not multiplied out. */
+static Expr sealed(Exprs *x, Expr e)
+{
+    return e->vars || e->kind != EXPR_SUM
+               ? e
+               : expr_intern(x, (ExprNode){.kind = EXPR_DIV, .a = e, .b = expr_int(x, 1)});
+}
+
+/* The volume of four padded axes would have 81 terms. */
 Expr expr_mul(Exprs *x, Expr a, Expr b)
 {
+    if ((a->term_count + 1) * (b->term_count + 1) > MAX_TERMS / 2 && a->term_count && b->term_count) {
+        a = sealed(x, a);
+        b = sealed(x, b);
+    }
     Expr product = expr_scale(x, a, b->constant);
     FOR_EACH_TERM (right, b) {
         product = combine(x, product, multiply_add(x, a->constant, right->scale, 0), right->atom);

@@ -39,3 +39,14 @@ def test_launches_that_follow_a_length():
         request[1][..., 2:] = request[1][..., :2] + 0.2
         feeds = dict(zip(g.feeds, request, strict=True))
         runner.compare(session.run(None, feeds), runner.run_peer(model, feeds), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("mode", ["constant", "wrap"])
+def test_every_axis_padded_by_lengths_from_an_input(mode):
+    """Multiplied out, the volume would be a polynomial of 243 terms."""
+    g, x = Graph(), noise(2, 3, 2, 4, 5)
+    model = g.model(g.Pad(g.input(x), g.input([1] * 10), mode=mode))
+    session = fusecl.Session(model.SerializeToString(), device=DEVICE)
+    for pads in [1, 1, 1, 2, 1, 2, 1, 1, 1, 3], [2, 1, 2, 1, 4, 1, 2, 1, 3, 1]:
+        want = np.pad(x, np.reshape(pads, (2, 5)).T, mode)
+        runner.compare(session.run(None, {"x0": x, "x1": np.array(pads)}), [want], rtol=0, atol=0)
