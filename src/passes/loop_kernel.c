@@ -48,7 +48,7 @@ static bool stays_in_row(const Rows *rows, Expr address, Expr stride, int axis)
 static bool take_axis(const Rows *rows, const Group *group, int axis)
 {
     bool fits = group_free_axes(group) >> axis & 1 && group->block.dims[axis] == rows->extent &&
-                expr_is(group->origin.at[axis], 0);
+                expr_is(group->origin.at[axis], 0) && schedule_vectors(&group->schedule).axis != axis;
     for (const Load *load = group->loads.at; fits && load < group->loads.at + group->loads.count; load++) {
         Expr stride = rows->strides[load->place.buffer->id];
         fits =

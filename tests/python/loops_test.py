@@ -42,3 +42,14 @@ def test_a_core_takes_the_rows_of_an_even_batch_in_pairs():
         feeds = {x: noise(3, batch, 2)}
         runner.compare(session.run(None, feeds), runner.run_peer(model, feeds), 1e-4, 1e-5)
         assert session.plan(feeds).steps[-1].schedule.startswith(f"block(x1, {block})")
+
+
+def test_vectors_that_run_along_the_batch_are_not_cut_into_rows():
+    """Each sample multiplies its matrix by a column, so only the batch could have the lanes."""
+    g, b = Graph(), Graph("b")
+    matrix, state = g.input(noise(8, 1, 6, 6) / 3), b.input(noise(8, 1, 6, 1))
+    column = b.input(noise(8, 1, 6, 1))
+    body = b.finish(b.Add(b.MatMul(b.Mul(matrix, state), b.Tanh(b.Add(state, column))), column))
+    model = g.model(g.Scan(g.input(noise(8, 1, 6, 1)), g.input(noise(5, 8, 1, 6, 1)), body=body, num_scan_inputs=1))
+    session = fusecl.Session(model.SerializeToString(), matmul="generated")
+    runner.compare(session.run(None, g.feeds), runner.run_peer(model, g.feeds), 1e-4, 1e-5)
