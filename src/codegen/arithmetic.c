@@ -79,8 +79,32 @@ static Inst *integer_op(Kernel *k, Op op, Type type, Inst *a, Inst *b)
     }
 }
 
+/* Rusticl 22.3 gets the order of a widened int and a constant wrong, so they are compared as ints. NULL for
+ * anything else. */
+static Inst *ordered_as_ints(Kernel *k, Op op, Inst *const *operands)
+{
+    int side = operands[1]->opcode == INST_LITERAL;
+    const Inst *constant = operands[side], *widened = operands[!side];
+    if (constant->opcode != INST_LITERAL || widened->opcode != INST_CONVERT ||
+        widened->operands[0]->type != FUSECL_INT32)
+        return NULL;
+    int64_t value = constant->literal.i;
+    if (value < INT32_MIN || value > INT32_MAX)
+        return op_compares(op) ? emit_literal(k, FUSECL_BOOL, (Scalar){.i = (value > 0) == side})
+                               : operands[(value > 0) == (op == OP_MAX) ? side : !side];
+    Inst *narrow[3] = {0};
+    narrow[side] = emit_literal(k, FUSECL_INT32, constant->literal);
+    narrow[!side] = widened->operands[0];
+    Inst *result = emit_map(k, op, narrow);
+    return op_compares(op) ? result : emit_convert(k, FUSECL_INT64, result);
+}
+
 Inst *emit_op(Kernel *k, Op op, Type type, Inst *const *operands)
 {
+    bool orders = op == OP_LT || op == OP_LE || op == OP_MIN || op == OP_MAX;
+    Inst *ordered = orders && type == FUSECL_INT64 ? ordered_as_ints(k, op, operands) : NULL;
+    if (ordered)
+        return ordered;
     if (type == FUSECL_BOOL && (op == OP_MIN || op == OP_MAX))
         return emit_map(k, op == OP_MIN ? OP_AND : OP_OR, operands);
     if (op == OP_SIGMOID && type == FUSECL_FLOAT64) {

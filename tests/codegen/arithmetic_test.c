@@ -69,6 +69,20 @@ TEST(scalars_agree_with_the_evaluator)
 
 /* ---- Literals ---- */
 
+LAB_TEST(widened_ints_are_ordered_beside_any_constant)
+{
+    static const int64_t CONSTANTS[] = {3, -1, INT32_MAX, (int64_t)INT32_MAX + 1, (int64_t)INT32_MIN - 1};
+    static const Op OPS[] = {OP_LT, OP_LE, OP_MIN, OP_MAX};
+    Prim *wide = ir_cast(lab->ir, awkward_input(lab, FUSECL_INT32, 1), FUSECL_INT64);
+    for (int i = 0; i < COUNT_OF(CONSTANTS) * COUNT_OF(OPS); i++) {
+        Prim *constant = ir_scalar(lab->ir, FUSECL_INT64, (Scalar){.i = CONSTANTS[i / COUNT_OF(OPS)]});
+        lab_output(lab, ir_map(lab->ir, OPS[i % COUNT_OF(OPS)], wide, constant, NULL));
+        lab_output(lab, ir_map(lab->ir, OPS[i % COUNT_OF(OPS)], constant, wide, NULL));
+    }
+    lab->target.vector_width = 2;
+    lab_check(lab, lab_compile(lab), 0);
+}
+
 static void add_literal(Lab *lab, Prim *condition, Type type, Scalar value)
 {
     Prim *other = ir_cast(lab->ir, condition, type);
@@ -133,6 +147,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(vectors_agree_with_the_evaluator),
         cmocka_unit_test(scalars_agree_with_the_evaluator),
+        cmocka_unit_test(widened_ints_are_ordered_beside_any_constant),
         cmocka_unit_test(literals_are_exact),
         cmocka_unit_test(literals_are_exact_where_the_decimal_point_is_a_comma),
         cmocka_unit_test(a_type_that_the_device_lacks_is_refused),

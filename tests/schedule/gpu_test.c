@@ -13,6 +13,12 @@ static TestGraph *graph_for(Lab *lab, Family family, int compute_units)
     return lab_graph(lab);
 }
 
+static void need_large_groups(const Lab *lab)
+{
+    if (lab->target.max_group_size < 64)
+        skip();
+}
+
 static const Step *last_step(const Plan *plan)
 {
     return plan->steps.at[plan->steps.count - 1];
@@ -76,6 +82,7 @@ LAB_TEST(staged_parts_take_turns_in_local_memory)
 /* Neither the pixels nor the channels fill the last work-groups. */
 LAB_TEST(crews_stage_both_operands)
 {
+    need_large_groups(lab);
     TestGraph *g = graph_for(lab, FAMILY_AMD, 1);
     lab->target.core = CORE_NVIDIA;
     lab->tuner = WISH(0xffff0fff, 8 << 24 | 3 << 16 | 2 << 8 | 3);
@@ -104,6 +111,7 @@ LAB_TEST(sub_groups_read_weights_in_blocks)
 
 LAB_TEST(a_transposition_goes_through_local_memory_where_that_is_fast)
 {
+    need_large_groups(lab);
     for (Family family = FAMILY_MALI; family < FAMILY_COUNT; family++) {
         TestGraph *g = graph_for(lab, family, 1);
         const char *x = g_input(g, family % 2 ? "float32[2,61,94]" : "float32[2,n=33,94]");
@@ -116,6 +124,7 @@ LAB_TEST(a_transposition_goes_through_local_memory_where_that_is_fast)
 
 LAB_TEST(whole_waves_share_the_channels_of_few_pixels)
 {
+    need_large_groups(lab);
     TestGraph *g = graph_for(lab, FAMILY_AMD, 4);
     g_output(g, OP("MatMul", g_input(g, "float32[29,128]"), g_weight(g, "float32[128,32]")));
     assert_contains(last_step(lab_try(lab, g))->schedule, "uniform share(k0, ");
