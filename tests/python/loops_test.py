@@ -50,6 +50,8 @@ def test_vectors_that_run_along_the_batch_are_not_cut_into_rows():
     matrix, state = g.input(noise(8, 1, 6, 6) / 3), b.input(noise(8, 1, 6, 1))
     column = b.input(noise(8, 1, 6, 1))
     body = b.finish(b.Add(b.MatMul(b.Mul(matrix, state), b.Tanh(b.Add(state, column))), column))
-    model = g.model(g.Scan(g.input(noise(8, 1, 6, 1)), g.input(noise(5, 8, 1, 6, 1)), body=body, num_scan_inputs=1))
+    model = g.model(
+        g.Scan(g.input(noise(8, 1, 6, 1)), g.input(noise(5, 8, 1, 6, 1)), body=body, num_scan_inputs=1)
+    )
     session = fusecl.Session(model.SerializeToString(), matmul="generated")
     runner.compare(session.run(None, g.feeds), runner.run_peer(model, g.feeds), 1e-4, 1e-5)
