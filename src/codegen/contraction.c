@@ -158,8 +158,9 @@ static bool is_packed_with(const Tile *t, const Load *load, const Shape *packed)
 }
 
 /* The first tile to use some weights would wait for memory, and the rest find them in the cache. So each turn
- * within the vector loop fetches a share of the next weights. A lone tile fetches its own, a little ahead. */
-static void prefetch_panel(Emitter *e, const Tile *t, Buffer *weights, const Shape *packed)
+ * within the vector loop fetches a share of the next tile's weights. A lone tile fetches a little ahead. A
+ * tile may span several panels, which lie one after another. */
+static void prefetch_panels(Emitter *e, const Tile *t, Buffer *weights, const Shape *packed)
 {
     enum { LINE = 64, AHEAD = 4096 };
     Exprs *x = e->x;
@@ -182,11 +183,13 @@ static void prefetch_panel(Emitter *e, const Tile *t, Buffer *weights, const Sha
         turn = expr_add(x, expr_mul(x, turn, extent), is_sum ? *sum_at(t, &sums, loop) : loop->turn);
         turns = expr_scale(x, turns, expr_typical(extent));
     }
-    int positions = t->inner ? t->inner->lanes * t->inner->copies : 1;
-    int64_t share = ceil_div(panel, turns->constant);
-    Expr next = expr_flatten(x, packed->rank, packed->dims,
-                             packed_position(e, t, SECOND, (Copy){0, zero, start}, zero).at);
-    int64_t lead = is_lone ? min64(panel, AHEAD / type_bytes(weights->type, 1)) : panel;
+    Index first = packed_position(e, t, SECOND, (Copy){0, zero, start}, zero),
+          last = packed_position(e, t, SECOND, (Copy){0, expr_int(x, t->vectors.count - 1), start}, zero);
+    int64_t positions = t->inner ? t->inner->lanes * t->inner->copies : 1,
+            count = last.at[t->vectors.axis]->typical - first.at[t->vectors.axis]->typical + 1,
+            share = ceil_div(count * panel, turns->constant);
+    Expr next = expr_flatten(x, packed->rank, packed->dims, first.at);
+    int64_t lead = is_lone && count == 1 ? min64(panel, AHEAD / type_bytes(weights->type, 1)) : count * panel;
     next = expr_add(x, expr_offset(x, next, lead), expr_scale(x, turn, share));
     for (int64_t offset = 0; offset < share * positions; offset += LINE / type_bytes(weights->type, 1))
         emit_statement(e->k, (Inst){.opcode = INST_PREFETCH, .memory = memory_of(e, weights)},
@@ -198,7 +201,7 @@ static void prefetch_weights(Emitter *e, const Tile *t)
     const Shape *packed = &t->node->inputs[SECOND]->inputs[0]->shape;
     for (const Load *load = e->group->loads.at; load < e->group->loads.at + e->group->loads.count; load++)
         if (is_packed_with(t, load, packed) && loaded_place(e, load->node) == &load->place)
-            prefetch_panel(e, t, load->place.buffer, &load->node->shape);
+            prefetch_panels(e, t, load->place.buffer, &load->node->shape);
 }
 
 /* ---- The sums ---- */

@@ -61,7 +61,7 @@ static void pack(Compilation *c)
 static void layout(Compilation *c)
 {
     c->layouts = choose_layouts(c->ir, c->tiles, &c->traits);
-    halve_activations(c->ir, c->layouts, c->target->half_precision);
+    halve_activations(c->ir, &c->traits, c->layouts, c->target->half_precision);
 }
 
 static void fuse(Compilation *c)

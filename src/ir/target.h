@@ -90,6 +90,7 @@ typedef struct Traits {
     bool masks;          /* padding is selected by a vector, since the compiler would branch on a scalar */
     bool blocked;        /* activations lie in blocks of `lanes` channels */
     bool images;         /* products may read their operands through images */
+    bool loads_halves;   /* a product's loop widens a half as it loads it, for nothing */
     Watchdog watchdog;
     Dialect dialect;
 } Traits;

@@ -406,6 +406,11 @@ static const char *element(Writer *w, const Inst *inst)
     return FORMAT(w, "%s[%s]", name, operand(w, inst, last).text);
 }
 
+static const char *space_of(const Inst *inst)
+{
+    return inst->memory->space == SPACE_LOCAL ? "local" : "global";
+}
+
 static bool moves_halves(const Inst *inst)
 {
     return inst->memory->type == FUSECL_FLOAT16 && inst->type != FUSECL_FLOAT16;
@@ -436,7 +441,7 @@ static const char *lvalue(Writer *w, const Inst *inst)
         return element(w, inst);
     if (moves_halves(inst) ? inst->lanes <= 4 || aligns_halves(w, inst) : half && !inst->aligned)
         return NULL;
-    const char *space = inst->memory->space == SPACE_LOCAL ? "local" : "global",
+    const char *space = space_of(inst),
                *type = type_name(w, moves_halves(inst) ? FUSECL_UINT16 : inst->type, inst->lanes);
     if (w->dialect->packed_vectors || (half && !inst->aligned))
         return FORMAT(w, "%s(%s, %s, %s)", helper(w, kernel_source_vector, "VECTOR", NULL, 1), space, type,
@@ -444,8 +449,16 @@ static const char *lvalue(Writer *w, const Inst *inst)
     return inst->aligned ? FORMAT(w, "*(%s %s *)&%s", space, type, element(w, inst)) : NULL;
 }
 
+/* PoCL converts a lone half by a long function, and a vector by one instruction. */
+static bool converts_in_vector(const Writer *w, int lanes)
+{
+    return lanes == 1 && w->dialect->vector_library;
+}
+
 static Code from_half(Writer *w, const char *bits, int lanes)
 {
+    if (converts_in_vector(w, lanes))
+        return CODE(w, WHOLE, "%s.s0", from_half(w, FORMAT(w, "(ushort8)(%s)", bits), 8).text);
     return CODE(w, WHOLE, "%s(%s)", helper(w, kernel_source_from_half, "from_half", NULL, lanes), bits);
 }
 
@@ -468,6 +481,8 @@ static Code load(Writer *w, const Inst *inst)
     const char *place = lvalue(w, inst);
     if (!place && inst->lanes == 1 && !moves_halves(inst))
         return (Code){element(w, inst), WHOLE};
+    if (!place && converts_in_vector(w, inst->lanes))
+        return from_half(w, FORMAT(w, "*(%s const ushort *)&%s", space_of(inst), element(w, inst)), 1);
     if (!place)
         return CODE(w, WHOLE, "vload%s(0, &%s)", mover(w, inst), element(w, inst));
     return moves_halves(inst) ? from_half(w, place, inst->lanes)

@@ -54,8 +54,8 @@ Prim *store_codes(Ir *ir, Prim *weight, bool may_grow);
 Layout *choose_layouts(const Ir *ir, const Schedule *tiles, const Traits *traits);
 /* For half precision. The first comes before scheduling, and the second amends the layouts. */
 Ir *halve_weights(const Ir *ir);
-/* Unless it may round, it halves only what products read of a float16 model. */
-void halve_activations(const Ir *ir, Layout *layouts, bool may_round);
+/* Unless it may round, it halves only what products read of a float16 model, and only where that pays. */
+void halve_activations(const Ir *ir, const Traits *traits, Layout *layouts, bool may_round);
 /* For each node, whether it is a quotient or a root whose last bit could change a result by a whole step. */
 const bool *find_exact_nodes(const Ir *ir);
 

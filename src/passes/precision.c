@@ -66,7 +66,7 @@ static bool is_widened_half(const Prim *node)
     return node->kind == PRIM_MAP && node->op == OP_CAST && node->inputs[0]->type == FUSECL_FLOAT16;
 }
 
-void halve_activations(const Ir *ir, Layout *layouts, bool may_round)
+void halve_activations(const Ir *ir, const Traits *traits, Layout *layouts, bool may_round)
 {
     unsigned *fates = NEW_ARRAY(ir->arena, unsigned, ir->nodes.count);
     const bool *live = ir_live_nodes(ir);
@@ -83,7 +83,7 @@ void halve_activations(const Ir *ir, Layout *layouts, bool may_round)
         bool given = !node->input_count || node->kind == PRIM_RESULT;
         layouts[id].half =
             node->type == FUSECL_FLOAT32 && !given && !node->facts.known && !(fates[id] & CALLED) &&
-            (may_round || (is_widened_half(node) && fates[id] & MULTIPLIED)) &&
+            (may_round || (traits->loads_halves && is_widened_half(node) && fates[id] & MULTIPLIED)) &&
             (fates[id] & MULTIPLIED || (fates[id] & (FROM_PRODUCT | DELICATE)) == FROM_PRODUCT);
     }
 }

@@ -27,6 +27,7 @@ Traits traits_of(const Target *target)
 {
     Traits traits = policy_for(target)->traits(target);
     traits.attends = can_attend(target);
+    traits.loads_halves = target->family != FAMILY_CPU;
     traits.watchdog = watchdog_of(target, &traits);
     traits.dialect.fused_multiply_add = target->has_fma;
     traits.dialect.exact_division = target->has_exact_division;
