@@ -36,6 +36,27 @@ LAB_TEST(weights_tables_and_operands_take_half_the_memory)
     }
 }
 
+/* A CPU's product would widen each element again for every tile that reads it. */
+LAB_TEST(only_a_gpu_keeps_the_activations_of_a_float16_model_as_halves)
+{
+    TestGraph *g = lab_graph(lab);
+    const char *x = OP("Tanh", OP("MatMul", g_input(g, "float16[9,64]"), g_weight(g, "float16[64,80]")));
+    g_output(g, OP("MatMul", x, g_weight(g, "float16[80,64]")));
+    lab_lower(lab, g, false);
+    lab->target.local_bytes = 0;
+    const Family families[] = {FAMILY_CPU, FAMILY_ADRENO};
+    for (int i = 0; i < COUNT_OF(families); i++) {
+        lab->label = family_name(lab->target.family = families[i]);
+        const Plan *plan = lab_compile(lab);
+        const Step *last = plan->steps.at[plan->steps.count - 1];
+        for (const Argument *a = last->arguments.at; a < last->arguments.at + last->arguments.count; a++)
+            if (a->buffer->kind == BUFFER_ACTIVATION)
+                assert_int_equal(a->buffer->type, i ? FUSECL_FLOAT16 : FUSECL_FLOAT32);
+        assert_true(bytes_in_runs(plan, BUFFER_ACTIVATION) > 0);
+        lab_check(lab, plan, 3e-2);
+    }
+}
+
 /* Each of these products is far past 65,504, and so is every sum. */
 LAB_TEST(sums_norms_and_softmax_do_not_overflow)
 {
@@ -74,6 +95,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(weights_tables_and_operands_take_half_the_memory),
+        cmocka_unit_test(only_a_gpu_keeps_the_activations_of_a_float16_model_as_halves),
         cmocka_unit_test(sums_norms_and_softmax_do_not_overflow),
         cmocka_unit_test(a_device_with_halves_multiplies_in_them),
     };

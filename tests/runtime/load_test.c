@@ -103,7 +103,7 @@ TEST(a_quotient_that_is_rounded_is_exact_where_the_device_can)
         for (int can = 0; can < 2; can++) {
             TestGraph *g = g_new(21);
             const char *x = g_input(g, "float32[4]");
-            x = g_op(g, rounds ? "QuantizeLinear" : "Div", "", x, g_scalar(g, 0.3f));
+            x = g_op(g, rounds ? "QuantizeLinear" : "Div", "", x, g_input(g, "float32[] = 0.3"));
             g_output(g, rounds ? x : g_op(g, "Exp", "", x));
             TestSession *s = s_new(g, NULL);
             real = *s->device->cl;
