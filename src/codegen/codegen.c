@@ -274,7 +274,8 @@ const Kernel *generate_kernel(const Generator *generator, Arena *scratch, const 
     }
     generator->x->steps = x.steps;
 
-    kernel_write(e.k, &generator->traits->dialect, title_of(scratch, launch), arena, step);
+    bool for_convoy = generator->convoys && !launch->at_load && count_arguments(e.k) <= CONVOY_BUFFERS;
+    kernel_write(e.k, &generator->traits->dialect, title_of(scratch, launch), for_convoy, arena, step);
     list_arguments(arena, step, e.k);
     for (int g = 0; g < launch->groups.count; g++)
         list_traffic(arena, step, launch, launch->groups.at[g]);

@@ -10,7 +10,8 @@ typedef struct Generator {
     Exprs *x;
     const Target *target;
     const Traits *traits;
-    Plan *plan; /* receives the kernels' checks */
+    Plan *plan;   /* receives the kernels' checks */
+    bool convoys; /* the steps of a run are to have routines */
 } Generator;
 
 /* Completes the launch's step: its source, its arguments and its range. The kernel IR lives in `scratch`. */

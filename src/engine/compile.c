@@ -2,6 +2,7 @@
 
 #include "ir/loop.h"
 #include "ir/memory.h"
+#include "kernel/convoy.h"
 
 static void show(Compilation *c)
 {
@@ -16,7 +17,7 @@ static Fusing fusing_of(const Compilation *c)
 
 static Generator generator_of(const Compilation *c)
 {
-    return (Generator){c->ir->arena, c->ir->exprs, c->target, &c->traits, c->plan};
+    return (Generator){c->ir->arena, c->ir->exprs, c->target, &c->traits, .plan = c->plan};
 }
 
 /* Lowering has run already. It is in the list so that its result can be seen like any other. */
@@ -183,10 +184,21 @@ static void steps(Compilation *c)
     list_steps(c->ir->arena, c->launches, c->plan);
 }
 
+/* A few launches cost little, and their kernels may then serve other plans too. */
+static bool wants_convoys(const Compilation *c)
+{
+    enum { MIN_LAUNCHES = 8 };
+    int count = 0;
+    for (const Launch *launch = c->launches.at; launch < c->launches.at + c->launches.count; launch++)
+        count += launch->at_load ? 0 : launch->repeat && !launch->repeat->is_kernel ? MIN_LAUNCHES : 1;
+    return c->traits.convoys && !c->ir->unfused && count >= MIN_LAUNCHES;
+}
+
 /* Only one kernel's IR is held at a time. */
 static void generate(Compilation *c)
 {
     Generator generator = generator_of(c);
+    generator.convoys = wants_convoys(c);
     for (int i = 0; i < c->launches.count; i++) {
         if (!c->launches.at[i].groups.count)
             continue;
@@ -197,6 +209,11 @@ static void generate(Compilation *c)
         c->kernel = NULL;
         arena_free(scratch);
     }
+}
+
+static void convoy(Compilation *c)
+{
+    plan_form_convoys(c->plan);
 }
 
 static void memory(Compilation *c)
@@ -224,6 +241,7 @@ const Pass PASSES[] = {
     {"vary",     FORM_SCHEDULES, FORM_SCHEDULES, vary},
     {"steps",    FORM_SCHEDULES, FORM_STEPS,     steps},
     {"generate", FORM_STEPS,     FORM_KERNELS,   generate},
+    {"convoy",   FORM_KERNELS,   FORM_KERNELS,   convoy},
     {"memory",   FORM_KERNELS,   FORM_PLAN,      memory},
     {0},
 };

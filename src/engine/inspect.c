@@ -88,6 +88,14 @@ static void print_steps(Text *text, const Plan *plan)
     }
 }
 
+static void print_convoys(Text *text, const Plan *plan)
+{
+    for (Step *const *step = plan->steps.at; step < plan->steps.at + plan->steps.count; step++)
+        if ((*step)->convoy)
+            text_printf(text, "%s is routine %d of %s\n", (*step)->name, (*step)->entry,
+                        (*step)->convoy->name);
+}
+
 static void print_memory(Text *text, const Plan *plan)
 {
     for (int i = 0; i < plan->buffers.count; i++) {
@@ -124,8 +132,10 @@ void compilation_print(Text *text, const Compilation *c)
         print_graph(text, c, form);
     } else if (form <= FORM_SCHEDULES) {
         print_launches(text, c, form);
-    } else if (form != FORM_KERNELS) {
-        (form == FORM_STEPS ? print_steps : print_memory)(text, c->plan);
+    } else {
+        (form == FORM_STEPS     ? print_steps
+         : form == FORM_KERNELS ? print_convoys
+                                : print_memory)(text, c->plan);
     }
 }
 

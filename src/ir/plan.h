@@ -144,6 +144,13 @@ static inline bool repeat_is_within(const Repeat *repeat, const Repeat *outer)
     return repeat == outer;
 }
 
+/* A kernel's body as a function, which a convoy can call. */
+typedef struct Routine {
+    size_t length;    /* of the part of the step's source that defines it */
+    const char *call; /* a statement, in the terms of kernels/convoy.cl */
+    int64_t local_bytes;
+} Routine;
+
 typedef struct Step {
     VEC(Argument) arguments;
     VEC(Result) results; /* all that it stores, for verification */
@@ -167,6 +174,11 @@ typedef struct Step {
     const char *schedule; /* as text */
     VEC(uint64_t) keys;   /* of its schedules: see Tuner */
     Counts counts;
+
+    /* A step with a routine has a convoy: the name, source and needs of a kernel that runs it with others. */
+    const Routine *routine;
+    const struct Step *convoy;
+    int entry; /* which of the convoy's routines it is */
 } Step;
 
 static inline bool step_runs(const Step *step)

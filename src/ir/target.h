@@ -58,6 +58,7 @@ typedef struct Target {
     bool has_vector_library; /* its functions of vectors are other code than those of scalars, as on a CPU */
     int sub_group_language;  /* the major version of OpenCL C in which it has sub-groups, or 0 */
     bool has_block_reads;    /* Intel's sub-groups, of a size that the kernel names */
+    bool has_convoys;        /* its work-groups are threads, its compiler is Clang, and a launch is slow */
     Dots dots;
     bool half_precision; /* the user's choice: see passes/precision.c */
 } Target;
@@ -86,6 +87,7 @@ typedef struct Traits {
     int64_t local_bytes; /* the local memory that a kernel may use */
     int team;            /* the work-items that share a block of a loop that is one kernel */
     bool chains;         /* a work-item is a core, which may run a block of several groups in turn */
+    bool convoys;        /* steps may share a launch, and wait for one another within it */
     bool attends;        /* attention is one kernel, whose work-items cooperate */
     bool masks;          /* padding is selected by a vector, since the compiler would branch on a scalar */
     bool blocked;        /* activations lie in blocks of `lanes` channels */
@@ -97,5 +99,7 @@ typedef struct Traits {
 
 /* How many of a kernel's arguments may be images. */
 enum { MAX_IMAGES = 2 };
+/* The buffers that a convoy's kernel takes, after two other arguments. */
+enum { CONVOY_BUFFERS = 120 };
 
 #endif

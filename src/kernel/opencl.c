@@ -5,6 +5,7 @@
  * sum, since it would do so in one copy of a value and not in another. */
 #include "kernel/opencl.h"
 
+#include "base/arith.h"
 #include "kernels.h"
 
 #include <inttypes.h>
@@ -37,6 +38,8 @@ typedef struct Writer {
     const char **memories; /* their names, by serial */
     Text helpers, parameters, arrays, body;
     Text array_parameters, arguments; /* for outline() */
+    Text convoy_arguments;
+    int64_t local_bytes;
     int names;
     bool is_outlined;
     bool uses_float16, uses_float64, uses_sub_groups, reads_blocks, rounds_exactly;
@@ -706,11 +709,13 @@ static int write_parameters(Writer *w, const Kernel *k)
                                         type_name(w, memory->type, 1));
         w->memories[i] = FORMAT(w, "%s%d", memory->last_store ? "out" : "in", count++);
         write_parameter(w, kind, w->memories[i]);
+        text_printf(&w->convoy_arguments, "BUFFER(%d), ", count - 1);
     }
     for (int i = 0; i < k->sizes.count; i++) {
         const Inst *size = k->sizes.at[i];
         if (!size->uses)
             continue;
+        text_printf(&w->convoy_arguments, "SIZE(%d), ", count + sizes);
         w->insts[size->serial].code = CODE(w, WHOLE, "n%d", sizes++);
         write_parameter(w, type_name(w, size->type, 1), w->insts[size->serial].code.text);
     }
@@ -731,6 +736,8 @@ static void write_arrays(Writer *w, const Kernel *k)
                     memory->count);
         text_printf(&w->array_parameters, ",\n    local %s *restrict %s", type, name);
         text_printf(&w->arguments, "%s, ", name);
+        text_printf(&w->convoy_arguments, "LOCAL(%" PRId64 "), ", w->local_bytes);
+        w->local_bytes += ceil_div(type_bytes(memory->type, memory->count), 64) * 64;
         w->memories[i] = half ? FORMAT(w, "((local half *)%s)", name) : name;
     }
 }
@@ -745,23 +752,26 @@ static const char *register_width(const Writer *w)
     return w->dialect->wide_registers ? "__attribute__((min_vector_width(512)))\n" : "";
 }
 
-/* Makes the body a helper, and returns the call. PoCL 3 copies a kernel into three entry points, and
+/* Makes the body a helper, and returns its name. PoCL 3 copies a kernel into three entry points, and
  * optimises each, but leaves a function single unless it asks for its place in the range. The function may
  * not be static: the local arrays would be propagated into it, and PoCL crashes on those outside a kernel.
  *
- * This form can cost a hundredth of a kernel's time. So it is only for kernels that take sizes, which come in
- * several variants or run only once. */
+ * This form can cost a hundredth of a kernel's time. So it is only for convoys, and for kernels that take
+ * sizes, which come in several variants or run only once. */
 static const char *outline(Writer *w, const char *title)
 {
     const char *definition = FORMAT(w, "(%s%s,\n    size_t global_id)\n{\n%s}\n", text_string(&w->parameters),
                                     text_string(&w->array_parameters), text_string(&w->body));
     uint64_t hash = hash_mix(hash_string(definition), hash_string(text_string(&w->arrays)));
     const char *name = FORMAT(w, "%s_item_%012" PRIx64, title, hash >> 16);
-    text_printf(&w->helpers, "__attribute__((noinline))\n%svoid %s%s", register_width(w), name, definition);
-    return FORMAT(w, "    %s(%sget_global_id(0));\n", name, text_string(&w->arguments));
+    text_printf(&w->helpers,
+                "#ifndef HAVE_%s\n#define HAVE_%s\n__attribute__((noinline))\n%svoid %s%s#endif\n\n", name,
+                name, register_width(w), name, definition);
+    return name;
 }
 
-void kernel_write(const Kernel *k, const Dialect *dialect, const char *title, Arena *arena, Step *step)
+void kernel_write(const Kernel *k, const Dialect *dialect, const char *title, bool for_convoy, Arena *arena,
+                  Step *step)
 {
     Writer writer = {.arena = k->arena,
                      .dialect = dialect,
@@ -772,21 +782,27 @@ void kernel_write(const Kernel *k, const Dialect *dialect, const char *title, Ar
                      .arrays.arena = k->arena,
                      .body.arena = k->arena,
                      .array_parameters.arena = k->arena,
-                     .arguments.arena = k->arena},
+                     .arguments.arena = k->arena,
+                     .convoy_arguments.arena = k->arena},
            *w = &writer;
     find_users(w, k->root);
     int sizes = write_parameters(w, k);
-    w->is_outlined = dialect->outlines && sizes && k->group_size == 1;
+    w->is_outlined = dialect->outlines && (sizes || for_convoy) && k->group_size == 1;
     write_arrays(w, k);
     write_block(w, k->root);
-    const char *body = w->is_outlined ? outline(w, title) : text_string(&w->body);
+    const char *function = w->is_outlined ? outline(w, title) : NULL;
+    const char *body = function
+                           ? FORMAT(w, "    %s(%sget_global_id(0));\n", function, text_string(&w->arguments))
+                           : text_string(&w->body);
     const char *definition =
         FORMAT(w, "(%s)\n{\n%s%s}\n", text_string(&w->parameters), text_string(&w->arrays), body);
 
+    const char *preamble =
+        FORMAT(w, "#pragma OPENCL FP_CONTRACT OFF\n%s%s%s%s", extension(w, w->uses_float16, "cl_khr_fp16"),
+               extension(w, w->uses_float64, "cl_khr_fp64"),
+               extension(w, w->uses_sub_groups, "cl_khr_subgroups"), text_string(&w->helpers));
     const char *head = FORMAT(
-        w, "#pragma OPENCL FP_CONTRACT OFF\n%s%s%s%s%s%s%s%s", extension(w, w->uses_float16, "cl_khr_fp16"),
-        extension(w, w->uses_float64, "cl_khr_fp64"), extension(w, w->uses_sub_groups, "cl_khr_subgroups"),
-        text_string(&w->helpers), w->rounds_exactly ? "/* Needs correctly rounded division. */\n" : "",
+        w, "%s%s%s%s%s", preamble, w->rounds_exactly ? "/* Needs correctly rounded division. */\n" : "",
         k->group_size ? FORMAT(w, "__attribute__((reqd_work_group_size(%d, 1, 1)))\n", k->group_size) : "",
         w->reads_blocks ? FORMAT(w, "__attribute__((intel_reqd_sub_group_size(%d)))\n", BLOCK_LANES) : "",
         register_width(w));
@@ -795,4 +811,10 @@ void kernel_write(const Kernel *k, const Dialect *dialect, const char *title, Ar
     step->source = arena_printf(arena, "%skernel void %s%s", head, step->name, definition);
     step->needs =
         (w->rounds_exactly ? NEEDS_EXACT_DIVISION : 0) | (w->uses_sub_groups ? NEEDS_SUB_GROUPS : 0);
+    if (!function || !for_convoy)
+        return;
+    Routine routine = {strlen(preamble),
+                       arena_printf(arena, "%s(%sitem);", function, text_string(&w->convoy_arguments)),
+                       w->local_bytes};
+    step->routine = COPY_ARRAY(arena, Routine, &routine, 1);
 }

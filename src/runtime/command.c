@@ -47,19 +47,24 @@ static void choose_range(Command *command, Trap *trap, const Hardware *hardware)
         hardware->compiles_for_grids && command->step->ranged ? (LARGE_GRID - 1) / local * local : INT64_MAX;
 }
 
-Command *command_create(Arena *arena, const Device *device, const Step *step, cl_program program)
+Command *command_create_in_convoy(Arena *arena, const Device *device, const Step *step, cl_kernel kernel)
 {
     Command *command = NEW(arena, Command);
     *command = (Command){.step = step,
                          .device = device,
                          .cl = device->cl,
-                         .buffers = NEW_ARRAY(arena, void *, step->arguments.count)};
+                         .kernel = kernel,
+                         .in_convoy = kernel,
+                         .buffers = NEW_ARRAY(arena, void *, step->arguments.count + step->checks)};
+    return command;
+}
+
+Command *command_create(Arena *arena, const Device *device, const Step *step, cl_program program)
+{
+    Command *command = command_create_in_convoy(arena, device, step, NULL);
     if (step->call)
         return command;
-    Owned *owned = driver_own(arena, device->cl);
-    cl_int code;
-    command->kernel = owned->kernel = device->cl->CreateKernel(program, step->name, &code);
-    driver_check(arena->trap, code, "create a kernel");
+    command->kernel = driver_create_kernel(arena, device->cl, program, step->name);
     int size_count = 2 * step->ranged + step->sizes.count;
     command->sizes = NEW_ARRAY(arena, int64_t, size_count);
     for (int i = 0; i < size_count; i++)
@@ -70,16 +75,11 @@ Command *command_create(Arena *arena, const Device *device, const Step *step, cl
 
 void command_bind(Command *command, Trap *trap, int argument, cl_mem memory)
 {
-    if (!command->step->call)
+    if (!command->step->call && !command->in_convoy)
         set_argument(command, trap, argument, sizeof memory, &memory);
-    else if (!buffer_bytes(command->step->arguments.at[argument].buffer))
+    else if (command->step->call && !buffer_bytes(command->step->arguments.at[argument].buffer))
         memory = NULL;
     command->buffers[argument] = memory;
-}
-
-void command_bind_alarm(const Command *command, Trap *trap, cl_mem alarm)
-{
-    set_argument(command, trap, command->step->arguments.count, sizeof alarm, &alarm);
 }
 
 void command_bind_image(Command *command, Arena *arena, int argument, cl_mem memory, int64_t bytes)
@@ -173,7 +173,8 @@ void command_enqueue(Command *command, Trap *trap, cl_command_queue queue, cl_ev
 bool command_is_one_launch(const Command *command)
 {
     const Step *step = command->step;
-    return !step->call && step->items->present > 0 && step->items->present <= items_at_a_time(command);
+    return !step->call && step->items->present > 0 &&
+           (command->in_convoy || step->items->present <= items_at_a_time(command));
 }
 
 size_t command_prepare(const Command *command, Trap *trap)

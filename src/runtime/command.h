@@ -10,18 +10,20 @@ typedef struct Command {
     const Device *device;
     const Driver *cl;
     cl_kernel kernel;
+    bool in_convoy; /* that is then the convoy's, and the command is only for convoy_add */
     int64_t local_size;
     int64_t max_items; /* in one launch, if it has a range */
     int64_t widest;    /* of those so far */
     int64_t *sizes;    /* what its last arguments have been set to */
     bool is_too_large; /* the driver has built it for smaller work-groups than it needs */
-    void **buffers;    /* the cl_mem of each argument */
+    void **buffers;    /* the cl_mem of each argument, and then of the alarm */
 } Command;
 
 /* `program` has the step's kernel, and is NULL for a call. The buffers are still to be bound. */
 Command *command_create(Arena *arena, const Device *device, const Step *step, cl_program program);
+/* The same for a step that is to run in its convoy, whose kernel this is. */
+Command *command_create_in_convoy(Arena *arena, const Device *device, const Step *step, cl_kernel kernel);
 void command_bind(Command *command, Trap *trap, int argument, cl_mem memory);
-void command_bind_alarm(const Command *command, Trap *trap, cl_mem alarm);
 /* An image over the first `bytes` of `memory`, which lasts as long as `arena`. */
 void command_bind_image(Command *command, Arena *arena, int argument, cl_mem memory, int64_t bytes);
 

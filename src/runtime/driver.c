@@ -165,3 +165,12 @@ Owned *driver_own(Arena *arena, const Driver *cl)
     owned->cl = cl;
     return owned;
 }
+
+cl_kernel driver_create_kernel(Arena *arena, const Driver *cl, cl_program program, const char *name)
+{
+    Owned *owned = driver_own(arena, cl);
+    cl_int code;
+    owned->kernel = cl->CreateKernel(program, name, &code);
+    driver_check(arena->trap, code, "create a kernel");
+    return owned->kernel;
+}

@@ -100,5 +100,7 @@ typedef struct Owned {
 Owned *driver_own(Arena *arena, const Driver *cl);
 /* Releases them ahead of their arena. */
 void driver_release(Owned *owned);
+/* It lasts as long as the arena. */
+cl_kernel driver_create_kernel(Arena *arena, const Driver *cl, cl_program program, const char *name);
 
 #endif

@@ -30,6 +30,7 @@ typedef struct Loader {
     Executable *executable;
     Slot *slots;                        /* for each buffer */
     VEC(Task) tasks;                    /* the steps that are needed, in the order to prepare them */
+    Table convoys;                      /* their kernels, by the hashes of their names */
     void *room;                         /* for a piece of a weight, on its way from a watched file */
     int64_t piece_bytes, touched_bytes; /* how much of the model's file may be in memory, and how much is */
 } Loader;
@@ -110,13 +111,20 @@ static void advance(const Loader *loader, int work)
     stream_report(executable->stream, loader->arena->trap, (double)executable->work_done / executable->work);
 }
 
+/* What the driver builds for a step. Tuning changes a few kernels at a time, and would compile all a convoy's
+ * again. */
+static const Step *kernel_of(const Loader *loader, const Step *step)
+{
+    return step->convoy && !loader->executable->stream->is_trial ? step->convoy : step;
+}
+
 /* The programs of the tasks' kernels, in order. */
 static const cl_program *build_kernels(Loader *loader)
 {
     VEC(const Step *) kernels = {0};
     for (int t = 0; t < loader->tasks.count; t++)
         if (!loader->tasks.at[t].step->call)
-            PUSH(loader->scratch, kernels, loader->tasks.at[t].step);
+            PUSH(loader->scratch, kernels, kernel_of(loader, loader->tasks.at[t].step));
     loader->executable->work = loader->tasks.count + kernels.count;
     cl_program *programs = NEW_ARRAY(loader->scratch, cl_program, kernels.count);
     Arena *sources = arena_child(loader->scratch);
@@ -187,9 +195,21 @@ static cl_mem weight_of(Loader *loader, const Buffer *buffer)
     return owned->memory;
 }
 
+static Command *create_command(Loader *loader, Arena *arena, const Step *step, cl_program program)
+{
+    if (kernel_of(loader, step) == step)
+        return command_create(arena, loader->device, step, program);
+    uint64_t key = hash_string(step->convoy->name);
+    cl_kernel kernel = table_find(&loader->convoys, key, NULL, NULL);
+    if (!kernel)
+        table_add(loader->scratch, &loader->convoys, key,
+                  kernel = driver_create_kernel(arena, loader->device->cl, program, step->convoy->name));
+    return command_create_in_convoy(arena, loader->device, step, kernel);
+}
+
 static Command *prepare(Loader *loader, Arena *arena, const Step *step, cl_program program)
 {
-    Command *command = command_create(arena, loader->device, step, program);
+    Command *command = create_command(loader, arena, step, program);
     if (command->is_too_large) {
         loader->executable->stream->build_failed = true;
         loader->executable->stream->allowed_group = (int)command->local_size;
@@ -209,7 +229,7 @@ static Command *prepare(Loader *loader, Arena *arena, const Step *step, cl_progr
                  (Port){.command = command, .argument = i, .buffer = buffer});
     }
     if (step->checks)
-        command_bind_alarm(command, arena->trap, loader->executable->alarm->memory);
+        command_bind(command, arena->trap, step->arguments.count, loader->executable->alarm->memory);
     return command;
 }
 

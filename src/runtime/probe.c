@@ -220,6 +220,7 @@ static Target target_of(const Probe *probe, const fusecl_device_info *info)
         .has_fma = floats & CL_FP_FMA,
         .has_exact_division = floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT,
         .has_vector_library = !info->is_gpu,
+        .has_convoys = !info->is_gpu && is_pocl(info->platform),
         .sub_group_language = sub_group_language(probe, extensions),
         .dots = dots_of(info, extensions),
         .has_block_reads = mentions(extensions, "cl_intel_subgroups") &&

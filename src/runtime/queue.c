@@ -5,6 +5,7 @@ void queue_open(Queue *queue, Arena *arena, Stream stream)
     const Device *device = stream.device;
     stream.queue = device_queue(device, arena, 0);
     stream.pools = pools_create(arena, device);
+    stream.convoy = convoy_create(arena, stream.pools);
     *queue =
         (Queue){.stream = stream,
                 .opencl = {.context = device->context, .device = device->hardware.id, .queue = stream.queue},
@@ -32,6 +33,8 @@ void queue_stop_timeline(Queue *queue)
 
 void queue_drain(Queue *queue)
 {
+    if (queue->stream.convoy)
+        convoy_disband(queue->stream.convoy);
     if (queue->stream.queue)
         queue->stream.device->cl->Finish(queue->stream.queue);
 }

@@ -42,6 +42,7 @@ static bool condition_holds(const Runner *r, const Repeat *repeat, int first, in
 {
     const Stream *stream = r->executable->stream;
     cl_uchar holds;
+    stream_depart(stream);
     driver_check(r->trap,
                  stream->device->cl->EnqueueReadBuffer(stream->queue, memory_of(r, repeat->condition, first),
                                                        CL_TRUE, (size_t)pass % 2, 1, &holds, 0, NULL, NULL),

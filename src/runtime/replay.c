@@ -24,7 +24,7 @@ static bool is_idle(const Step *step)
 static bool may_record(const Command *command)
 {
     const Step *step = command->step;
-    bool may = !step->repeat && command_is_one_launch(command);
+    bool may = !step->repeat && !command->in_convoy && command_is_one_launch(command);
     for (int i = 0; i < step->sizes.count; i++)
         may &= !step->sizes.at[i]->vars;
     for (int i = 0; i < step->arguments.count; i++)

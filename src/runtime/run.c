@@ -78,7 +78,7 @@ static void run_first(Executable *executable, Trap *trap)
         const Command *command = executable->commands.at[i];
         const Step *step = command->step;
         if (!step_runs(step) || !command_is_one_launch(command) || !step->ranged || step->repeat)
-            command_warm(command, trap, stream->queue);
+            stream_warm(stream, trap, command);
         if (i == next)
             next = repeat_run(executable, trap, i);
         if (stream->progress)
@@ -113,4 +113,5 @@ void executable_run(Executable *executable, Trap *trap, Tensor *const *inputs, T
         next = replay_run(executable, trap, i);
         next = next > i ? next : repeat_run(executable, trap, i);
     }
+    stream_depart(executable->stream);
 }

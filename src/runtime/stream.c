@@ -2,8 +2,37 @@
 
 #include "base/file.h"
 
+void stream_depart(const Stream *stream)
+{
+    if (stream->convoy)
+        convoy_depart(stream->convoy, stream->queue, NULL);
+}
+
+/* `event` is as for command_enqueue. */
+static void enqueue(const Stream *stream, Trap *trap, Command *command, cl_event *event)
+{
+    if (!command->in_convoy || event)
+        stream_depart(stream);
+    if (!command->in_convoy) {
+        command_enqueue(command, trap, stream->queue, event);
+        return;
+    }
+    convoy_add(stream->convoy, stream->queue, command);
+    if (event)
+        convoy_depart(stream->convoy, stream->queue, event);
+}
+
+void stream_warm(const Stream *stream, Trap *trap, const Command *command)
+{
+    if (!command->in_convoy)
+        command_warm(command, trap, stream->queue);
+    else if (!step_runs(command->step)) /* it has no work-items */
+        convoy_add(stream->convoy, stream->queue, command);
+}
+
 static void mark(const Stream *stream, Trap *trap, Owned *owned)
 {
+    stream_depart(stream);
     driver_check(trap, stream->device->cl->EnqueueMarkerWithWaitList(stream->queue, 0, NULL, &owned->event),
                  "enqueue a marker");
 }
@@ -13,10 +42,10 @@ static void launch_timed(const Stream *stream, Trap *trap, Command *command)
     Timeline *timeline = stream->timeline;
     Span span = {.step = command->step, .after = driver_own(timeline->arena, command->cl)};
     if (command_is_one_launch(command)) {
-        command_enqueue(command, trap, stream->queue, &span.after->event);
+        enqueue(stream, trap, command, &span.after->event);
     } else {
         mark(stream, trap, span.before = driver_own(timeline->arena, command->cl));
-        command_enqueue(command, trap, stream->queue, NULL);
+        enqueue(stream, trap, command, NULL);
         mark(stream, trap, span.after);
     }
     PUSH(timeline->arena, timeline->spans, span);
@@ -30,6 +59,7 @@ Parcel parcel_of(const Step *step)
 
 static void flush(Stream *stream, Trap *trap)
 {
+    stream_depart(stream);
     stream->unflushed = (Parcel){0};
     driver_check(trap, stream->device->cl->Flush(stream->queue), "start the model's work");
 }
@@ -56,13 +86,14 @@ void stream_launch(Stream *stream, Trap *trap, Command *command)
     if (stream->timeline && !command->step->at_load)
         launch_timed(stream, trap, command);
     else
-        command_enqueue(command, trap, stream->queue, NULL);
+        enqueue(stream, trap, command, NULL);
     after_parcel(stream, trap, parcel);
 }
 
 bool stream_replay(Stream *stream, Trap *trap, const Recording *recording, Parcel parcel)
 {
     before_parcel(stream, trap, parcel);
+    stream_depart(stream);
     bool is_enqueued = recording_enqueue(recording, trap);
     if (is_enqueued)
         after_parcel(stream, trap, parcel);
@@ -101,6 +132,7 @@ static void fill_buffer(const Stream *stream, Trap *trap, const Buffer *buffer, 
 /* Else an element that a kernel fails to write could still be right, from an earlier run. */
 static void fill_with_nan(const Stream *stream, Trap *trap, const Plan *plan, const Command *command)
 {
+    stream_depart(stream);
     for (int i = 0; i < command->step->arguments.count; i++) {
         const Argument *argument = &command->step->arguments.at[i];
         if (argument->written && buffer_bytes(argument->buffer) &&
@@ -115,6 +147,7 @@ void stream_run_step(Stream *stream, Trap *trap, const Plan *plan, Command *comm
         fill_with_nan(stream, trap, plan, command);
     stream_launch(stream, trap, command);
     if (stream->observe) {
+        stream_depart(stream);
         file_check(stream->files, trap); /* an observer reads the weights */
         stream->observe(stream->observer, plan, command);
     }
@@ -134,6 +167,7 @@ cl_event stream_signal(Stream *stream, Trap *trap)
 
 void stream_finish(Stream *stream, Trap *trap)
 {
+    stream_depart(stream);
     stream->unflushed = (Parcel){0};
     driver_check(trap, stream->device->cl->Finish(stream->queue), "run the model");
 }

@@ -2,7 +2,7 @@
 #ifndef FUSECL_RUNTIME_STREAM_H
 #define FUSECL_RUNTIME_STREAM_H
 
-#include "runtime/pools.h"
+#include "runtime/convoy.h"
 #include "runtime/recording.h"
 
 /* A step of one launch has one event. Any other lies between two markers. */
@@ -27,6 +27,7 @@ typedef struct Stream {
     Device *device;
     cl_command_queue queue;
     Pools *pools;
+    Convoy *convoy;     /* may be NULL, if no command is in one */
     Timeline *timeline; /* NULL, unless the queue is one that profiles */
     size_t flush_steps;
     Parcel unflushed;
@@ -42,7 +43,12 @@ typedef struct Stream {
 } Stream;
 
 Parcel parcel_of(const Step *step);
+/* The step may wait for others to join it, until the next stream_depart. All below that use the queue begin
+ * so. */
 void stream_launch(Stream *stream, Trap *trap, Command *command);
+void stream_depart(const Stream *stream);
+/* As command_warm. */
+void stream_warm(const Stream *stream, Trap *trap, const Command *command);
 /* The same for a step of a plan, which the observer is shown. */
 void stream_run_step(Stream *stream, Trap *trap, const Plan *plan, Command *command);
 /* As recording_enqueue. */

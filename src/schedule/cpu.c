@@ -17,6 +17,7 @@ static Traits cpu_traits(const Target *target)
                     .local_bytes = min64(target->local_bytes * 3 / 4, 1 << 20),
                     .team = 1,
                     .chains = target->local_bytes > 0,
+                    .convoys = target->has_convoys && target->max_arguments >= CONVOY_BUFFERS + 2,
                     .masks = true,
                     .dialect = {.packed_vectors = true,
                                 .wide_registers = lanes == 16,

@@ -84,7 +84,7 @@ LAB_TEST(the_text_of_a_load_stays_above_a_later_store)
     store(&b, b.tile, load(&b, b.in, b.member));
     store(&b, b.out, old);
     Step step = {0};
-    kernel_write(b.k, &(Dialect){0}, "swap", &lab->arena, &step);
+    kernel_write(b.k, &(Dialect){0}, "swap", false, &lab->arena, &step);
     assert_contains(step.source, "    float x2 = tile0[id1];\n"
                                  "    tile0[id1] = in0[id1];\n"
                                  "    out1[id1] = -x2;\n");
@@ -158,7 +158,7 @@ LAB_TEST(it_prints_for_people_and_for_drivers)
                                         "    %11: float32 x 4 = load private3 after %3\n"
                                         "    %12: float32 x 4 = multiply_add %9 %10 %11\n");
     Step step = {0};
-    kernel_write(k, &(Dialect){.fused_multiply_add = true}, "dot", &lab->arena, &step);
+    kernel_write(k, &(Dialect){.fused_multiply_add = true}, "dot", false, &lab->arena, &step);
     assert_contains(step.source, "sum0 = fma((float4)(in0[i1]), vload4(0, &in0[i1]), sum0);");
 }
 
@@ -170,7 +170,7 @@ LAB_TEST(an_outlined_body_is_handed_the_local_arrays_and_its_place_in_the_range)
     store(&b, b.tile, load(&b, b.in, kernel_add_size(b.k, FUSECL_INT32, expr_dim(lab->x, 1, 1))));
     store(&b, b.out, load(&b, b.tile, integer(&b, 0)));
     Step step = {0};
-    kernel_write(b.k, &(Dialect){.outlines = true}, "copy", &lab->arena, &step);
+    kernel_write(b.k, &(Dialect){.outlines = true}, "copy", false, &lab->arena, &step);
     assert_contains(step.source, "__attribute__((noinline))\nvoid copy_item_");
     assert_contains(step.source, "    local float *restrict tile0,\n    size_t global_id)\n");
     assert_contains(step.source, "(in0, out1, n0, tile0, get_global_id(0));\n");

@@ -134,6 +134,7 @@ const void *const *lab_run(Lab *lab, const Plan *plan)
                 memset(NEW_ARRAY(arena, char, buffer_bytes(buffer)), 0x5a, (size_t)buffer_bytes(buffer)));
     }
     Stream stream = {.device = device, .queue = device->queue, .pools = pools_create(arena, device)};
+    stream.convoy = convoy_create(arena, stream.pools);
     executable_run(executable_load(arena, arena_child(arena), (Plan *)plan, &stream), &lab->trap, inputs,
                    outputs);
 
