@@ -17,7 +17,7 @@ class Guard:
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
-        GUARDS[id(self)] = self
+        GUARDS.add(weakref.ref(self, GUARDS.discard))
 
 
 class Caller(threading.local):
@@ -25,14 +25,14 @@ class Caller(threading.local):
         self.guard = Guard()  # held for as long as this thread uses the library
 
 
-GUARDS: weakref.WeakValueDictionary[int, Guard] = weakref.WeakValueDictionary()
+GUARDS: set[weakref.ref[Guard]] = set()  # a WeakSet takes several times as long, and a run may add dozens
 CALLER = Caller()
 exiting_thread: int | None = None
 
 
 def guards() -> list[Guard]:
     """Those of this moment, though other threads come and go."""
-    return [guard for reference in GUARDS.valuerefs() if (guard := reference())]
+    return [guard for reference in GUARDS.copy() if (guard := reference())]
 
 
 def is_left_behind() -> bool:
