@@ -20,8 +20,7 @@ void emit_combine(Kernel *k, Memory *total, Op op, Type type, Inst *term);
 
 /* A value that rounds to the same whole number, and is cheaper. It needs multiply-adds that are fused. */
 Inst *quotient_to_round(Kernel *k, Inst *quotient);
-/* If `code` is a whole float32 that has just been narrowed to an integer: the float32 that equals it. Else
- * NULL. */
-Inst *code_as_float(Kernel *k, const Inst *code);
+/* NULL, or a cheaper way to the value of this map, where it makes a code, widens one or centres one. */
+Inst *shorter_form(Kernel *k, const Prim *node, Inst *const *operands);
 
 #endif

@@ -22,13 +22,18 @@ static void emit_group(Emitter *e, const Group *group, const Schedule *schedule)
                                                             : emit_sums(e);
     int vectors = schedule_vectors(schedule).count;
     Writes writes = {0};
-    for (int copy = 0; copy < nest_copies(nest); copy++) {
+    for (int copy = 0, first = e->k->block->body.count; copy < nest_copies(nest); copy++) {
         Index position = nest_position(nest, copy / vectors, expr_int(e->x, copy % vectors));
         if (sums) {
             position = index_substitute(e->x, group->inverse, &position);
             e->product = sums[copy];
         }
         collect_writes(e, &position, &writes);
+        int abreast = e->is_estimate ? 0 : e->traits->abreast;
+        if (abreast && copy % abreast && ((copy + 1) % abreast == 0 || copy + 1 == nest_copies(nest))) {
+            kernel_interleave(e->k, first);
+            first = e->k->block->body.count;
+        }
     }
     if (schedule_find(schedule, CHOICE_EXCHANGE, ANY_AXIS))
         exchange_writes(e, &writes);

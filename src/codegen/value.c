@@ -123,10 +123,11 @@ static Inst *map_value(Emitter *e, const Prim *node, const Index *index)
         return emit_check(e, node, operands[0], operands[1]);
     if (node->op == OP_BITCAST)
         return emit_bitcast(e->k, node->type, operands[0]);
-    if (node->op == OP_CAST) {
-        Inst *widened = node->type == FUSECL_FLOAT32 ? code_as_float(e->k, operands[0]) : NULL;
-        return widened ? widened : emit_cast(e->k, node->type, operands[0]);
-    }
+    Inst *shorter = shorter_form(e->k, node, operands);
+    if (shorter)
+        return shorter;
+    if (node->op == OP_CAST)
+        return emit_cast(e->k, node->type, operands[0]);
     if (node->op == OP_RINT && e->traits->dialect.fused_multiply_add)
         operands[0] = quotient_to_round(e->k, operands[0]);
     if (e->group->exact[node->id])

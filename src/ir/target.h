@@ -86,6 +86,7 @@ typedef struct Traits {
     int64_t threads;     /* the work-items that run at once */
     int64_t local_bytes; /* the local memory that a kernel may use */
     int team;            /* the work-items that share a block of a loop that is one kernel */
+    int abreast;         /* 0, or how many copies of a group's body are computed in step */
     bool chains;         /* a work-item is a core, which may run a block of several groups in turn */
     bool convoys;        /* steps may share a launch, and wait for one another within it */
     bool attends;        /* attention is one kernel, whose work-items cooperate */

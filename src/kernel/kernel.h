@@ -105,7 +105,7 @@ typedef struct Inst {
     bool aligned;  /* the address is a multiple of the lanes */
     bool by_block; /* a sub-group of BLOCK_LANES loads neighbouring elements from one address, one each */
     bool global;   /* a barrier also orders what has been stored in global memory */
-    bool exact;    /* a quotient or a square root must be correctly rounded */
+    bool exact;    /* a quotient or a root must be correctly rounded; what is converted is known to fit */
 
     struct Block *block;
     const char *stem; /* what its name starts with */
@@ -200,6 +200,12 @@ Inst *open_loop(Kernel *k, Inst *begin, Inst *end, int step, double times);
 void open_branch(Kernel *k, Inst *condition);
 /* Closes blocks until `block` is the present one. */
 void close_blocks(Kernel *k, const Block *block);
+
+/* ---- order.c ---- */
+
+/* Reorders the present block from this position on, so that values which do not depend on each other take
+ * turns. Nothing moves if there is a statement among them. */
+void kernel_interleave(Kernel *k, int first);
 
 /* ---- count.c ---- */
 

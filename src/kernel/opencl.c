@@ -329,7 +329,7 @@ static Code map(Writer *w, const Inst *inst)
 
 static bool saturates(const Inst *inst)
 {
-    return inst->opcode == INST_CONVERT && type_is_float(inst->operands[0]->type) &&
+    return inst->opcode == INST_CONVERT && !inst->exact && type_is_float(inst->operands[0]->type) &&
            !type_is_float(inst->type) && inst->type != FUSECL_BOOL;
 }
 

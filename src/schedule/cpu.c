@@ -16,6 +16,7 @@ static Traits cpu_traits(const Target *target)
                     .threads = max64(target->compute_units, 1),
                     .local_bytes = min64(target->local_bytes * 3 / 4, 1 << 20),
                     .team = 1,
+                    .abreast = 4,
                     .chains = target->local_bytes > 0,
                     .convoys = target->has_convoys && target->max_arguments >= CONVOY_BUFFERS + 2,
                     .masks = true,

@@ -162,6 +162,25 @@ LAB_TEST(it_prints_for_people_and_for_drivers)
     assert_contains(step.source, "sum0 = fma((float4)(in0[i1]), vload4(0, &in0[i1]), sum0);");
 }
 
+LAB_TEST(independent_formulas_take_turns_unless_a_statement_is_among_them)
+{
+    for (int stores = 0; stores < 2; stores++) {
+        Bench b = open_bench(lab);
+        Inst *x[] = {load(&b, b.in, integer(&b, 0)), load(&b, b.in, integer(&b, 1))}, *order[4];
+        int first = b.k->block->body.count;
+        for (int i = 0; i < 2; i++) {
+            order[i] = emit_map(b.k, OP_NEG, ARGS(x[i]));
+            order[i + 2] = emit_map(b.k, OP_EXP, ARGS(order[i]));
+        }
+        if (stores)
+            store(&b, b.out, order[3]);
+        kernel_interleave(b.k, first);
+        for (int i = 0; i < 4; i++)
+            assert_ptr_equal(b.k->block->body.at[first + i], order[stores ? i / 2 + i % 2 * 2 : i]);
+        assert_null(kernel_verify(b.k));
+    }
+}
+
 LAB_TEST(an_outlined_body_is_handed_the_local_arrays_and_its_place_in_the_range)
 {
     Bench b = open_bench(lab);
@@ -185,6 +204,7 @@ int main(void)
         cmocka_unit_test(the_verifier_refuses_each_kind_of_mistake),
         cmocka_unit_test(loads_multiply_adds_and_registers_are_counted),
         cmocka_unit_test(it_prints_for_people_and_for_drivers),
+        cmocka_unit_test(independent_formulas_take_turns_unless_a_statement_is_among_them),
         cmocka_unit_test(an_outlined_body_is_handed_the_local_arrays_and_its_place_in_the_range),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

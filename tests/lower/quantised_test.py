@@ -181,10 +181,13 @@ def test_quotients_at_the_very_edge_of_a_code(kind):
     for scale in np.float32([0.05555798, 3, np.nextafter(np.float32(2), 0) / 64]):
         ties = np.arange(-300.5, 300, dtype=np.float32) * scale
         near = (ties.view(np.int32) + np.c_[-2:3].astype(np.int32)).view(np.float32)
-        x = np.append(near, np.float32([np.inf, -np.inf, 3e38, -3e38, 1e-40, -0.0]))
+        x = np.append(near, np.float32([np.inf, -np.inf, 3e38, -3e38, 1e-40, -0.0, np.nan]))
         codes = g.QuantizeLinear(g.input(x), scale, kind(7))
         results += [codes, g.DequantizeLinear(codes, scale, kind(7))]
         with np.errstate(over="ignore"):
             exact = np.clip(np.rint(x / scale) + 7, np.iinfo(kind).min, np.iinfo(kind).max)
+        exact[np.isnan(exact)] = 0
         want += [exact.astype(kind), (exact - 7) * scale]
-    runner.compare(runner.run(g.model(*results), list(g.feeds.values()), on_device=True), want, 0, 0)
+    got = runner.run(g.model(*results), list(g.feeds.values()), on_device=True)
+    runner.compare(got, want, 0, 0)
+    assert [np.signbit(a).tolist() for a in got] == [np.signbit(a).tolist() for a in want]
