@@ -1,16 +1,9 @@
-/* For realpath, and for madvise, since the POSIX form of MADV_DONTNEED does nothing in glibc. */
-#define _DEFAULT_SOURCE /* NOLINT */
 #include "base/file.h"
 
+#include "base/system.h"
+
 #include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <time.h>
-#include <unistd.h>
 
 /* A watched file stays open, and a model may have a file for each of thousands of small tensors. */
 enum { MAX_COPIED_BYTES = 256 << 10 };
@@ -20,53 +13,39 @@ typedef struct Mapping {
     size_t size;
     int descriptor;          /* -1 unless it is watched */
     const char *path, *real; /* as it was given, and resolved; the second may be NULL */
-    struct stat opened;
+    FileStatus opened;
 } Mapping;
 
 static void unmap(void *resource)
 {
     const Mapping *mapping = resource;
     if (mapping->address)
-        munmap(mapping->address, mapping->size);
+        system_unmap(mapping->address, mapping->size);
     if (mapping->descriptor >= 0)
-        close(mapping->descriptor);
+        system_close(mapping->descriptor);
 }
 
 void file_fail(Trap *trap, int cause)
 {
-    char text[128] = "";
-    strerror_r(cause, text, sizeof text);
+    char room[MAX_CAUSE];
     const char *reason = cause == ESPIPE   ? "it is a pipe or a device, and only a regular file can be mapped"
                          : cause == ERANGE ? "the offset and length reach past its end"
-                                           : text;
+                                           : system_cause(cause, room);
     fail(trap, cause == ENOMEM ? FUSECL_OUT_OF_MEMORY : FUSECL_IO_ERROR, "cannot read the file: %s", reason);
 }
 
-const char *file_resolve(Arena *arena, const char *path)
-{
-    char real[PATH_MAX];
-    return realpath(path, real) ? arena_printf(arena, "%s", real) : NULL;
-}
-
 /* ---- Watching ---- */
-
-static bool is_same_time(struct timespec a, struct timespec b)
-{
-    return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
-}
 
 /* A writer can put the time of modification back, but not that of the last change of status. The latter also
  * moves when the file is renamed, deleted, linked or given away, which leaves its bytes alone. */
 static bool has_changed(const Mapping *mapping)
 {
-    const struct stat *then = &mapping->opened;
-    struct stat now, named;
-    if (fstat(mapping->descriptor, &now) || now.st_size != then->st_size ||
-        !is_same_time(now.st_mtim, then->st_mtim))
+    const FileStatus *then = &mapping->opened;
+    FileStatus now, named;
+    if (!system_status(mapping->descriptor, &now) || now.size != then->size || now.modified != then->modified)
         return true;
-    return !is_same_time(now.st_ctim, then->st_ctim) && now.st_nlink == then->st_nlink &&
-           now.st_mode == then->st_mode && now.st_uid == then->st_uid && now.st_gid == then->st_gid &&
-           mapping->real && !stat(mapping->real, &named) && named.st_ino == now.st_ino;
+    return now.changed != then->changed && !memcmp(now.standing, then->standing, sizeof now.standing) &&
+           mapping->real && system_status_of(mapping->real, &named) && named.identity == now.identity;
 }
 
 _Noreturn static void fail_as_changed(const Mapping *mapping, Trap *trap)
@@ -77,27 +56,24 @@ _Noreturn static void fail_as_changed(const Mapping *mapping, Trap *trap)
 
 /* Files are stamped by a clock that ticks every 10 ms at worst, so a write just after another would not show.
  */
-static void outwait_tick(struct timespec written)
+static void outwait_tick(int64_t written)
 {
-    const double tick = 0.011;
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    double age = difftime(now.tv_sec, written.tv_sec) + 1e-9 * (double)(now.tv_nsec - written.tv_nsec);
-    if (age >= 0 && age < tick)
-        nanosleep(&(struct timespec){.tv_nsec = (long)(1e9 * (tick - age))}, NULL);
+    const uint64_t tick = 11000000, age = (uint64_t)system_date() - (uint64_t)written;
+    if (age < tick)
+        system_sleep((int64_t)(tick - age));
 }
 
 static void read_part(const Mapping *mapping, Trap *trap, size_t offset, size_t size, uint8_t *to)
 {
     for (size_t done = 0; done < size;) {
-        ssize_t count = pread(mapping->descriptor, to + done, size - done, (off_t)(offset + done));
-        if (count < 0 && errno != EINTR) {
+        int64_t count = system_read(mapping->descriptor, to + done, size - done, offset + done);
+        if (count < 0) {
             trap->subject = mapping->path;
             file_fail(trap, errno);
         }
         if (!count)
             fail_as_changed(mapping, trap);
-        done += count < 0 ? 0 : (size_t)count;
+        done += (size_t)count;
     }
     if (has_changed(mapping))
         fail_as_changed(mapping, trap);
@@ -148,11 +124,11 @@ static Mapping *mapping_create(Arena *arena)
 
 static uint64_t measure(Mapping *mapping, Trap *trap, int descriptor)
 {
-    if (fstat(descriptor, &mapping->opened))
+    if (!system_status(descriptor, &mapping->opened))
         file_fail(trap, errno);
-    if (!S_ISREG(mapping->opened.st_mode))
-        file_fail(trap, S_ISDIR(mapping->opened.st_mode) ? EISDIR : ESPIPE);
-    return (uint64_t)mapping->opened.st_size;
+    if (mapping->opened.fault)
+        file_fail(trap, mapping->opened.fault);
+    return mapping->opened.size;
 }
 
 static MappedFile map(Mapping *mapping, Trap *trap, int descriptor, uint64_t offset, uint64_t size)
@@ -161,10 +137,9 @@ static MappedFile map(Mapping *mapping, Trap *trap, int descriptor, uint64_t off
         file_fail(trap, EFBIG);
     if (!size)
         return (MappedFile){(const uint8_t *)"", 0};
-    size_t lead = (size_t)(offset % (uint64_t)sysconf(_SC_PAGESIZE));
-    uint8_t *address =
-        mmap(NULL, lead + (size_t)size, PROT_READ, MAP_PRIVATE, descriptor, (off_t)(offset - lead));
-    if (address == MAP_FAILED)
+    size_t lead = (size_t)(offset % system_map_unit());
+    uint8_t *address = system_map(descriptor, offset - lead, lead + (size_t)size);
+    if (!address)
         file_fail(trap, errno);
     mapping->address = address;
     mapping->size = lead + (size_t)size;
@@ -175,19 +150,18 @@ MappedFile file_map(Arena *arena, const char *path)
 {
     Mapping *mapping = mapping_create(arena);
     mapping->path = arena_printf(arena, "%s", path);
-    /* Without O_NONBLOCK, opening a pipe would wait for a writer. */
-    mapping->descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    mapping->descriptor = system_open(path);
     if (mapping->descriptor < 0)
         file_fail(arena->trap, errno);
     uint64_t size = measure(mapping, arena->trap, mapping->descriptor);
     if (size > MAX_COPIED_BYTES) {
-        mapping->real = file_resolve(arena, path);
-        outwait_tick(mapping->opened.st_ctim);
+        mapping->real = system_resolve(arena, path);
+        outwait_tick(mapping->opened.changed);
         return map(mapping, arena->trap, mapping->descriptor, 0, size);
     }
     uint8_t *copy = arena_alloc(arena, (size_t)size, 1);
     read_part(mapping, arena->trap, 0, (size_t)size, copy);
-    close(mapping->descriptor);
+    system_close(mapping->descriptor);
     mapping->descriptor = -1;
     return (MappedFile){copy, (size_t)size};
 }
@@ -206,7 +180,7 @@ static bool return_pages(const void *resource, const void *unused)
     (void)unused;
     const Mapping *mapping = resource;
     if (mapping->address)
-        madvise(mapping->address, mapping->size, MADV_DONTNEED);
+        system_return_pages(mapping->address, mapping->size);
     return false;
 }
 

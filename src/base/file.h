@@ -18,9 +18,6 @@ typedef struct MappedFile {
 MappedFile file_map(Arena *arena, const char *path);
 MappedFile file_map_part(Arena *arena, int descriptor, uint64_t offset, uint64_t length);
 
-/* The absolute path, with no symbolic links, or else NULL, with errno set. */
-const char *file_resolve(Arena *arena, const char *path);
-
 /* Says that a file cannot be read, for that errno. */
 _Noreturn void file_fail(Trap *trap, int cause);
 

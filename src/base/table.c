@@ -26,6 +26,27 @@ uint64_t hash_mix(uint64_t seed, uint64_t value)
     return XXH3_64bits(both, sizeof both);
 }
 
+struct Digest {
+    XXH64_state_t state;
+};
+
+Digest *digest_create(Arena *arena)
+{
+    Digest *digest = NEW(arena, Digest);
+    XXH64_reset(&digest->state, 0);
+    return digest;
+}
+
+void digest_add(Digest *digest, const void *bytes, size_t size)
+{
+    XXH64_update(&digest->state, bytes, size);
+}
+
+uint64_t digest_value(const Digest *digest)
+{
+    return XXH64_digest(&digest->state);
+}
+
 void *table_find(const Table *table, uint64_t hash, bool (*same)(const void *item, const void *key),
                  const void *key)
 {

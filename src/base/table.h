@@ -8,6 +8,12 @@ uint64_t hash_bytes(uint64_t seed, const void *bytes, size_t size);
 uint64_t hash_string(const char *string);
 uint64_t hash_mix(uint64_t seed, uint64_t value);
 
+/* The hash of bytes that come in pieces. It is what hash_bytes gives of them all, from the seed 0. */
+typedef struct Digest Digest;
+Digest *digest_create(Arena *arena);
+void digest_add(Digest *digest, const void *bytes, size_t size);
+uint64_t digest_value(const Digest *digest);
+
 typedef struct Table {
     struct TableSlot *slots;
     size_t count, capacity;

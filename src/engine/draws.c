@@ -1,16 +1,12 @@
 #include "engine/draws.h"
 
-#include <time.h>
-#include <unistd.h>
+#include "base/system.h"
 
 /* The process, the session's address and the time tell it from every other session. That is no secret, and
  * need not be. Android has getentropy only from API level 28. */
 static uint64_t fresh_seed(const Draws *draws)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    const uint64_t facts[] = {(uint64_t)getpid(), (uintptr_t)draws, (uint64_t)now.tv_sec,
-                              (uint64_t)now.tv_nsec};
+    const uint64_t facts[] = {(uint64_t)system_process(), (uintptr_t)draws, (uint64_t)system_date()};
     return hash_bytes(0, facts, sizeof facts);
 }
 

@@ -1,4 +1,5 @@
 /* TensorProto and SparseTensorProto. Large data that is stored as it lies in memory is not copied. */
+#include "base/system.h"
 #include "model/onnx.h"
 
 #include "base/arith.h"
@@ -101,15 +102,17 @@ static int64_t external_number(Message message, const char *key, int64_t absent)
 /* With its last slash; "" if it has none. */
 static const char *folder_of(Arena *arena, const char *path)
 {
-    const char *slash = strrchr(path, '/');
-    return arena_printf(arena, "%.*s", slash ? (int)(slash + 1 - path) : 0, path);
+    size_t length = strlen(path);
+    while (length && !system_is_separator(path[length - 1]))
+        length--;
+    return arena_printf(arena, "%.*s", (int)length, path);
 }
 
 /* `folder` may be NULL. */
 static bool lies_in(Arena *arena, const char *real, const char *folder)
 {
-    const char *root = folder ? file_resolve(arena, *folder ? folder : ".") : NULL;
-    size_t length = root && root[1] ? strlen(root) : 0;
+    const char *root = folder ? system_resolve(arena, *folder ? folder : ".") : NULL;
+    size_t length = root ? strlen(root) - (root[strlen(root) - 1] == '/') : 0;
     return root && !strncmp(real, root, length) && real[length] == '/';
 }
 
@@ -119,10 +122,10 @@ static bool lies_in(Arena *arena, const char *real, const char *folder)
 static const char *confine(Reader *reader, const char *path)
 {
     Arena *arena = reader->scratch;
-    const char *real = file_resolve(arena, path);
+    const char *real = system_resolve(arena, path);
     if (!real)
         file_fail(arena->trap, errno);
-    const char *model = file_resolve(arena, reader->path);
+    const char *model = system_resolve(arena, reader->path);
     if (!lies_in(arena, real, folder_of(arena, reader->path)) &&
         !lies_in(arena, real, model ? folder_of(arena, model) : NULL))
         fail(arena->trap, FUSECL_INVALID_MODEL,
@@ -140,7 +143,8 @@ static const MappedFile *map_external(Reader *reader, const char *location)
     Trap *trap = &reader->model->trap;
     if (!reader->path)
         fail(trap, FUSECL_UNSUPPORTED, "its data is in another file, so load the model by its path");
-    if (!*location || *location == '/' || strstr(arena_printf(reader->scratch, "/%s/", location), "/../"))
+    if (!*location || system_is_rooted(location) ||
+        strstr(arena_printf(reader->scratch, "/%s/", location), "/../"))
         fail(trap, FUSECL_INVALID_MODEL,
              "its external data must be inside the model's folder, but the location is '%.200s'", location);
 

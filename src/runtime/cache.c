@@ -3,17 +3,13 @@
 #include "runtime/cache.h"
 
 #include "base/host.h"
+#include "base/system.h"
 #include "base/table.h"
 
-#include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 enum { FORMAT_VERSION = 1, KEY_DIGITS = 32, DEFAULT_LIMIT = 256 << 20 };
 static const char PREFIX[] = "fusecl-", UNFINISHED[] = ".XXXXXX";
@@ -25,9 +21,9 @@ typedef struct Header {
     uint64_t size, checksum; /* of the bytes that follow */
 } Header;
 
-static Header header_of(CacheKey key, const void *data, size_t size)
+static Header header_of(CacheKey key, uint64_t size, uint64_t checksum)
 {
-    return (Header){FORMAT_VERSION, "fusecl", key, size, hash_bytes(0, data, size)};
+    return (Header){FORMAT_VERSION, "fusecl", key, size, checksum};
 }
 
 Cache cache_open(Arena *arena, const fusecl_device_options *options)
@@ -66,33 +62,40 @@ static char *path_of(const Cache *cache, Arena *scratch, CacheKey key, const cha
 static void close_file(void *resource)
 {
     if (*(int *)resource >= 0)
-        close(*(int *)resource);
+        system_close(*(int *)resource);
 }
 
-static bool read_all(int file, void *data, size_t size)
+static bool read_all(int file, void *data, size_t size, uint64_t offset)
 {
     for (size_t done = 0; done < size;) {
-        ssize_t count = read(file, (char *)data + done, size - done);
-        if (!count || (count < 0 && errno != EINTR))
+        int64_t count = system_read(file, (char *)data + done, size - done, offset + done);
+        if (count <= 0)
             return false;
-        done += count < 0 ? 0 : (size_t)count;
+        done += (size_t)count;
     }
     return true;
 }
 
-static const Header *read_file(const Cache *cache, Arena *scratch, CacheKey key, size_t *size)
+/* A descriptor that lasts as long as `scratch`, or -1. */
+static int open_entry(const Cache *cache, Arena *scratch, CacheKey key, size_t *size)
 {
     const char *path = path_of(cache, scratch, key, "");
     int *file = arena_resource(scratch, sizeof *file, close_file);
-    *file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    struct stat status;
-    if (*file < 0 || fstat(*file, &status) || !S_ISREG(status.st_mode) ||
-        (uint64_t)status.st_size > cache->limit)
-        return NULL;
-    futimens(*file, NULL);
-    *size = (size_t)status.st_size;
-    void *entry = arena_alloc(scratch, *size, 1);
-    return read_all(*file, entry, *size) ? entry : NULL;
+    *file = system_open(path);
+    FileStatus status;
+    if (*file < 0 || !system_status(*file, &status) || status.fault || status.size > cache->limit ||
+        status.size > SIZE_MAX / 2)
+        return -1;
+    system_touch(path);
+    *size = (size_t)status.size;
+    return *file;
+}
+
+static const Header *read_file(const Cache *cache, Arena *scratch, CacheKey key, size_t *size)
+{
+    int file = open_entry(cache, scratch, key, size);
+    void *entry = file < 0 ? NULL : arena_alloc(scratch, *size, 1);
+    return entry && read_all(file, entry, *size, 0) ? entry : NULL;
 }
 
 static const Header *ask_application(const Cache *cache, Arena *scratch, CacheKey key, size_t *size)
@@ -113,16 +116,36 @@ const void *cache_read(const Cache *cache, Arena *scratch, CacheKey key, size_t 
     if (!entry || *size < sizeof *entry)
         return NULL;
     *size -= sizeof *entry;
-    Header wanted = header_of(key, entry + 1, *size);
+    Header wanted = header_of(key, *size, hash_bytes(0, entry + 1, *size));
     return memcmp(entry, &wanted, sizeof wanted) ? NULL : entry + 1;
+}
+
+MappedFile cache_map(const Cache *cache, Arena *arena, Arena *scratch, CacheKey key, uint64_t *checksum)
+{
+    enum { PIECE = 256 << 10 };
+    size_t size;
+    Header header;
+    int file = open_entry(cache, scratch, key, &size);
+    if (file < 0 || !read_all(file, &header, sizeof header, 0))
+        return (MappedFile){0};
+    Digest *digest = digest_create(scratch);
+    void *piece = arena_alloc(scratch, PIECE, 1);
+    for (size_t done = sizeof header, count; done < size; done += count) {
+        count = size - done < PIECE ? size - done : PIECE;
+        if (!read_all(file, piece, count, done))
+            return (MappedFile){0};
+        digest_add(digest, piece, count);
+    }
+    Header wanted = header_of(key, size - sizeof header, *checksum = digest_value(digest));
+    return memcmp(&header, &wanted, sizeof wanted) ? (MappedFile){0}
+                                                   : file_map_part(arena, file, sizeof header, header.size);
 }
 
 /* ---- Keeping within the limit ---- */
 
 typedef struct Entry {
-    const char *name;
-    struct timespec used;
-    uint64_t bytes;
+    const char *path;
+    FileStatus status;
 } Entry;
 
 /* Also one that a process left unfinished. Whatever else is in the folder is not ours to count or delete. */
@@ -137,86 +160,112 @@ static bool is_entry(const char *name)
 
 static int newest_first(const void *a, const void *b)
 {
-    struct timespec p = ((const Entry *)a)->used, q = ((const Entry *)b)->used;
-    return p.tv_sec != q.tv_sec ? (p.tv_sec < q.tv_sec ? 1 : -1) : (int)(q.tv_nsec - p.tv_nsec);
-}
-
-static void close_folder(void *resource)
-{
-    if (*(DIR **)resource)
-        closedir(*(DIR **)resource);
+    int64_t p = ((const Entry *)a)->status.modified, q = ((const Entry *)b)->status.modified;
+    return (p < q) - (p > q);
 }
 
 static void trim(const Cache *cache, Arena *scratch)
 {
-    DIR **folder = arena_resource(scratch, sizeof(DIR *), close_folder);
-    *folder = opendir(cache->folder);
+    FileNames names = system_list(scratch, cache->folder);
     VEC(Entry) entries = {0};
-    struct stat status;
-    for (struct dirent *file; *folder && (file = readdir(*folder));)
-        if (is_entry(file->d_name) && !fstatat(dirfd(*folder), file->d_name, &status, AT_SYMLINK_NOFOLLOW))
-            PUSH(
-                scratch, entries,
-                (Entry){arena_printf(scratch, "%s", file->d_name), status.st_mtim, (uint64_t)status.st_size});
+    for (int i = 0; i < names.count; i++) {
+        Entry entry = {.path = arena_printf(scratch, "%s/%s", cache->folder, names.at[i])};
+        if (is_entry(names.at[i]) && system_status_of(entry.path, &entry.status))
+            PUSH(scratch, entries, entry);
+    }
     if (entries.count)
         qsort(entries.at, (size_t)entries.count, sizeof(Entry), newest_first);
     uint64_t total = 0;
     for (int i = 0; i < entries.count; i++) {
-        total += entries.at[i].bytes;
+        total += entries.at[i].status.size;
         if (total > cache->limit)
-            unlinkat(dirfd(*folder), entries.at[i].name, 0);
+            system_remove(entries.at[i].path);
     }
 }
 
 /* ---- Writing ---- */
 
+struct Draft {
+    const Cache *cache;
+    Arena *scratch;
+    CacheKey key;
+    const char *unfinished; /* NULL unless there is such a file */
+    int file;               /* -1 unless it is open */
+    int cause;              /* the errno of the first failure */
+    uint64_t size;
+    Digest *digest;
+};
+
+static void drop_draft(void *resource)
+{
+    Draft *draft = resource;
+    close_file(&draft->file);
+    if (draft->unfinished)
+        system_remove(draft->unfinished);
+    *draft = (Draft){.file = -1};
+}
+
 /* A failure shows when the file is created. */
 static void make_folders(char *path)
 {
-    for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        mkdir(path, S_IRWXU);
-        *slash = '/';
+    for (char *c = path + 1; *c; c++) {
+        char separator = *c;
+        if (!system_is_separator(separator))
+            continue;
+        *c = '\0';
+        system_make_folder(path);
+        *c = separator;
     }
 }
 
-static bool write_all(int file, const void *data, size_t size)
+Draft *cache_begin(const Cache *cache, Arena *scratch, CacheKey key, uint64_t size)
 {
-    for (size_t done = 0; done < size;) {
-        ssize_t count = write(file, (const char *)data + done, size - done);
-        if (count < 0 && errno != EINTR)
-            return false;
-        done += count < 0 ? 0 : (size_t)count;
-    }
-    return true;
+    if (sizeof(Header) + size > cache->limit)
+        return NULL;
+    char *path = path_of(cache, scratch, key, UNFINISHED);
+    Digest *digest = digest_create(scratch);
+    make_folders(path);
+    Draft *draft = arena_resource(scratch, sizeof *draft, drop_draft);
+    int file = system_create(path);
+    *draft =
+        (Draft){cache, scratch, key, file < 0 ? NULL : path, file, file < 0 ? errno : 0, .digest = digest};
+    return draft;
 }
 
-/* Returns 0, or an errno. There is no fsync: after a power cut, the checksum tells. */
-static int replace(const char *path, char *unfinished, const void *entry, size_t size)
+static void write_all(Draft *draft, const void *data, size_t size, uint64_t offset)
 {
-    make_folders(unfinished);
-    int file = mkstemp(unfinished);
-    if (file < 0)
-        return errno;
-    bool written = write_all(file, entry, size);
-    int cause = written ? 0 : errno;
-    if (close(file) || (written && rename(unfinished, path)))
-        cause = errno;
+    for (size_t done = 0; done < size && !draft->cause;) {
+        int64_t count = system_write(draft->file, (const char *)data + done, size - done, offset + done);
+        draft->cause = count < 0 ? errno : 0;
+        done += (size_t)count;
+    }
+}
+
+void draft_add(Draft *draft, const void *data, size_t size)
+{
+    write_all(draft, data, size, sizeof(Header) + draft->size);
+    digest_add(draft->digest, data, size);
+    draft->size += size;
+}
+
+/* There is no fsync: after a power cut, the checksum tells. */
+void draft_finish(Draft *draft)
+{
+    const Cache *cache = draft->cache;
+    Arena *scratch = draft->scratch;
+    const char *path = path_of(cache, scratch, draft->key, "");
+    Header header = header_of(draft->key, draft->size, digest_value(draft->digest));
+    write_all(draft, &header, sizeof header, 0);
+    int cause = draft->cause;
+    if (!cause) {
+        cause = system_close(draft->file) && system_rename(draft->unfinished, path) ? 0 : errno;
+        *draft = (Draft){.unfinished = cause ? draft->unfinished : NULL, .file = -1};
+    }
+    drop_draft(draft);
     if (cause)
-        unlink(unfinished);
-    return cause;
-}
-
-static void write_file(const Cache *cache, Arena *scratch, CacheKey key, const void *entry, size_t size)
-{
-    int cause =
-        replace(path_of(cache, scratch, key, ""), path_of(cache, scratch, key, UNFINISHED), entry, size);
-    if (cause) {
-        char reason[128] = "";
-        strerror_r(cause, reason, sizeof reason);
         host_log(&scratch->host, FUSECL_LOG_WARNING,
-                 arena_printf(scratch, "cannot write to the cache in %s: %s", cache->folder, reason));
-    }
+                 arena_printf(scratch, "cannot write to the cache in %s: %s", cache->folder,
+                              system_cause(cause, (char[MAX_CAUSE]){0})));
     trim(cache, scratch);
 }
 
@@ -224,11 +273,14 @@ void cache_write(const Cache *cache, Arena *scratch, CacheKey key, const void *d
 {
     if (!cache_exists(cache) || sizeof(Header) + (uint64_t)size > cache->limit)
         return;
+    if (cache->folder) {
+        Draft *draft = cache_begin(cache, scratch, key, size);
+        draft_add(draft, data, size);
+        draft_finish(draft);
+        return;
+    }
     Header *entry = arena_alloc(scratch, sizeof *entry + size, 1);
-    *entry = header_of(key, data, size);
+    *entry = header_of(key, size, hash_bytes(0, data, size));
     memcpy(entry + 1, data, size);
-    if (cache->folder)
-        write_file(cache, scratch, key, entry, sizeof *entry + size);
-    else
-        cache->put(cache->user, name_of(scratch, key), entry, sizeof *entry + size);
+    cache->put(cache->user, name_of(scratch, key), entry, sizeof *entry + size);
 }

@@ -3,7 +3,7 @@
 #ifndef FUSECL_RUNTIME_CACHE_H
 #define FUSECL_RUNTIME_CACHE_H
 
-#include "base/arena.h"
+#include "base/file.h"
 
 typedef struct Cache {
     const char *folder;
@@ -31,5 +31,16 @@ CacheKey cache_key(CacheKey key, const char *text);
 const void *cache_read(const Cache *cache, Arena *scratch, CacheKey key, size_t *size);
 /* Replaces the entry in one step, and drops the least recently used ones beyond the limit. */
 void cache_write(const Cache *cache, Arena *scratch, CacheKey key, const void *data, size_t size);
+
+/* The same in a folder, for entries too large to hold in memory. The mapping lasts as long as `arena`, and
+ * has no bytes where cache_read would give NULL. */
+MappedFile cache_map(const Cache *cache, Arena *arena, Arena *scratch, CacheKey key, uint64_t *checksum);
+
+/* An entry that is being written. It is dropped if `scratch` is freed first. */
+typedef struct Draft Draft;
+/* NULL if `size` is past the limit. */
+Draft *cache_begin(const Cache *cache, Arena *scratch, CacheKey key, uint64_t size);
+void draft_add(Draft *draft, const void *data, size_t size);
+void draft_finish(Draft *draft);
 
 #endif

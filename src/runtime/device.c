@@ -12,7 +12,7 @@ enum { CONTEXT_PRIORITY_QCOM = 0x40C9, CONTEXT_PRIORITY_LOW_QCOM = 0x40CC };
 
 static void destroy_mutex(void *mutex)
 {
-    pthread_mutex_destroy(mutex);
+    mutex_destroy(mutex);
 }
 
 static cl_context create_context(const Device *device, Arena *arena)
@@ -78,8 +78,8 @@ Device *device_open(Arena *arena, const fusecl_device_options *options)
                  "this device lacks infinities, NaN or rounding to nearest, which kernels rely on: verify "
                  "each model on it");
     device->queue = device_queue(device, arena, 0);
-    device->mutex = arena_resource(arena, sizeof(pthread_mutex_t), destroy_mutex);
-    *device->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    device->mutex = arena_resource(arena, sizeof(Mutex), destroy_mutex);
+    *device->mutex = (Mutex)MUTEX_INITIALIZER;
     atomic_init(&device->references, 1);
     atomic_init(&device->allocations, 0);
 
@@ -124,13 +124,13 @@ static void unlock(void *resource)
 {
     Device *device = *(Device **)resource;
     device->arena.trap = NULL;
-    pthread_mutex_unlock(device->mutex);
+    mutex_unlock(device->mutex);
 }
 
 void device_lock(Device *device, Arena *scratch)
 {
     *(Device **)arena_resource(scratch, sizeof device, unlock) = device;
-    pthread_mutex_lock(device->mutex);
+    mutex_lock(device->mutex);
     device->arena.trap = scratch->trap;
 }
 

@@ -2,11 +2,11 @@
 #ifndef FUSECL_RUNTIME_DEVICE_H
 #define FUSECL_RUNTIME_DEVICE_H
 
+#include "base/system.h"
 #include "base/table.h"
 #include "runtime/cache.h"
 #include "runtime/probe.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 typedef struct fusecl_device {
@@ -20,7 +20,7 @@ typedef struct fusecl_device {
     bool low_priority;
     atomic_ullong allocations; /* numbers the memory of tensors */
     Cache cache;
-    pthread_mutex_t *mutex;
+    Mutex *mutex;
     struct Unsaved *unsaved;        /* programs that the cache is still to get */
     struct Executable *executables; /* all that are loaded, which share their weights */
     Table programs;                 /* by the hash of a kernel's name */

@@ -1,8 +1,8 @@
 #include "runtime/driver.h"
 
-#include <dlfcn.h>
+#include "base/system.h"
+
 #include <stdatomic.h>
-#include <unistd.h>
 
 #if UINTPTR_MAX > UINT32_MAX
 #define VENDOR_FOLDER "/system/vendor/lib64/"
@@ -33,7 +33,7 @@ const char DRIVER_REMEDY[] =
 /* The process that has called a driver, or 0. This is the library's only global state. It cannot belong to a
  * handle, since what a fork breaks is global too: the child has the driver's locks and queues without its
  * threads, even after every handle has been released, and a new device would wait on them for ever. */
-static _Atomic pid_t driver_process;
+static _Atomic int64_t driver_process;
 
 static const char FORK_REFUSAL[] =
     "this process was forked from one that had opened an OpenCL driver, and no driver survives a fork: start "
@@ -42,8 +42,8 @@ static const char FORK_REFUSAL[] =
 
 bool driver_is_inherited(void)
 {
-    pid_t owner = atomic_load(&driver_process);
-    return owner && owner != getpid();
+    int64_t owner = atomic_load(&driver_process);
+    return owner && owner != system_process();
 }
 
 fusecl_status driver_refuse_fork(fusecl_error *error)
@@ -55,19 +55,19 @@ static void close_driver(void *resource)
 {
     Driver *cl = resource;
     if (cl->library)
-        dlclose(cl->library);
+        system_unload(cl->library);
     *cl = (Driver){0};
 }
 
 void *driver_function(const Driver *cl, const char *name)
 {
-    return cl->find ? cl->find(name) : dlsym(cl->library, name);
+    return cl->find ? cl->find(name) : system_symbol(cl->library, name);
 }
 
 static void enable_pixel_driver(Driver *cl)
 {
-    void (*enable)(void) = (void (*)(void))dlsym(cl->library, "enableOpenCL");
-    cl->find = (__typeof__(cl->find))dlsym(cl->library, "loadOpenCLPointer");
+    void (*enable)(void) = (void (*)(void))system_symbol(cl->library, "enableOpenCL");
+    cl->find = (__typeof__(cl->find))system_symbol(cl->library, "loadOpenCLPointer");
     if (enable)
         enable();
 }
@@ -90,14 +90,15 @@ static const char *find_functions(Driver *cl)
 static const char *try_library(Arena *arena, Driver *cl, const char *library)
 {
     /* Drivers leave threads and signal handlers behind, so their code must never be unloaded. */
-    cl->library = dlopen(library, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+    const char *cause;
+    cl->library = system_load(arena, library, &cause);
     if (!cl->library)
-        return arena_printf(arena, "%s", dlerror());
+        return cause;
     enable_pixel_driver(cl);
     const char *missing = find_functions(cl);
     if (missing)
         return arena_printf(arena, "%s has no %s", library, missing);
-    atomic_store(&driver_process, getpid());
+    atomic_store(&driver_process, system_process());
     cl_uint platforms = 0;
     cl->GetPlatformIDs(0, NULL, &platforms);
     return platforms ? NULL : arena_printf(arena, "%s finds no platform", library);

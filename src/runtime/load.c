@@ -265,12 +265,12 @@ static void withdraw_weights(void *resource)
 {
     const Executable *executable = *(Executable **)resource;
     Device *device = executable->stream->device;
-    pthread_mutex_lock(device->mutex);
+    mutex_lock(device->mutex);
     Executable **link = &device->executables;
     while (*link != executable)
         link = &(*link)->next;
     *link = executable->next;
-    pthread_mutex_unlock(device->mutex);
+    mutex_unlock(device->mutex);
 }
 
 /* This comes last, so that the weights are withdrawn before they are released. */

@@ -1,12 +1,11 @@
 #include "runtime/storage.h"
 
 #include "base/arith.h"
-
-#include <pthread.h>
+#include "base/system.h"
 
 typedef struct Storage {
     const fusecl_host *host;
-    pthread_mutex_t mutex;
+    Mutex mutex;
     Share *shares;
     int64_t pinned; /* a width */
 } Storage;
@@ -16,7 +15,7 @@ static Storage *storage_create(Share *first, const fusecl_host *host, Trap *trap
     Storage *storage = host->allocate(host->user, sizeof *storage);
     if (!storage)
         fail(trap, FUSECL_OUT_OF_MEMORY, "out of host memory, asking for %zu bytes", sizeof *storage);
-    *storage = (Storage){.host = host, .mutex = PTHREAD_MUTEX_INITIALIZER, .shares = first};
+    *storage = (Storage){.host = host, .mutex = MUTEX_INITIALIZER, .shares = first};
     return storage;
 }
 
@@ -34,28 +33,28 @@ bool share_join(Share *share, Share *other, int64_t width, const fusecl_host *ho
         other->storage = storage_create(other, host, trap);
     share_leave(share);
     Storage *storage = other->storage;
-    pthread_mutex_lock(&storage->mutex);
+    mutex_lock(&storage->mutex);
     bool is_free = width <= other->lines.width || taken_width(storage) == other->lines.width;
     if (is_free) {
         *share = (Share){{other->lines.count, width, other->lines.pitch}, storage, storage->shares};
         storage->shares = share;
     }
-    pthread_mutex_unlock(&storage->mutex);
+    mutex_unlock(&storage->mutex);
     return is_free;
 }
 
 static void withdraw(Storage *storage, const Share *share)
 {
-    pthread_mutex_lock(&storage->mutex);
+    mutex_lock(&storage->mutex);
     Share **link = &storage->shares;
     while (*link != share)
         link = &(*link)->next;
     *link = share->next;
     bool was_last = !storage->shares;
-    pthread_mutex_unlock(&storage->mutex);
+    mutex_unlock(&storage->mutex);
     if (!was_last)
         return;
-    pthread_mutex_destroy(&storage->mutex);
+    mutex_destroy(&storage->mutex);
     storage->host->deallocate(storage->host->user, storage);
 }
 
@@ -72,10 +71,10 @@ void share_pin(Share *share)
     Storage *storage = share->storage;
     if (!storage)
         return;
-    pthread_mutex_lock(&storage->mutex);
+    mutex_lock(&storage->mutex);
     if (storage->shares->next)
         storage->pinned = max64(storage->pinned, share->lines.width);
-    pthread_mutex_unlock(&storage->mutex);
+    mutex_unlock(&storage->mutex);
 }
 
 bool share_is_alone(const Share *share)
@@ -83,9 +82,9 @@ bool share_is_alone(const Share *share)
     Storage *storage = share->storage;
     if (!storage)
         return true;
-    pthread_mutex_lock(&storage->mutex);
+    mutex_lock(&storage->mutex);
     bool is_alone = !storage->shares->next;
-    pthread_mutex_unlock(&storage->mutex);
+    mutex_unlock(&storage->mutex);
     return is_alone;
 }
 

@@ -6,6 +6,7 @@
  *
  * A candidate that wins is checked against the evaluator before it is kept. */
 #include "base/host.h"
+#include "base/system.h"
 #include "engine/recover.h"
 #include "engine/run.h"
 #include "tune/check.h"
@@ -13,7 +14,6 @@
 
 #include <float.h>
 #include <math.h>
-#include <time.h>
 
 enum { MIN_RUNS = 3, MAX_RUNS = 30, REMATCHES = 2 };
 static const double TIMING_MS = 200, MIN_SHARE = 0.002, MIN_GAIN = 0.03, REGION_SHARE = 0.25, NEAR = 0.25;
@@ -50,9 +50,7 @@ typedef struct Search {
 
 static double now_ms(void)
 {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return 1e3 * (double)time.tv_sec + 1e-6 * (double)time.tv_nsec;
+    return 1e-6 * (double)system_clock();
 }
 
 static double share_spent(const Search *s)
