@@ -25,6 +25,7 @@ endif()
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
 include(cmake/kernels.cmake)
+include(cmake/sources_hash.cmake)
 
 # The library is compiled once, for its shared and static forms and for the tests.
 set(folders base model partition ir lower passes kernel codegen schedule runtime engine tune api)
@@ -35,6 +36,7 @@ target_include_directories(fusecl_objects PUBLIC include src)
 target_link_libraries(fusecl_objects PUBLIC fusecl_dependencies)
 set_source_files_properties(src/api/version.c PROPERTIES COMPILE_DEFINITIONS VERSION="${PROJECT_VERSION}")
 embed_kernels(fusecl_objects)
+embed_sources_hash(fusecl_objects ${folders})
 
 # All is compiled for size, but for what runs in each inference or for each element of a constant. Failures
 # leave by longjmp, which needs no unwind tables, and debuggers have their own.

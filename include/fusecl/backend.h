@@ -161,6 +161,9 @@ struct fusecl_backend {
      * backends have this, and none defines an operator, they are offered nothing that has a free dimension.
      */
     bool (*is_faster)(const fusecl_backend_context *context, const fusecl_region *region);
+    /* May be NULL. Text that changes whenever the backend might take other regions. With it, a plan in which
+     * the backend takes none can be kept in the cache, and a later session may then never ask it. */
+    const char *version;
 };
 
 #ifdef __cplusplus

@@ -138,6 +138,9 @@ typedef struct fusecl_device_options {
     const char *library;
     const fusecl_opencl *opencl; /* the application's own context and device, in place of `name` */
     bool low_priority;           /* let the screen's drawing go first, where the driver has a way to */
+    /* Unless this is 0, `cache_folder` also keeps up to this many bytes of compiled plans with their packed
+     * weights, so that a later process starts sooner. Each is about as large as its model. */
+    uint64_t plan_cache_bytes;
 } fusecl_device_options;
 
 /* Calls `visit` for each usable device; `info` lasts for that call. With none, gives FUSECL_NO_DEVICE. */

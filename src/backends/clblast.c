@@ -271,17 +271,17 @@ static void device_closing(cl_context context)
     pthread_mutex_unlock(&clblast_mutex);
 }
 
-#define BACKEND(forecast)                                                                        \
+#define BACKEND(forecast, policy)                                                                \
     {                                                                                            \
         .struct_size = sizeof(fusecl_backend), .name = "clblast",                                \
         .patterns = &(const fusecl_pattern){"gemm", PRODUCT_PATTERN, claim}, .pattern_count = 1, \
         .no_merge = true, .compile = compile, .enqueue = enqueue, .release = release,            \
-        .device_closing = device_closing, .is_faster = forecast                                  \
+        .device_closing = device_closing, .is_faster = forecast, .version = policy               \
     }
 
 static const fusecl_backend BACKENDS[] = {
-    [FUSECL_CLBLAST_AUTO] = BACKEND(is_large_on_a_gpu),
-    [FUSECL_CLBLAST_ALWAYS] = BACKEND(NULL),
+    [FUSECL_CLBLAST_AUTO] = BACKEND(is_large_on_a_gpu, "auto"),
+    [FUSECL_CLBLAST_ALWAYS] = BACKEND(NULL, NULL),
 };
 
 const fusecl_backend *fusecl_clblast_backend(fusecl_clblast_policy policy)

@@ -40,7 +40,7 @@ typedef struct Options {
     Normalize normalize;
     const char *labels;
     int top;
-    int runs;
+    int runs, plan_cache_mib;
     double seconds;
     uint64_t seed;
     bool protobuf, json, source, dot, no_cache, profile, has_seed;

@@ -92,9 +92,11 @@ Job job_open(const Options *options)
     Job job = load_model(options);
 
     char *cache = choose_cache(options);
-    check(fusecl_device_open(FUSECL_OPTIONS(fusecl_device_options, .host = &HOST, .name = options->device,
-                                            .cache_folder = cache),
-                             &job.device, &error),
+    check(fusecl_device_open(
+              FUSECL_OPTIONS(fusecl_device_options, .host = &HOST, .name = options->device,
+                             .cache_folder = cache,
+                             .plan_cache_bytes = cache ? (uint64_t)options->plan_cache_mib << 20 : 0),
+              &job.device, &error),
           NULL, &error);
     job.has_cache = cache;
     free(cache);

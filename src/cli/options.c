@@ -10,7 +10,13 @@
 
 enum { DEVICES = 1, RUN = 2, PLAN = 4, BENCH = 8, VERIFY = 16, TUNE = 32, INFO = 64, PREPARE = 128 };
 enum { MODEL_COMMANDS = RUN | PREPARE | PLAN | BENCH | VERIFY | TUNE };
-enum { DEFAULT_RUNS = 20, DEFAULT_SECONDS = 60, DEFAULT_TOP = 5, MAX_COUNT = 10000000 };
+enum {
+    DEFAULT_RUNS = 20,
+    DEFAULT_SECONDS = 60,
+    DEFAULT_TOP = 5,
+    DEFAULT_PLAN_MIB = 2048,
+    MAX_COUNT = 10000000
+};
 
 typedef struct Command {
     const char *name;
@@ -60,6 +66,7 @@ enum {
     NO_FUSE,
     SEED,
     CACHE,
+    PLAN_CACHE,
     NO_CACHE
 };
 
@@ -97,6 +104,8 @@ static const Flag FLAGS[] = {
     {NO_FUSE, MODEL_COMMANDS, "no-fuse", NULL, "one kernel for each operator"},
     {SEED, MODEL_COMMANDS, "seed", "N", "make the model's random operators repeat their draws"},
     {CACHE, MODEL_COMMANDS, "cache", "DIR", "keep compiled kernels there (default ~/.cache/fusecl)"},
+    {PLAN_CACHE, MODEL_COMMANDS, "plan-cache", "MIB",
+     "its room for plans with packed weights (default 2048)"},
     {NO_CACHE, MODEL_COMMANDS & ~(TUNE | PREPARE), "no-cache", NULL,
      "neither read nor keep compiled kernels"},
     {'h', DEVICES | INFO | MODEL_COMMANDS, "help", NULL, "show this help"},
@@ -222,6 +231,10 @@ static void apply(const Command *command, Options *options, int key, const char 
     case PRECISION: options->session.precision = argument; break;
     case NO_FUSE: options->session.no_fuse = true; break;
     case CACHE: options->cache = parse_path(command, "--cache", argument); break;
+    case PLAN_CACHE:
+        options->plan_cache_mib =
+            strcmp(argument, "0") != 0 ? parse_count(command, "--plan-cache", argument) : 0;
+        break;
     case NO_CACHE: options->no_cache = true; break;
     case SEED:
         options->seed = parse_seed(command, argument);
@@ -306,6 +319,7 @@ Options options_parse(int argc, char **argv)
                                  : command->bit == VERIFY ? "verifying"
                                                           : "compiling kernels",
         .takes_ranges = command->bit == PREPARE,
+        .plan_cache_mib = DEFAULT_PLAN_MIB,
         .runs = DEFAULT_RUNS,
         .seconds = DEFAULT_SECONDS,
     };

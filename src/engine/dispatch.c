@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "engine/growth.h"
+#include "engine/shelf.h"
 #include "ir/evaluate.h"
 
 /* ---- Parts ---- */
@@ -208,6 +209,24 @@ static void compile(Session *session, Variant *variant)
     Part last = part_compile(recipe, variant, ir);
     file_check(&session->model->arena, &session->trap);
     variant->last = last;
+    variant->is_to_shelve = !atomic_exchange(&session->model->is_compiled, true) && !session->has_shelved;
+}
+
+/* Nobody is timing the call, checking it or looking at its plan. */
+static bool is_ordinary(const Session *session, Tensor *const *outputs)
+{
+    const Stream *stream = &session->queue.stream;
+    return outputs && !stream->timeline && !stream->observe && !stream->is_trial && !session->recipe.dump;
+}
+
+/* A stored plan cannot share its weights with compiled ones, so it is only ever a session's one plan. */
+static void drop_stored(Session *session)
+{
+    Variants *variants = &session->variants;
+    if (!variants->count || !variants->at[variants->count - 1]->is_from_shelf)
+        return;
+    queue_drain(&session->queue);
+    arena_free(&variants->at[--variants->count]->arena);
 }
 
 Variant *dispatch_begin(Session *session, Tensor *const *outputs)
@@ -215,11 +234,16 @@ Variant *dispatch_begin(Session *session, Tensor *const *outputs)
     Variants *variants = &session->variants;
     session->readings.all.count = 0;
     session->readings.values.length = 0;
+    if (!is_ordinary(session, outputs))
+        drop_stored(session);
+    else if (!variants->count && !session->model->is_compiled)
+        shelf_take(session);
     int position = 0;
     while (position < variants->count && !follow(session, variants->at[position], outputs))
         position++;
     if (position == variants->count) {
         compile(session, variants_add(variants, &session->arena));
+        drop_stored(session);
         position = 0;
         growths_choose_pitches(variants->at[0]->last.plan, session->request.slots.at, outputs);
     }
@@ -235,6 +259,8 @@ void dispatch_finish(Session *session, Variant *variant, Tensor *const *outputs,
     growths_prepare(variant->last.plan, &session->queue.stream, &session->trap, session->request.slots.at,
                     outputs, may_wait);
     part_run(session, &variant->last, session->request.slots.at, outputs);
+    if (is_ordinary(session, outputs))
+        shelf_put(session, variant);
     /* The runs that tune and verify are not the application's, and must not change what its runs draw. */
     session->draws.runs += !session->queue.stream.is_trial && !session->queue.stream.observe;
     for (int k = 0; k < session->model->graph.outputs.count; k++) {

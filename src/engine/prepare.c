@@ -142,6 +142,19 @@ static fusecl_status run_between(Preparation *p)
     return FUSECL_OK;
 }
 
+/* A stored plan goes as soon as another is compiled, so the shapes that it served are then run again. */
+static fusecl_status run_all(Preparation *p)
+{
+    const Session *session = p->session;
+    bool had_compiled = session->variants.count && !session->variants.at[0]->is_from_shelf;
+    fusecl_status status = run_ends(p);
+    status = status ? status : run_between(p);
+    if (status || had_compiled || !session->has_shelved || session->variants.at[0]->is_from_shelf)
+        return status;
+    p->plans = p->refusals = 0;
+    return run_all(p);
+}
+
 static fusecl_status try_set_up(Preparation *p, Arena *arena, Tensor *const *examples, size_t example_count,
                                 const fusecl_range *ranges, size_t range_count)
 {
@@ -165,8 +178,7 @@ fusecl_status session_prepare(Session *session, Tensor *const *examples, size_t 
     Arena arena = arena_like(&session->arena);
     uint32_t runs = session->draws.runs; /* these runs must not change what the application's draw */
     fusecl_status status = try_set_up(&p, &arena, examples, example_count, ranges, range_count);
-    status = status ? status : run_ends(&p);
-    status = status ? status : run_between(&p);
+    status = status ? status : run_all(&p);
     session->draws.runs = runs;
     arena_free(&arena);
     return status ? error_set(error, status, "%s", p.error.message) : FUSECL_OK;

@@ -32,7 +32,9 @@ typedef struct fusecl_session {
     Readings readings;
     Queue queue; /* where its work goes */
     Draws draws;
-    Outcomes outcomes; /* of the runs that it has enqueued */
+    Outcomes outcomes;   /* of the runs that it has enqueued */
+    uint64_t model_hash; /* 0 until the shelf needs it */
+    bool has_shelved;    /* a plan has come from there, so it has one already */
 } Session;
 
 /* `*result` is NULL after a failure. */

@@ -28,8 +28,7 @@ void variants_touch(Variants *variants, int position)
         arena_free(&variants->at[--variants->count]->arena);
 }
 
-/* Those of its stages, and then the last. NULL past that. */
-static Part *part_of(Variant *variant, int position)
+Part *variant_part(Variant *variant, int position)
 {
     int later = position - variant->stages.count;
     return later < 0                           ? &variant->stages.at[position]->part
@@ -43,9 +42,9 @@ void variants_recover(Variants *variants)
     int kept = 0;
     for (int v = 0; v < variants->count; v++) {
         Variant *variant = variants->at[v];
-        for (int i = 0; part_of(variant, i); i++)
-            if (part_of(variant, i)->loaded && !part_of(variant, i)->executable)
-                arena_free(part_of(variant, i)->loaded);
+        for (int i = 0; variant_part(variant, i); i++)
+            if (variant_part(variant, i)->loaded && !variant_part(variant, i)->executable)
+                arena_free(variant_part(variant, i)->loaded);
         if (variant->last.plan)
             variants->at[kept++] = variant;
         else
@@ -57,9 +56,9 @@ void variants_recover(Variants *variants)
 void variants_forget_room(Variants *variants)
 {
     for (int v = 0; v < variants->count; v++)
-        for (int i = 0; part_of(variants->at[v], i); i++)
-            if (part_of(variants->at[v], i)->plan)
-                plan_forget_room(part_of(variants->at[v], i)->plan);
+        for (int i = 0; variant_part(variants->at[v], i); i++)
+            if (variant_part(variants->at[v], i)->plan)
+                plan_forget_room(variant_part(variants->at[v], i)->plan);
 }
 
 void variants_clear(Variants *variants)

@@ -30,6 +30,8 @@ typedef struct Variant {
     VEC(Stage *) repeating; /* those within cycles, by their numbers */
     Part last;              /* computes the outputs; it has no plan until the variant is whole */
 
+    bool is_from_shelf, is_to_shelve; /* see shelf.h */
+
     Arena *reported;           /* owns the report, */
     const fusecl_plan *report; /* which is NULL until it is asked for, */
     uint64_t report_version;   /* and is for these sizes */
@@ -51,6 +53,8 @@ void variants_recover(Variants *variants);
 void variants_forget_room(Variants *variants);
 void variants_clear(Variants *variants);
 
+/* Those of its stages, and then the last. NULL past that. */
+Part *variant_part(Variant *variant, int position);
 /* Gives its inputs' free dimensions the sizes of a run, and says whether it serves that run so far. */
 bool variant_takes_inputs(const Variant *variant, const InputType *inputs, int count);
 /* The stage for a segment, which is new, and has no plan yet, if `*is_new` is set. */

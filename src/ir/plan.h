@@ -196,7 +196,8 @@ bool step_may_be_long(const Step *step);
 int64_t argument_bytes(const Argument *argument);
 
 typedef struct Plan {
-    Arena *arena; /* that it lives in */
+    Arena *arena;       /* that it lives in */
+    const Arena *files; /* NULL, or where its weights are mapped, if that is not with the model */
     const Exprs *sizes;
     Target target;
     VEC(Buffer *) buffers;

@@ -3,6 +3,7 @@
 #ifndef FUSECL_MODEL_MODEL_H
 #define FUSECL_MODEL_MODEL_H
 
+#include "base/file.h"
 #include "base/type.h"
 
 #include <stdatomic.h>
@@ -73,6 +74,8 @@ typedef struct fusecl_model {
     Arena arena;
     Trap trap;
     atomic_int references;
+    atomic_bool is_compiled; /* by some session, whose weights others can share */
+    VEC(MappedFile) files;   /* the bytes that it was read from; none if it was built */
     bool finished;
     Graph graph;
     int edge_count, node_count;

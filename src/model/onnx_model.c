@@ -54,6 +54,7 @@ void onnx_read_model(Model *model, Arena *scratch, const char *path, MappedFile 
     onnx_blame(&reader, NULL, NULL);
     Message file = {&model->arena, mapped.bytes, mapped.size};
     check_format(&model->trap, file);
+    PUSH(&model->arena, model->files, mapped);
 
     reader.opsets = onnx_read_opsets(&reader, file, MODEL_OPSETS);
     FOR_EACH (function, file, MODEL_FUNCTIONS)

@@ -157,6 +157,7 @@ static const MappedFile *map_external(Reader *reader, const char *location)
     if (file->size >= strlen(LFS_MAGIC) && !memcmp(file->bytes, LFS_MAGIC, strlen(LFS_MAGIC)))
         fail(trap, FUSECL_INVALID_MODEL, "this is " LFS_DESCRIPTION);
     trap->subject = subject;
+    PUSH(&reader->model->arena, reader->model->files, *file);
     names_add(reader->scratch, &reader->files, location, file);
     return file;
 }

@@ -65,6 +65,11 @@ Device *device_open(Arena *arena, const fusecl_device_options *options)
 {
     Device *device = NEW(arena, Device);
     device->cache = cache_open(arena, options);
+    if (options->plan_cache_bytes && !options->cache_folder)
+        fail(arena->trap, FUSECL_INVALID_ARGUMENT, "plan_cache_bytes needs a cache_folder");
+    if (options->plan_cache_bytes)
+        device->plans = (Cache){.folder = arena_printf(arena, "%s/plans", options->cache_folder),
+                                .limit = options->plan_cache_bytes};
     device->low_priority = options->low_priority;
     device->cl = driver_open(arena, options->library);
     if (options->opencl) {

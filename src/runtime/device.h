@@ -19,7 +19,7 @@ typedef struct fusecl_device {
     bool has_one_queue;     /* unless that is the application's */
     bool low_priority;
     atomic_ullong allocations; /* numbers the memory of tensors */
-    Cache cache;
+    Cache cache, plans;        /* the second has a folder, or is not there */
     Mutex *mutex;
     struct Unsaved *unsaved;        /* programs that the cache is still to get */
     struct Executable *executables; /* all that are loaded, which share their weights */

@@ -28,6 +28,7 @@ typedef struct Loader {
     Arena *arena, *scratch;
     Device *device;
     Executable *executable;
+    const Arena *files;                 /* that the weights lie in */
     Slot *slots;                        /* for each buffer */
     VEC(Task) tasks;                    /* the steps that are needed, in the order to prepare them */
     Table convoys;                      /* their kernels, by the hashes of their names */
@@ -150,7 +151,7 @@ static int64_t choose_piece_bytes(const Plan *plan)
 
 static void note_touched(Loader *loader, int64_t bytes)
 {
-    const Arena *files = loader->executable->stream->files;
+    const Arena *files = loader->files;
     loader->touched_bytes += bytes;
     if (files && loader->touched_bytes >= loader->piece_bytes) {
         file_return_pages(files);
@@ -161,7 +162,7 @@ static void note_touched(Loader *loader, int64_t bytes)
 static void upload(Loader *loader, const Buffer *buffer, Owned *owned)
 {
     Trap *trap = loader->arena->trap;
-    const Arena *files = loader->executable->stream->files;
+    const Arena *files = loader->files;
     bool is_watched = file_is_watched(files, buffer->data);
     if (is_watched && !loader->room)
         loader->room = arena_alloc(loader->scratch, MIN_PIECE_BYTES, 1);
@@ -295,6 +296,7 @@ Executable *executable_load(Arena *arena, Arena *scratch, Plan *plan, Stream *st
                      .scratch = scratch,
                      .device = stream->device,
                      .executable = executable,
+                     .files = plan->files ? plan->files : stream->files,
                      .piece_bytes = choose_piece_bytes(plan)};
     Arena *locked = arena_child(scratch);
     device_lock(stream->device, locked);

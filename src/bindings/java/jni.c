@@ -51,9 +51,12 @@ static bool raise_if(JNIEnv *env, fusecl_status status, const char *message)
 /* ---- Devices ---- */
 
 METHOD(jlong, Device_open, jbyteArray name, jbyteArray cache_folder, jbyteArray library,
-       jboolean low_priority)
+       jboolean low_priority, jlong plan_cache_bytes)
 {
-    fusecl_device_options options = {.struct_size = sizeof options, .low_priority = low_priority};
+    fusecl_device_options options = {.struct_size = sizeof options,
+                                     .low_priority = low_priority,
+                                     .plan_cache_bytes =
+                                         plan_cache_bytes > 0 ? (uint64_t)plan_cache_bytes : 0};
     options.name = borrow(env, name);
     options.cache_folder = borrow(env, cache_folder);
     options.library = borrow(env, library);

@@ -69,7 +69,19 @@ DeviceInfo = struct(
     versions=c_char_p,
 )
 DeviceOptions = struct(
-    "fusecl_device_options", struct_size=c_size_t, host=POINTER(Host), name=c_char_p, cache_folder=c_char_p
+    "fusecl_device_options",
+    struct_size=c_size_t,
+    host=POINTER(Host),
+    name=c_char_p,
+    cache_folder=c_char_p,
+    cache_bytes=c_uint64,
+    cache_get=c_void_p,
+    cache_put=c_void_p,
+    cache_user=c_void_p,
+    library=c_char_p,
+    opencl=c_void_p,
+    low_priority=c_bool,
+    plan_cache_bytes=c_uint64,
 )
 ValueInfo = struct(
     "fusecl_value_info",

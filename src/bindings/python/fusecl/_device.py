@@ -3,6 +3,7 @@
 import ctypes
 import dataclasses
 import functools
+import operator
 import os
 from ctypes import byref, c_int64, c_size_t, c_void_p
 from typing import Any
@@ -53,15 +54,25 @@ class Device:
     """An open device. Its sessions share compiled kernels.
 
     `name` is a position in `devices()` or part of a name; the default is the best GPU, else a CPU device.
-    `cache` is a folder for compiled kernels, True for the command's own, or False for none.
+    `cache` is a folder for compiled kernels, True for the command's own, or False for none. It
+    also keeps up to `plan_cache_bytes` of plans with their packed weights, for a quick start.
     """
 
-    def __init__(self, name: int | str | None = None, *, cache: bool | str | os.PathLike[str] = True):
+    def __init__(
+        self,
+        name: int | str | None = None,
+        *,
+        cache: bool | str | os.PathLike[str] = True,
+        plan_cache_bytes: int = 2 << 30,
+    ):
+        if not 0 <= operator.index(plan_cache_bytes) < 2**64:
+            raise InvalidArgumentError(f"plan_cache_bytes is a number of bytes, not {plan_cache_bytes}")
         options = _c.options(
             _c.DeviceOptions,
             host=ctypes.pointer(_c.HOST),
             name=None if name is None else _c.chars(str(name)),
             cache_folder=cache_folder(cache),
+            plan_cache_bytes=0 if cache is False else plan_cache_bytes,
         )
         with using():
             self._handle = Handle("device", _c.create("fusecl_device_open", byref(options)))
