@@ -22,6 +22,10 @@ if(ANDROID)
     add_link_options(LINKER:-z,max-page-size=16384)
 endif()
 
+if(MINGW)
+    add_link_options(-static-libgcc)
+endif()
+
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
 include(cmake/kernels.cmake)
@@ -33,16 +37,17 @@ list(TRANSFORM folders REPLACE ".+" "src/\\0/*.c" OUTPUT_VARIABLE patterns)
 file(GLOB sources CONFIGURE_DEPENDS ${patterns})
 add_library(fusecl_objects OBJECT ${sources})
 target_include_directories(fusecl_objects PUBLIC include src)
+target_compile_definitions(fusecl_objects PRIVATE FUSECL_EXPORTS)
 target_link_libraries(fusecl_objects PUBLIC fusecl_dependencies)
 set_source_files_properties(src/api/version.c PROPERTIES COMPILE_DEFINITIONS VERSION="${PROJECT_VERSION}")
 embed_kernels(fusecl_objects)
 embed_sources_hash(fusecl_objects ${folders})
 
 # All is compiled for size, but for what runs in each inference or for each element of a constant. Failures
-# leave by longjmp, which needs no unwind tables, and debuggers have their own.
+# leave by longjmp, which needs no unwind tables but on Windows, and debuggers have their own.
 list(FILTER sources EXCLUDE REGEX "/src/((base|engine|runtime)/[a-z_]+|ir/(evaluate|expr|scalar)|model/onnx_tensor)\\.c$")
-set_source_files_properties(${sources} PROPERTIES
-    COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:-Os;-fno-asynchronous-unwind-tables>")
+set(small -Os $<$<NOT:$<PLATFORM_ID:Windows>>:-fno-asynchronous-unwind-tables>)
+set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:${small}>")
 
 include(cmake/libraries.cmake)
 if(FUSECL_BUILD_CLBLAST)

@@ -27,7 +27,9 @@ else()
     set_target_properties(fusecl_nanopb PROPERTIES IMPORTED_LOCATION ${NANOPB_LIBRARY})
 endif()
 
-set(FUSECL_SYSTEM_LIBRARIES -lm -ldl -pthread)
+if(NOT WIN32)
+    set(FUSECL_SYSTEM_LIBRARIES -lm -ldl -pthread)
+endif()
 
 add_library(fusecl_dependencies INTERFACE)
 target_include_directories(fusecl_dependencies SYSTEM

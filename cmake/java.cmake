@@ -1,6 +1,8 @@
 # libfusecl-jni, with all of fusecl inside it. The classes in src/bindings/java are for the application to compile.
 
-if(NOT ANDROID)
+if(WIN32 AND CMAKE_CROSSCOMPILING)
+    return()
+elseif(NOT ANDROID)
     find_package(JNI QUIET)
     if(NOT JAVA_INCLUDE_PATH)
         return()

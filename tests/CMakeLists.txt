@@ -4,8 +4,8 @@
 set(FUSECL_TEST_CACHE ${PROJECT_BINARY_DIR}/cache CACHE PATH "Where the tests keep compiled kernels")
 set(FUSECL_TEST_PYTHON python3 CACHE STRING "A Python with the packages of tests/requirements.txt")
 
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
+find_path(CMOCKA_INCLUDE_DIR cmocka.h REQUIRED)
+find_library(CMOCKA_LIBRARY cmocka REQUIRED)
 
 # GCC 12's LeakSanitizer can misread where a loaded library keeps its thread-local data, and then crashes at exit.
 function(register_test path)
@@ -27,24 +27,37 @@ endfunction()
 file(GLOB sources CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC EXCLUDE_FROM_ALL ${sources} $<TARGET_OBJECTS:fusecl_objects>)
 target_include_directories(test_support PUBLIC .)
-target_link_libraries(test_support PUBLIC PkgConfig::cmocka fusecl_dependencies)
+target_include_directories(test_support SYSTEM PUBLIC ${CMOCKA_INCLUDE_DIR})
+target_link_libraries(test_support PUBLIC ${CMOCKA_LIBRARY} fusecl_dependencies)
 target_include_directories(test_support PUBLIC $<TARGET_PROPERTY:fusecl_objects,INTERFACE_INCLUDE_DIRECTORIES>)
 
-find_library(OPENCL_LOADER libOpenCL.so.1 REQUIRED)
 add_library(stand_in MODULE EXCLUDE_FROM_ALL support/stand_in/driver.c)
-target_link_libraries(stand_in PRIVATE -ldl)
+target_link_libraries(stand_in PRIVATE ${CMAKE_DL_LIBS})
+add_dependencies(test_support stand_in)
+add_custom_target(tests)
+if(WIN32)
+    set(OPENCL_LOADER OpenCL.dll)
+    set(stand_in_path $<TARGET_FILE_NAME:stand_in>)
+    target_link_libraries(test_support PUBLIC -l:libwinpthread.a)
+else()
+    find_library(OPENCL_LOADER libOpenCL.so.1 REQUIRED)
+    set(stand_in_path $<TARGET_FILE:stand_in>)
+    add_library(strict_layer MODULE EXCLUDE_FROM_ALL support/stand_in/layer.c)
+    # A locale whose decimal point is a comma.
+    add_custom_command(OUTPUT de_DE.UTF-8/LC_NUMERIC COMMAND localedef -i de_DE -f UTF-8 ./de_DE.UTF-8)
+    add_custom_target(locale DEPENDS de_DE.UTF-8/LC_NUMERIC)
+    add_dependencies(tests strict_layer locale)
+endif()
 target_compile_definitions(stand_in PRIVATE LOADER="${OPENCL_LOADER}")
-target_compile_definitions(test_support PRIVATE LOADER="${OPENCL_LOADER}" STAND_IN="$<TARGET_FILE:stand_in>")
-add_library(strict_layer MODULE EXCLUDE_FROM_ALL support/stand_in/layer.c)
-add_dependencies(test_support stand_in strict_layer)
-
-# A locale whose decimal point is a comma.
-add_custom_command(OUTPUT de_DE.UTF-8/LC_NUMERIC COMMAND localedef -i de_DE -f UTF-8 ./de_DE.UTF-8)
-add_custom_target(tests DEPENDS de_DE.UTF-8/LC_NUMERIC)
+target_compile_definitions(test_support PRIVATE LOADER="${OPENCL_LOADER}" STAND_IN="${stand_in_path}")
 
 file(GLOB paths CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.c)
 if(NOT TARGET fusecl_clblast)
     list(REMOVE_ITEM paths backends/clblast_test.c)
+endif()
+if(WIN32) # these need forks, symbolic links, locales or glibc's heap
+    list(FILTER paths EXCLUDE REGEX
+        "api/footprint|codegen/arithmetic|engine/shapes|model/reader|runtime/(cache|fork|sharing)")
 endif()
 foreach(path IN LISTS paths)
     string(REGEX REPLACE "(.*)/(.*)\\.c" "\\1_\\2" target ${path})
@@ -65,6 +78,10 @@ if(TARGET fusecl_clblast)
     target_compile_definitions(backends_clblast_test PRIVATE FORWARDS_OPENCL)
     target_include_directories(backends_clblast_test SYSTEM PRIVATE ${CLBLAST_INCLUDE_DIR})
     target_link_libraries(backends_clblast_test PRIVATE ${CLBLAST_ARCHIVE} -l:libstdc++.so.6)
+endif()
+
+if(WIN32)
+    return()
 endif()
 
 add_executable(evaluate EXCLUDE_FROM_ALL conformance/evaluate.c)
@@ -98,4 +115,4 @@ endforeach()
 set_property(TEST runtime/oclgrind runtime/others cli/files conformance/cases PROPERTY COST 100)
 
 # pytest's status for a file that has skipped itself.
-set_property(TEST package/wheel python/torch runtime/others PROPERTY SKIP_RETURN_CODE 5)
+set_property(TEST package/wheel package/windows python/torch runtime/others PROPERTY SKIP_RETURN_CODE 5)

@@ -23,7 +23,13 @@
 extern "C" {
 #endif
 
+#if !defined(_WIN32)
 #define FUSECL_API __attribute__((visibility("default")))
+#elif defined(FUSECL_EXPORTS)
+#define FUSECL_API __declspec(dllexport)
+#else
+#define FUSECL_API
+#endif
 #define FUSECL_OPTIONS(type, ...) (&(type){.struct_size = sizeof(type), __VA_ARGS__})
 
 typedef struct fusecl_backend fusecl_backend; /* see backend.h and clblast.h */

@@ -44,3 +44,15 @@ const char *text_string(const Text *text)
 {
     return text->chars ? text->chars : "";
 }
+
+static int fold_case(char c)
+{
+    return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
+}
+
+bool strings_match_in_any_case(const char *a, const char *b)
+{
+    for (; *a && fold_case(*a) == fold_case(*b); b++)
+        a++;
+    return !*a && !*b;
+}

@@ -15,4 +15,7 @@ void text_add(Text *text, const char *string);
 void text_printf(Text *text, const char *format, ...) PRINTF_LIKE(2);
 const char *text_string(const Text *text);
 
+/* Of ASCII, whatever the locale. */
+bool strings_match_in_any_case(const char *a, const char *b);
+
 #endif

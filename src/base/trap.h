@@ -12,7 +12,11 @@
 #include <setjmp.h>
 #include <stdarg.h>
 
+#if defined(__MINGW32__) && !defined(__clang__)
+#define PRINTF_LIKE(position) __attribute__((format(gnu_printf, position, (position) + 1)))
+#else
 #define PRINTF_LIKE(position) __attribute__((format(printf, position, (position) + 1)))
+#endif
 
 typedef struct Trap {
     jmp_buf jump;

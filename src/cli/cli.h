@@ -264,14 +264,39 @@ void output_restore(int output);
 bool progress_show(void *user, double done);
 void progress_clear(void);
 
+/* ---- system.c ---- */
+
+extern const char SEPARATORS[]; /* that may come before a file's name in a path */
+
+/* Has the signals that end a process call that function. */
+void system_start(void (*end_by_signal)(int));
+void signals_hold(bool hold);
+double now_ms(void);
+/* The default cache is this, unless it is NULL or empty, and then `*rest`. */
+const char *cache_home(const char **rest);
+/* These set errno where they fail. The path is for the caller to free. */
+char *path_resolve(const char *path);
+bool folder_make(const char *path);              /* unless it is there */
+FILE *file_create(const char *path, int rights); /* a new one; the rights are -1 for the usual */
+bool file_replace(const char *from, const char *to);
+/* Only on the way out of the process, perhaps by a signal. */
+void file_discard(const char *path);
+/* From bytes that start with a byte-order mark, which it may change, to UTF-8. */
+bool utf16_convert(char *bytes, size_t *size, char *to, size_t room);
+
 /* ---- util.c ---- */
 
-_Noreturn void die(const char *format, ...) __attribute__((format(printf, 1, 2)));
+#ifdef __MINGW_PRINTF_FORMAT
+#define PRINTF_LIKE(position) __attribute__((format(__MINGW_PRINTF_FORMAT, position, (position) + 1)))
+#else
+#define PRINTF_LIKE(position) __attribute__((format(printf, position, (position) + 1)))
+#endif
+
+_Noreturn void die(const char *format, ...) PRINTF_LIKE(1);
 /* Dies with the error's message unless the status is FUSECL_OK. `subject`, which may be NULL, goes first. */
 void check(fusecl_status status, const char *subject, const fusecl_error *error);
 /* Zeroed, and never NULL. */
 void *allocate(size_t count, size_t size) __attribute__((returns_nonnull));
-double now_ms(void);
 
 double sort_for_median(double *values, size_t count);
 

@@ -29,18 +29,11 @@ static const fusecl_backend *choose_backend(Matmul matmul)
     return NULL;
 }
 
-/* For the caller to free; NULL for none. XDG_CACHE_HOME counts only if it is an absolute path. */
+/* For the caller to free; NULL for none. */
 static char *choose_cache(const Options *options)
 {
-    const char *base = options->cache, *rest = "", *xdg = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
-    if (!base && xdg && *xdg == '/') {
-        base = xdg;
-        rest = "/fusecl";
-    } else if (!base && home && *home) {
-        base = home;
-        rest = "/.cache/fusecl";
-    }
-    if (!base || options->no_cache)
+    const char *rest = "", *base = options->cache ? options->cache : cache_home(&rest);
+    if (!base || !*base || options->no_cache)
         return NULL;
     char *folder = allocate(strlen(base) + strlen(rest) + 1, 1);
     sprintf(folder, "%s%s", base, rest);

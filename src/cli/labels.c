@@ -1,21 +1,16 @@
 /* The file of --labels: the name of a class on each line. */
 #include "cli.h"
 
-#include <iconv.h>
 #include <stdlib.h>
 #include <string.h>
 
 /* Frees the bytes. They start with a byte-order mark. */
 static char *from_utf16(const char *path, char *bytes, size_t *size)
 {
-    size_t left = *size, room = 2 * left;
-    char *text = allocate(room + 1, 1), *from = bytes, *to = text;
-    iconv_t converter = iconv_open("UTF-8", "UTF-16");
-    if ((intptr_t)converter == -1 || iconv(converter, &from, &left, &to, &room) == (size_t)-1)
+    char *text = allocate(2 * *size + 1, 1);
+    if (!utf16_convert(bytes, size, text, 2 * *size))
         die("%s: the labels cannot be read as UTF-16: save them as UTF-8", path);
-    iconv_close(converter);
     free(bytes);
-    *size = (size_t)(to - text);
     return text;
 }
 

@@ -113,8 +113,7 @@ static const Flag FLAGS[] = {
 
 enum { FLAG_COUNT = sizeof FLAGS / sizeof *FLAGS };
 
-__attribute__((format(printf, 2, 3))) _Noreturn static void misuse(const Command *command, const char *format,
-                                                                   ...)
+PRINTF_LIKE(2) _Noreturn static void misuse(const Command *command, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);

@@ -1,10 +1,8 @@
 /* What the command writes. A file is written beside its place under a hidden name, and renamed once all the
  * files of its set are whole. */
-#define _XOPEN_SOURCE 700 /* NOLINT: for realpath */
 #include "cli.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,7 +19,7 @@ static Draft *_Atomic drafts;
 static void remove_drafts(void)
 {
     for (const Draft *draft = drafts; draft; draft = draft->next)
-        unlink(draft->hidden);
+        file_discard(draft->hidden);
 }
 
 static void end_by_signal(int number)
@@ -33,14 +31,8 @@ static void end_by_signal(int number)
 
 void output_start(void)
 {
-    /* Else the next file to be opened would take its place. */
-    if (fcntl(STDOUT_FILENO, F_GETFD) < 0)
-        die("standard output is closed");
+    system_start(end_by_signal);
     atexit(remove_drafts);
-    static const int ENDINGS[] = {SIGHUP, SIGINT, SIGPIPE, SIGTERM, SIGXFSZ};
-    for (size_t i = 0; i < sizeof ENDINGS / sizeof *ENDINGS; i++)
-        if (signal(ENDINGS[i], end_by_signal) == SIG_IGN)
-            signal(ENDINGS[i], SIG_IGN);
 }
 
 /* ---- Files ---- */
@@ -49,25 +41,21 @@ void output_start(void)
 static FILE *open_draft(const char *path, const struct stat *old)
 {
     static unsigned count;
-    char *target = old ? realpath(path, NULL) : strdup(path);
+    char *target = old ? path_resolve(path) : strdup(path);
     if (!target)
         return NULL;
-    const char *slash = strrchr(target, '/');
+    size_t folder = strlen(target);
+    while (folder && !strchr(SEPARATORS, target[folder - 1]))
+        folder--;
     Draft *draft = allocate(1, sizeof *draft);
     *draft = (Draft){drafts, allocate(strlen(target) + 64, 1), target};
-    sprintf(draft->hidden, "%.*s.fusecl-%ld-%.0f-%u", slash ? (int)(slash + 1 - target) : 0, target,
-            (long)getpid(), now_ms(), count++);
+    sprintf(draft->hidden, "%.*s.fusecl-%ld-%.0f-%u", (int)folder, target, (long)getpid(), now_ms(), count++);
     drafts = draft;
-    FILE *file = fopen(draft->hidden, "wbx");
-    if (file && old)
-        fchmod(fileno(file), old->st_mode & 0777);
-    return file;
+    return file_create(draft->hidden, old ? (int)(old->st_mode & 0777) : -1);
 }
 
 FILE *output_open(const char *path)
 {
-    /* A write past the limit on a file's size then fails, as one on a full disk does. */
-    signal(SIGXFSZ, SIG_IGN);
     struct stat old;
     FILE *file = stat(path, &old)        ? open_draft(path, NULL)
                  : !S_ISREG(old.st_mode) ? fopen(path, "wb") /* a pipe or a device cannot be replaced */
@@ -86,14 +74,12 @@ void output_close(FILE *file, const char *path)
 
 void output_publish(void)
 {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &before);
+    signals_hold(true);
     for (const Draft *draft = drafts; draft; draft = draft->next)
-        if (rename(draft->hidden, draft->target)) {
+        if (!file_replace(draft->hidden, draft->target)) {
             int cause = errno;
             for (const Draft *placed = drafts; placed != draft; placed = placed->next)
-                unlink(placed->target);
+                file_discard(placed->target);
             die("%s: cannot replace the file: %s", draft->target, strerror(cause));
         }
     for (Draft *draft; (draft = drafts);) {
@@ -102,7 +88,7 @@ void output_publish(void)
         free(draft->target);
         free(draft);
     }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    signals_hold(false);
 }
 
 /* ---- Standard output ---- */

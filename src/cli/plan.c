@@ -30,7 +30,7 @@ typedef struct List {
     size_t column;     /* 0 until it has an item */
 } List;
 
-__attribute__((format(printf, 2, 3))) static void list_add(List *list, const char *format, ...)
+PRINTF_LIKE(2) static void list_add(List *list, const char *format, ...)
 {
     char item[MAX_ITEM_BYTES];
     va_list arguments;

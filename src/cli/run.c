@@ -5,7 +5,6 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 enum { SHOWN_ELEMENTS = 10 };
 
@@ -58,7 +57,7 @@ static void make_folders(const char *folder)
     for (size_t length = 0; folder[length];) {
         path[length] = folder[length];
         length++;
-        if ((!folder[length] || folder[length] == '/') && mkdir(path, 0777) && errno != EEXIST)
+        if (strchr(SEPARATORS, folder[length]) && folder[length] != ':' && !folder_make(path))
             die("%s: cannot create the folder: %s", path, strerror(errno));
     }
     free(path);

@@ -3,7 +3,6 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 void die(const char *format, ...)
 {
@@ -36,13 +35,6 @@ void *allocate(size_t count, size_t size)
         exit(EXIT_FAILURE);
     }
     return memory;
-}
-
-double now_ms(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return 1e3 * (double)time.tv_sec + 1e-6 * (double)time.tv_nsec;
 }
 
 static int compare_doubles(const void *a, const void *b)
@@ -84,7 +76,7 @@ char *text_clean(const char *text, bool for_json)
         int length = decode_character((const unsigned char *)text, &character);
         bool control = character < 0x20 || (character >= 0x7F && character < 0xA0);
         if (length && (for_json || !control))
-            end = stpncpy(end, text, (size_t)length);
+            end = (char *)memcpy(end, text, (size_t)length) + length;
         else
             *end++ = '?';
         text += length ? length : 1;

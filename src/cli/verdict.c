@@ -10,7 +10,7 @@
  * commonly have, and then the size that agrees with any other. */
 static const int TRIAL_SIZES[] = {64, 1};
 
-__attribute__((format(printf, 2, 3))) static void note_unchecked(Verdict *verdict, const char *format, ...)
+PRINTF_LIKE(2) static void note_unchecked(Verdict *verdict, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);

@@ -1,8 +1,6 @@
 /* Activation functions. */
 #include "lower/activation.h"
 
-#include <strings.h>
-
 enum {
     AFFINE,
     CLIP,
@@ -48,7 +46,7 @@ Activation activation_named(Lowering *l, const char *name)
         {"ThresholdedRelu", {THRESHOLDED_RELU, 1, .alpha = 1}},
     };
     for (int i = 0; i < COUNT_OF(NAMED); i++)
-        if (!strcasecmp(name, NAMED[i].name))
+        if (strings_match_in_any_case(name, NAMED[i].name))
             return NAMED[i].function;
     unsupported(l, "the activation '%.64s' is not supported", name);
 }

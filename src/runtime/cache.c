@@ -91,11 +91,15 @@ static int open_entry(const Cache *cache, Arena *scratch, CacheKey key, size_t *
     return *file;
 }
 
+/* The file is closed at once, since Windows does not replace one that is open. */
 static const Header *read_file(const Cache *cache, Arena *scratch, CacheKey key, size_t *size)
 {
-    int file = open_entry(cache, scratch, key, size);
+    Arena *opened = arena_child(scratch);
+    int file = open_entry(cache, opened, key, size);
     void *entry = file < 0 ? NULL : arena_alloc(scratch, *size, 1);
-    return entry && read_all(file, entry, *size, 0) ? entry : NULL;
+    bool is_whole = entry && read_all(file, entry, *size, 0);
+    arena_free(opened);
+    return is_whole ? entry : NULL;
 }
 
 static const Header *ask_application(const Cache *cache, Arena *scratch, CacheKey key, size_t *size)

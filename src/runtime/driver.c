@@ -4,6 +4,11 @@
 
 #include <stdatomic.h>
 
+#ifdef _WIN32
+static const char *const LIBRARIES[] = {"OpenCL.dll"};
+
+const char DRIVER_REMEDY[] = "install the driver from your GPU's maker, which has OpenCL in it";
+#else
 #if UINTPTR_MAX > UINT32_MAX
 #define VENDOR_FOLDER "/system/vendor/lib64/"
 #else
@@ -29,6 +34,7 @@ const char DRIVER_REMEDY[] =
     "apt install ocl-icd-libopencl1 pocl-opencl-icd). On Android, the manifest needs "
     "<uses-native-library android:name=\"libOpenCL.so\" android:required=\"false\"/>, and the same for "
     "libOpenCL.so.1, libOpenCL-pixel.so, libOpenCL-car.so, libGLES_mali.so, libmali.so and libPVROCL.so";
+#endif
 
 /* The process that has called a driver, or 0. This is the library's only global state. It cannot belong to a
  * handle, since what a fork breaks is global too: the child has the driver's locks and queues without its

@@ -1,15 +1,19 @@
 #include "support/stand_in.h"
 
+#include "base/host.h"
+#include "base/system.h"
 #include "support/test.h"
-
-#include <dlfcn.h>
 
 static void *find(const char *path, const char *name)
 {
-    void *library = dlopen(path, RTLD_NOW | RTLD_NODELETE), *address = library ? dlsym(library, name) : NULL;
+    Arena arena = {0};
+    host_read(&arena.host, NULL, NULL);
+    const char *cause = name;
+    void *library = system_load(&arena, path, &cause),
+         *address = library ? system_symbol(library, name) : NULL;
     if (!address)
-        fail_msg("%s", dlerror());
-    dlclose(library);
+        fail_msg("not found: %s", cause);
+    system_unload(library);
     return address;
 }
 

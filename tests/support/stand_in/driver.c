@@ -1,7 +1,14 @@
 /* A stand-in for a phone's driver, which passes its calls on to the system's loader. It has the entry points
  * of Pixel's library, so a test can put a function of its own in the place of any. */
-#include <dlfcn.h>
 #include <stddef.h>
+
+#ifdef _WIN32
+#include <windows.h>
+#define dlopen(name, flags) LoadLibraryA(name)
+#define dlsym (void *)GetProcAddress
+#else
+#include <dlfcn.h>
+#endif
 
 #pragma GCC visibility push(default)
 void enableOpenCL(void);

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import logging
+import os
 import pathlib
 import threading
 from collections.abc import Callable, Sequence
@@ -24,6 +25,7 @@ from typing import Any, TypeVar
 from ._errors import BY_STATUS, Error
 
 FOLDER = pathlib.Path(__file__).parent / "native"
+SUFFIX = ".dll" if os.name == "nt" else ".so"
 STRUCTS: dict[str, Any] = {}
 T = TypeVar("T")
 
@@ -165,7 +167,7 @@ Tuning = struct(
 VisitDevice = CFUNCTYPE(None, c_void_p, POINTER(DeviceInfo))
 
 # Arguments are not declared: a handle is a c_void_p, a size a c_size_t, and a struct goes by reference.
-library = ctypes.CDLL(str(FOLDER / "libfusecl.so"))
+library = ctypes.CDLL(str(FOLDER / f"libfusecl{SUFFIX}"))
 library.fusecl_version.restype = library.fusecl_type_name.restype = c_char_p
 library.fusecl_device_get_info.restype = POINTER(DeviceInfo)
 library.fusecl_model_input.restype = library.fusecl_model_output.restype = POINTER(ValueInfo)
@@ -234,7 +236,7 @@ HOST = options(Host, log=Log(log))
 @functools.cache
 def clblast() -> ctypes.CDLL | None:
     """The companion library, if it was built."""
-    path = FOLDER / "libfusecl-clblast.so"
+    path = FOLDER / f"libfusecl-clblast{SUFFIX}"
     if not path.exists():
         return None
     companion = ctypes.CDLL(str(path))

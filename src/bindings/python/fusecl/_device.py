@@ -45,7 +45,7 @@ def cache_folder(cache: bool | str | os.PathLike[str]) -> bytes | None:
         if not os.fspath(cache):
             raise InvalidArgumentError("the path for the cache is empty")
         return os.fsencode(cache)
-    base = os.environ.get("XDG_CACHE_HOME", "")
+    base = os.environ.get("LOCALAPPDATA" if os.name == "nt" else "XDG_CACHE_HOME", "")
     base = base if os.path.isabs(base) else os.path.expanduser("~/.cache")
     return os.fsencode(f"{base}/fusecl") if cache else None
 

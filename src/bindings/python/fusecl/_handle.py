@@ -111,4 +111,5 @@ def renew_locks() -> None:
         guard.lock = threading.RLock()
 
 
-os.register_at_fork(after_in_child=renew_locks)
+if os.name != "nt":
+    os.register_at_fork(after_in_child=renew_locks)
