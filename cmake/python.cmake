@@ -1,13 +1,14 @@
 # The Python package is src/bindings/python/fusecl, with the libraries and the command in its folder `native`.
 
 set(native fusecl)
-foreach(target fusecl_clblast fusecl_cli)
+foreach(target fusecl_clblast fusecl_provider fusecl_cli)
     if(TARGET ${target})
         list(APPEND native ${target})
     endif()
 endforeach()
 
 if(SKBUILD)
+    add_custom_target(native DEPENDS ${native})
     # A wheel has no symbolic links, so each library has one name.
     set_property(TARGET ${native} PROPERTY VERSION)
     set_property(TARGET ${native} PROPERTY SOVERSION)
@@ -18,7 +19,7 @@ elseif(FUSECL_BUILD_TESTS)
     set(package ${PROJECT_BINARY_DIR}/python/fusecl)
     file(REMOVE_RECURSE ${package})
     file(MAKE_DIRECTORY ${package}/native)
-    foreach(name libfusecl.so libfusecl-clblast.so fusecl)
+    foreach(name libfusecl.so libfusecl-clblast.so libfusecl-onnxruntime.so fusecl)
         file(CREATE_LINK ${PROJECT_BINARY_DIR}/${name} ${package}/native/${name} SYMBOLIC)
     endforeach()
     file(GLOB sources CONFIGURE_DEPENDS src/bindings/python/fusecl/*)

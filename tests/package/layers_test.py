@@ -26,6 +26,7 @@ BUILDS_ON = {
     "backends": [],
     "bindings": [],
     "cli": [],
+    "provider": [],
 }
 SOURCES = sorted(pathlib.Path("src").rglob("*.[ch]"))
 
