@@ -1,4 +1,4 @@
-"""Times fusecl beside ONNX Runtime's CPU provider, and beside tinygrad on the same OpenCL device.
+"""Times fusecl beside ONNX Runtime's CPU provider, OpenVINO's, and tinygrad on the same OpenCL device.
 
 Each engine runs in a process of its own, on the same inputs, and must agree with ONNX Runtime. A run goes
 from inputs on the host to outputs on the host. The first result counts loading and compiling, but not
@@ -47,6 +47,23 @@ def open_onnxruntime() -> Callable[[str, Feeds], Run]:
     return load
 
 
+def open_openvino() -> Callable[[str, Feeds], Run]:
+    """It would compute in bfloat16 on a CPU that has it."""
+    import openvino
+
+    core, threads = openvino.Core(), len(os.sched_getaffinity(0))
+    core.get_property("CPU", "FULL_DEVICE_NAME")  # which loads the engine
+
+    def load(path: str, feeds: Feeds) -> Run:
+        options = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
+        request = core.compile_model(
+            path, "CPU", options | {"ENABLE_HYPER_THREADING": True}
+        ).create_infer_request()
+        return lambda: list(request.infer(feeds).values())
+
+    return load
+
+
 def open_tinygrad() -> Callable[[str, Feeds], Run]:
     os.environ["DEV"] = "CL"
     from tinygrad import Device, Tensor, TinyJit
@@ -62,7 +79,8 @@ def open_tinygrad() -> Callable[[str, Feeds], Run]:
     return load
 
 
-PEERS = {"onnxruntime": open_onnxruntime, "tinygrad": open_tinygrad}
+PEERS = {"onnxruntime": open_onnxruntime, "openvino": open_openvino, "tinygrad": open_tinygrad}
+ENGINES = ["fusecl", "openvino", "tinygrad"]
 
 
 def milliseconds(action: Callable[[], object]) -> float:
@@ -193,9 +211,7 @@ def compare(model: str, args: argparse.Namespace) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("models", nargs="+")
-    parser.add_argument(
-        "--only", dest="engines", nargs=1, choices=["fusecl", "tinygrad"], default=["fusecl", "tinygrad"]
-    )
+    parser.add_argument("--only", dest="engines", nargs="+", choices=ENGINES, default=ENGINES)
     parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--runs", type=int, default=30, help="in each round")
     parser.add_argument("--timeout", type=int, default=1200, help="seconds for each process")
