@@ -94,6 +94,19 @@ ValueInfo = struct(
     dim_names=POINTER(c_char_p),
     has_default=c_bool,
 )
+ModelInfo = struct(
+    "fusecl_model_info",
+    producer=c_char_p,
+    producer_version=c_char_p,
+    domain=c_char_p,
+    description=c_char_p,
+    graph_name=c_char_p,
+    graph_description=c_char_p,
+    version=c_int64,
+    keys=POINTER(c_char_p),
+    values=POINTER(c_char_p),
+    key_count=c_size_t,
+)
 TensorInfo = struct(
     "fusecl_tensor_info", type=c_int, rank=c_int, dims=POINTER(c_int64), count=c_size_t, bytes=c_size_t
 )
@@ -171,6 +184,7 @@ library = ctypes.CDLL(str(FOLDER / f"libfusecl{SUFFIX}"))
 library.fusecl_version.restype = library.fusecl_type_name.restype = c_char_p
 library.fusecl_device_get_info.restype = POINTER(DeviceInfo)
 library.fusecl_model_input.restype = library.fusecl_model_output.restype = POINTER(ValueInfo)
+library.fusecl_model_get_info.restype = POINTER(ModelInfo)
 library.fusecl_tensor_get_info.restype = POINTER(TensorInfo)
 
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _c, _model, _progress, _reports, _types
+from . import _c, _model, _onnxruntime, _progress, _reports, _types
 from ._device import Device, Tensor, TensorHandle, as_device
 from ._errors import Error, InvalidArgumentError, UnsupportedError
 from ._handle import Handle, stop_if_left_behind, thread_lock, using
@@ -46,13 +46,20 @@ class Session:
 
     `model` is a path, the bytes of an ONNX file or an onnx.ModelProto. `device` is a Device, or a name for
     one. `schedule`, `matmul`, `precision`, `fuse` and `seed` are as on the command line. `progress` is called
-    with the share of a compile that is done, and cancels it by raising an exception.
+    with the share of a compile that is done, and cancels it by raising an exception. The other arguments are
+    those of onnxruntime.InferenceSession.
     """
 
     def __init__(
         self,
-        model: _model.Source | Handle,
+        model: _model.Source | Handle | None = None,
+        sess_options: Any = None,
+        providers: _onnxruntime.Providers | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
         *,
+        path_or_bytes: _model.Source | None = None,
+        enable_fallback: object = None,
+        disabled_optimizers: object = None,
         device: Device | int | str | None = None,
         schedule: Literal["auto", "cpu", "mali", "adreno", "intel", "amd"] = "auto",
         matmul: Literal["auto", "clblast", "generated"] = "auto",
@@ -61,6 +68,13 @@ class Session:
         progress: Callable[[float], object] | None = None,
         seed: int | None = None,
     ):
+        model = path_or_bytes if model is None else model
+        if model is None:
+            raise InvalidArgumentError("a Session needs a model")
+        _onnxruntime.check_session_options(sess_options)
+        chosen = _onnxruntime.own_options(providers, provider_options)
+        schedule, precision = chosen.get("schedule", schedule), chosen.get("precision", precision)
+        fuse, seed = chosen.get("fuse", fuse), chosen.get("seed", seed)
         if seed is not None and not 0 <= operator.index(seed) < 2**64:
             raise InvalidArgumentError(f"a seed is a whole number from 0 to 2**64 - 1, not {seed}")
         backends, listener = choose_backends(matmul), _progress.listener(progress)
@@ -87,6 +101,7 @@ class Session:
         inputs = list(_model.declarations(handle, "input"))
         self._inputs = [_model.describe(info) for info in inputs]
         self._outputs = [_model.describe(info) for info in _model.declarations(handle, "output")]
+        self._metadata = _onnxruntime.read_metadata(handle)
         self._input_types = [info.type for info in inputs]
         self._required = sum(not info.has_default for info in inputs)
         self._input_at = {value.name: i for i, value in enumerate(self._inputs)}
@@ -110,8 +125,19 @@ class Session:
     def get_outputs(self) -> list[ValueInfo]:
         return self._outputs[:]
 
-    def run(self, output_names: Sequence[str] | None, input_feed: Feeds) -> list[np.ndarray]:
+    def get_modelmeta(self) -> _onnxruntime.ModelMetadata:
+        return self._metadata
+
+    def get_providers(self) -> list[str]:
+        """fusecl runs every node, whichever providers were asked for."""
+        return [_onnxruntime.PROVIDER]
+
+    def run(
+        self, output_names: Sequence[str] | None, input_feed: Feeds, run_options: Any = None
+    ) -> list[np.ndarray]:
         """Returns the named outputs, or all of them, as new arrays. The first run compiles."""
+        if run_options is not None:
+            _onnxruntime.check_run_options(run_options)
         return self._feed(input_feed, self._run_and_read, self._positions(output_names))
 
     def run_on_device(self, output_names: Sequence[str] | None, input_feed: Feeds) -> list[Tensor]:

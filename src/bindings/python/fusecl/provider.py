@@ -2,6 +2,7 @@
 
 from ._c import FOLDER, SUFFIX
 from ._errors import UnsupportedError
+from ._onnxruntime import PROVIDER
 
 
 def get_library_path() -> str:
@@ -14,4 +15,4 @@ def get_library_path() -> str:
 
 def get_ep_name() -> str:
     """The `ep_name` of its devices, among those of onnxruntime.get_ep_devices."""
-    return "FuseclExecutionProvider"
+    return PROVIDER
