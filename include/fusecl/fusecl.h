@@ -30,7 +30,18 @@ extern "C" {
 #else
 #define FUSECL_API
 #endif
+
+/* In C++ the fields must be in their order, and the pointer lasts to the end of the statement. */
+#ifdef __cplusplus
+#define FUSECL_OPTIONS(type, ...) (&static_cast<const type &>(type{.struct_size = sizeof(type), __VA_ARGS__}))
+#else
 #define FUSECL_OPTIONS(type, ...) (&(type){.struct_size = sizeof(type), __VA_ARGS__})
+#endif
+
+/* Of these headers. */
+#define FUSECL_VERSION_MAJOR 0
+#define FUSECL_VERSION_MINOR 1
+#define FUSECL_VERSION_PATCH 0
 
 typedef struct fusecl_backend fusecl_backend; /* see backend.h and clblast.h */
 typedef struct fusecl_device fusecl_device;
@@ -199,6 +210,20 @@ FUSECL_API size_t fusecl_model_output_count(const fusecl_model *model);
 /* NULL past the end. */
 FUSECL_API const fusecl_value_info *fusecl_model_input(const fusecl_model *model, size_t index);
 FUSECL_API const fusecl_value_info *fusecl_model_output(const fusecl_model *model, size_t index);
+/* The index of the first that has this name, or SIZE_MAX. */
+FUSECL_API size_t fusecl_model_find_input(const fusecl_model *model, const char *name);
+FUSECL_API size_t fusecl_model_find_output(const fusecl_model *model, const char *name);
+
+/* What the file says of itself. A text that it lacks is "", and one that holds a NUL ends there. */
+typedef struct fusecl_model_info {
+    const char *producer, *producer_version, *domain, *description;
+    const char *graph_name, *graph_description;
+    int64_t version;                         /* -1 if it has none */
+    const char *const *keys, *const *values; /* of its metadata, such as a classifier's labels */
+    size_t key_count;
+} fusecl_model_info;
+
+FUSECL_API const fusecl_model_info *fusecl_model_get_info(const fusecl_model *model);
 FUSECL_API void fusecl_model_release(fusecl_model *model);
 
 typedef struct fusecl_operator_info {
@@ -241,6 +266,10 @@ FUSECL_API const fusecl_tensor_info *fusecl_tensor_get_info(const fusecl_tensor 
  * run or released. */
 FUSECL_API fusecl_status fusecl_tensor_read(fusecl_tensor *tensor, const void **data, fusecl_error *error);
 FUSECL_API fusecl_status fusecl_tensor_write(fusecl_tensor *tensor, void **data, fusecl_error *error);
+/* Overwrites `size` bytes of the elements, from `offset`, and keeps the rest. It ends a read or a write
+ * before it uses `data`. */
+FUSECL_API fusecl_status fusecl_tensor_update(fusecl_tensor *tensor, size_t offset, const void *data,
+                                              size_t size, fusecl_error *error);
 FUSECL_API void fusecl_tensor_release(fusecl_tensor *tensor);
 
 /* ---- Sessions: a model on a device ---- */

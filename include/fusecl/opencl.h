@@ -37,6 +37,13 @@ FUSECL_API const fusecl_opencl *fusecl_session_get_opencl(const fusecl_session *
  * type and shape, and the run fails if that does not fit. */
 FUSECL_API fusecl_status fusecl_tensor_wrap(fusecl_device *device, cl_mem memory, fusecl_type type, int rank,
                                             const int64_t *dims, fusecl_tensor **tensor, fusecl_error *error);
+/* An input on the memory of an AHardwareBuffer, such as a camera's frame, with no copy. Its shape must take
+ * in any padding of the rows. The buffer must outlast the tensor, and be whole and unchanged during a run. It
+ * gives FUSECL_UNSUPPORTED unless the driver has Arm's or Qualcomm's extension for this. */
+struct AHardwareBuffer;
+FUSECL_API fusecl_status fusecl_tensor_import(fusecl_device *device, struct AHardwareBuffer *buffer,
+                                              fusecl_type type, int rank, const int64_t *dims,
+                                              fusecl_tensor **tensor, fusecl_error *error);
 /* Ends any read or write by the host, and gives the tensor's buffer for the application's own commands. It
  * may be NULL for an empty tensor. It belongs to the tensor, and is replaced if that must grow, as a run's
  * output or by fusecl_tensor_resize. */

@@ -1,6 +1,8 @@
 #include "model/onnx.h"
 #include "model/references.h"
 
+#include <string.h>
+
 /* A path, else bytes, else part of an open file. */
 typedef struct Source {
     const char *path;
@@ -89,6 +91,29 @@ const fusecl_value_info *fusecl_model_input(const fusecl_model *model, size_t in
 const fusecl_value_info *fusecl_model_output(const fusecl_model *model, size_t index)
 {
     return index < fusecl_model_output_count(model) ? &model->graph.outputs.at[index]->info : NULL;
+}
+
+static size_t find_edge(const Edges *edges, const char *name)
+{
+    for (int i = 0; i < edges->count; i++)
+        if (!strcmp(edges->at[i]->info.name, name))
+            return (size_t)i;
+    return SIZE_MAX;
+}
+
+size_t fusecl_model_find_input(const fusecl_model *model, const char *name)
+{
+    return model && name ? find_edge(&model->graph.inputs, name) : SIZE_MAX;
+}
+
+size_t fusecl_model_find_output(const fusecl_model *model, const char *name)
+{
+    return model && name ? find_edge(&model->graph.outputs, name) : SIZE_MAX;
+}
+
+const fusecl_model_info *fusecl_model_get_info(const fusecl_model *model)
+{
+    return model ? &model->info : NULL;
 }
 
 void fusecl_model_release(fusecl_model *model)

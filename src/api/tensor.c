@@ -2,9 +2,11 @@
 
 #include "base/host.h"
 #include "model/model.h"
+#include "runtime/import.h"
 #include "runtime/loose_tensor.h"
 
 #include <fusecl/opencl.h>
+#include <string.h>
 
 static void check_type(Trap *trap, fusecl_type type)
 {
@@ -56,6 +58,36 @@ fusecl_status fusecl_tensor_wrap(fusecl_device *device, cl_mem memory, fusecl_ty
         return error_set(error, FUSECL_INVALID_ARGUMENT,
                          "fusecl_tensor_wrap needs a device, a buffer, dimensions and a result");
     return try_create(device, &(HostTensor){.type = type, .rank = rank, .dims = dims}, memory, tensor, error);
+}
+
+static fusecl_status try_import(Device *device, struct AHardwareBuffer *buffer, const HostTensor *form,
+                                Owned *imported, fusecl_error *error)
+{
+    Trap trap;
+    ON_FAILURE (&trap, error)
+        return trap.status;
+    check_type(&trap, form->type);
+    int64_t count = dims_count(&trap, FUSECL_INVALID_ARGUMENT, form->rank, form->dims);
+    imported->memory = import_frame(device, &trap, buffer, (size_t)type_bytes(form->type, count));
+    return FUSECL_OK;
+}
+
+fusecl_status fusecl_tensor_import(fusecl_device *device, struct AHardwareBuffer *buffer, fusecl_type type,
+                                   int rank, const int64_t *dims, fusecl_tensor **tensor, fusecl_error *error)
+{
+    if (tensor)
+        *tensor = NULL;
+    if (!device || !buffer || !tensor || (!dims && rank > 0))
+        return error_set(error, FUSECL_INVALID_ARGUMENT,
+                         "fusecl_tensor_import needs a device, a buffer, dimensions and a result");
+    if (driver_is_inherited())
+        return driver_refuse_fork(error);
+    HostTensor form = {.type = type, .rank = rank, .dims = dims};
+    Owned imported = {.cl = device->cl};
+    fusecl_status status = try_import(device, buffer, &form, &imported, error);
+    status = status ? status : try_create(device, &form, imported.memory, tensor, error);
+    driver_release(&imported);
+    return status;
 }
 
 static fusecl_status try_decode(Device *device, Arena *scratch, const void *bytes, size_t size,
@@ -146,6 +178,28 @@ fusecl_status fusecl_tensor_write(fusecl_tensor *tensor, void **data, fusecl_err
     tensor->host_writes = true;
     *data = status ? NULL : elements(tensor);
     return status;
+}
+
+fusecl_status fusecl_tensor_update(fusecl_tensor *tensor, size_t offset, const void *data, size_t size,
+                                   fusecl_error *error)
+{
+    if (!tensor || (!data && size))
+        return error_set(error, FUSECL_INVALID_ARGUMENT, "fusecl_tensor_update needs a tensor and data");
+    if (offset > tensor->info.bytes || size > tensor->info.bytes - offset)
+        return error_set(error, FUSECL_INVALID_ARGUMENT, "%zu bytes from %zu reach past the tensor's %zu",
+                         size, offset, tensor->info.bytes);
+    if (tensor->device && driver_is_inherited())
+        return driver_refuse_fork(error);
+    Trap trap;
+    ON_FAILURE (&trap, error)
+        return trap.status;
+    if (size && tensor->device) {
+        tensor_update(tensor, &trap, offset, data, size);
+    } else if (size) {
+        loose_tensor_allocate(tensor, &trap);
+        memcpy((char *)tensor->mapped + offset, data, size);
+    }
+    return FUSECL_OK;
 }
 
 static fusecl_status try_lend(Tensor *tensor, fusecl_error *error)

@@ -19,6 +19,7 @@ fusecl_status model_create(const fusecl_model_options *given, Model **model, fus
     *model = NEW(&arena, Model);
     arena.trap = &(*model)->trap;
     (*model)->arena = arena;
+    (*model)->info = (fusecl_model_info){"", "", "", "", "", "", .version = -1};
     atomic_init(&(*model)->references, 1);
     return FUSECL_OK;
 }

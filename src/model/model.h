@@ -77,6 +77,7 @@ typedef struct fusecl_model {
     atomic_bool is_compiled; /* by some session, whose weights others can share */
     VEC(MappedFile) files;   /* the bytes that it was read from; none if it was built */
     bool finished;
+    fusecl_model_info info;
     Graph graph;
     int edge_count, node_count;
 } Model;

@@ -4,6 +4,15 @@
 #include <string.h>
 
 enum { MODEL_IR_VERSION = 1, MODEL_GRAPH = 7, MODEL_OPSETS = 8, MODEL_TRAINING = 20, MODEL_FUNCTIONS = 25 };
+enum {
+    MODEL_PRODUCER = 2,
+    MODEL_PRODUCER_VERSION,
+    MODEL_DOMAIN,
+    MODEL_VERSION,
+    MODEL_DOC,
+    MODEL_METADATA = 14
+};
+enum { GRAPH_NAME = 2, GRAPH_DOC = 10, ENTRY_KEY = 1, ENTRY_VALUE = 2 };
 
 typedef struct Impostor {
     size_t offset, length;
@@ -48,6 +57,34 @@ static void check_format(Trap *trap, Message file)
         fail(trap, FUSECL_UNSUPPORTED, "training is not supported: export the model for inference");
 }
 
+/* No run depends on it, so a NUL is no fault. */
+static const char *read_remark(Message message, int field)
+{
+    Message text = wire_bytes(message, field);
+    const uint8_t *end = text.size ? memchr(text.bytes, 0, text.size) : NULL;
+    text.size = end ? (size_t)(end - text.bytes) : text.size;
+    return wire_text(text);
+}
+
+static fusecl_model_info read_info(Message file, Message graph)
+{
+    VEC(const char *) keys = {0}, values = {0};
+    FOR_EACH (entry, file, MODEL_METADATA) {
+        PUSH(file.arena, keys, read_remark(entry, ENTRY_KEY));
+        PUSH(file.arena, values, read_remark(entry, ENTRY_VALUE));
+    }
+    return (fusecl_model_info){.producer = read_remark(file, MODEL_PRODUCER),
+                               .producer_version = read_remark(file, MODEL_PRODUCER_VERSION),
+                               .domain = read_remark(file, MODEL_DOMAIN),
+                               .description = read_remark(file, MODEL_DOC),
+                               .graph_name = read_remark(graph, GRAPH_NAME),
+                               .graph_description = read_remark(graph, GRAPH_DOC),
+                               .version = wire_int(file, MODEL_VERSION, -1),
+                               .keys = keys.at,
+                               .values = values.at,
+                               .key_count = (size_t)keys.count};
+}
+
 void onnx_read_model(Model *model, Arena *scratch, const char *path, MappedFile mapped)
 {
     Reader reader = {.model = model, .scratch = scratch, .path = path};
@@ -61,6 +98,8 @@ void onnx_read_model(Model *model, Arena *scratch, const char *path, MappedFile 
         onnx_add_function(&reader, function);
     Scope scope = {.model = model, .scratch = scratch, .graph = &model->graph};
     Context context = {.reader = &reader, .scope = &scope, .opsets = &reader.opsets};
-    onnx_read_graph(&context, wire_message(file, MODEL_GRAPH));
+    Message graph = wire_message(file, MODEL_GRAPH);
+    model->info = read_info(file, graph);
+    onnx_read_graph(&context, graph);
     model_finish(model);
 }

@@ -288,6 +288,17 @@ static bool records(Probe optional, const fusecl_device_info *info)
            !*optional.failure;
 }
 
+static Importer importer_of(const Driver *cl, const char *extensions)
+{
+    if (mentions(extensions, "cl_arm_import_memory_android_hardware_buffer") &&
+        cl->GetExtensionFunctionAddressForPlatform)
+        return IMPORTER_ARM;
+    if (!mentions(extensions, "cl_qcom_android_ahardwarebuffer_host_ptr"))
+        return IMPORTER_NONE;
+    return mentions(extensions, "cl_qcom_ext_host_ptr_iocoherent") ? IMPORTER_QUALCOMM_COHERENT
+                                                                   : IMPORTER_QUALCOMM;
+}
+
 /* PoCL has no query for whether its cache is on, so this reads the setting as PoCL does. */
 static Saving saving_of(const fusecl_device_info *info)
 {
@@ -322,6 +333,7 @@ static Hardware describe(const Probe *probe)
 
                       .shares_memory = shares_memory(*probe),
                       .saving = saving_of(&info),
+                      .importer = importer_of(probe->cl, extensions),
                       .compiles_for_grids = is_pocl(info.platform),
                       .hangs_when_timed = mentions(info.name, "Mali-T628"),
                       .records = records(*probe, &info),

@@ -13,12 +13,16 @@ typedef enum Saving {
     SAVE_AFTER_LAUNCH, /* PoCL's whole binary, since its own cache is turned off */
 } Saving;
 
+/* Whose extension makes a buffer of an AHardwareBuffer. */
+typedef enum Importer { IMPORTER_NONE, IMPORTER_ARM, IMPORTER_QUALCOMM, IMPORTER_QUALCOMM_COHERENT } Importer;
+
 typedef struct Hardware {
     cl_platform_id platform;
     cl_device_id id;
     fusecl_device_info info; /* but for the schedule's name */
     Target target;
     Saving saving;
+    Importer importer;
 
     bool shares_memory;      /* with the host */
     bool compiles_for_grids; /* PoCL makes one kernel for small ranges of work-items, and one for large */

@@ -2,6 +2,7 @@
 
 #include "base/arith.h"
 
+#include <CL/cl_ext.h>
 #include <inttypes.h>
 
 /* On PoCL, a command takes about as long as copying this much. */
@@ -141,7 +142,8 @@ void tensor_wrap(Tensor *tensor, Trap *trap, cl_mem memory)
     cl->GetMemObjectInfo(memory, CL_MEM_SIZE, sizeof tensor->capacity, &tensor->capacity, NULL);
     cl->GetMemObjectInfo(memory, CL_MEM_ASSOCIATED_MEMOBJECT, sizeof tensor->parent, &tensor->parent, NULL);
     cl->GetMemObjectInfo(memory, CL_MEM_OFFSET, sizeof tensor->offset, &tensor->offset, NULL);
-    if (flags & CL_MEM_USE_HOST_PTR)
+    if (flags & CL_MEM_USE_HOST_PTR &&
+        !(flags & CL_MEM_EXT_HOST_PTR_QCOM)) /* which is no address of elements */
         cl->GetMemObjectInfo(memory, CL_MEM_HOST_PTR, sizeof tensor->host, &tensor->host, NULL);
     if (context != tensor->device->context || type != CL_MEM_OBJECT_BUFFER)
         fail(trap, FUSECL_INVALID_ARGUMENT,
@@ -413,7 +415,7 @@ void tensor_gather(Tensor *tensor, Trap *trap, cl_command_queue queue)
     tensor->was_gathered = true;
 }
 
-void tensor_lend(Tensor *tensor, Trap *trap)
+static void take_own_memory(Tensor *tensor, Trap *trap)
 {
     if (!tensor_is_dense(tensor) || !share_has_all(&tensor->share)) {
         tensor_wait(tensor, trap);
@@ -421,5 +423,21 @@ void tensor_lend(Tensor *tensor, Trap *trap)
         finish(tensor, trap, tensor->device->queue);
     }
     share_leave(&tensor->share);
+}
+
+void tensor_lend(Tensor *tensor, Trap *trap)
+{
+    take_own_memory(tensor, trap);
     tensor->is_lent = true;
+}
+
+void tensor_update(Tensor *tensor, Trap *trap, size_t offset, const void *data, size_t size)
+{
+    tensor_set_access(tensor, trap, ACCESS_NONE);
+    take_own_memory(tensor, trap);
+    driver_check(trap,
+                 tensor->device->cl->EnqueueWriteBuffer(tensor->device->queue, tensor->memory, CL_TRUE,
+                                                        offset, size, data, 0, NULL, NULL),
+                 "write part of a tensor");
+    finish(tensor, trap, tensor->device->queue);
 }

@@ -74,6 +74,8 @@ void tensor_stop_sharing(Tensor *tensor);
 void tensor_gather(Tensor *tensor, Trap *trap, cl_command_queue queue);
 /* Between runs, makes it fit for the application's own commands, for good. */
 void tensor_lend(Tensor *tensor, Trap *trap);
+/* Between runs, overwrites some of its bytes. */
+void tensor_update(Tensor *tensor, Trap *trap, size_t offset, const void *data, size_t size);
 
 /* Gives an empty tensor the application's memory. */
 void tensor_wrap(Tensor *tensor, Trap *trap, cl_mem memory);

@@ -170,6 +170,31 @@ TEST(an_enqueued_run_has_its_input_whatever_becomes_of_the_tensor)
     s_free(s);
 }
 
+TEST(an_update_keeps_the_other_elements)
+{
+    fusecl_device *own;
+    assert_ok(fusecl_device_open(NULL, &own, &error));
+    for (int kind = 0; kind < 3; kind++) {
+        const int64_t size = kind == 2 ? 1 << 20 : 8;
+        fusecl_tensor *tensor;
+        void *written;
+        const void *read;
+        assert_ok(fusecl_tensor_create(kind ? own : NULL, FUSECL_UINT8, 1, &size, NULL, &tensor, &error));
+        assert_ok(fusecl_tensor_write(tensor, &written, &error));
+        memcpy(written, "abcdefgh", 8);
+        assert_ok(fusecl_tensor_update(tensor, 2, "XYZ", 3, &error));
+        assert_fails(fusecl_tensor_update(tensor, (size_t)size - 1, "??", 2, &error), FUSECL_INVALID_ARGUMENT,
+                     "reach past");
+        assert_ok(fusecl_tensor_read(tensor, &read, &error));
+        assert_memory_equal(read, "abXYZfgh", 8);
+        assert_ok(fusecl_tensor_update(tensor, 7, "!", 1, &error));
+        assert_ok(fusecl_tensor_read(tensor, &read, &error));
+        assert_memory_equal(read, "abXYZfg!", 8);
+        fusecl_tensor_release(tensor);
+    }
+    fusecl_device_release(own);
+}
+
 TEST(a_resize_that_is_refused_changes_nothing)
 {
     TestSession *s = negation();
@@ -193,6 +218,7 @@ int main(void)
         cmocka_unit_test(an_input_lasts_through_runs_at_every_size),
         cmocka_unit_test(a_buffer_that_the_application_has_is_not_left_mapped),
         cmocka_unit_test(an_enqueued_run_has_its_input_whatever_becomes_of_the_tensor),
+        cmocka_unit_test(an_update_keeps_the_other_elements),
         cmocka_unit_test(a_resize_that_is_refused_changes_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -233,6 +233,18 @@ TEST(a_buffer_that_the_application_has_is_dense_and_is_never_shared)
     RELEASE(root, lent, wrapped, next);
 }
 
+TEST(updating_part_of_a_tensor_spares_those_that_share_its_memory)
+{
+    Tensor *root = cache_of("a"), *both = append(root, "b"), *last = append(both, "c"), *wanted = rows("xy");
+    const void *elements;
+    assert_ok(fusecl_tensor_read(wanted, &elements, &error));
+    size_t half = wanted->info.bytes / 2;
+    assert_ok(fusecl_tensor_update(both, half, (const char *)elements + half, half, &error));
+    assert_ok(fusecl_tensor_update(both, 0, elements, half, &error));
+    assert_true(spells(both, "xy") && spells(root, "a") && spells(last, "abc"));
+    RELEASE(root, both, last, wanted);
+}
+
 TEST(a_cache_serves_as_any_other_input)
 {
     Tensor *root = cache_of("a"), *both = append(root, "b"), *inputs[] = {both, both}, *twice = NULL;
@@ -431,6 +443,7 @@ int main(void)
         cmocka_unit_test(a_cache_moves_seldom_and_takes_its_past_along),
         cmocka_unit_test(overwriting_a_tensor_spares_those_that_share_its_memory),
         cmocka_unit_test(a_buffer_that_the_application_has_is_dense_and_is_never_shared),
+        cmocka_unit_test(updating_part_of_a_tensor_spares_those_that_share_its_memory),
         cmocka_unit_test(a_cache_serves_as_any_other_input),
         cmocka_unit_test(an_output_that_the_host_reads_gets_no_room_and_keeps_its_memory),
         cmocka_unit_test(rows_that_an_enqueued_run_may_still_use_stay_taken),
