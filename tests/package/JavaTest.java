@@ -130,14 +130,19 @@ public class JavaTest {
         }
     }
 
-    static void keepsItsBytesUntilItIsClosed(Device device) throws Exception {
+    static WeakReference<ByteBuffer> weak;
+
+    /** A method of its own, since a shrinker drops the assignments of null that would let go of its variables. */
+    static Session openFromBytes(Device device) throws Exception {
         ByteBuffer bytes = read(DIGITS);
-        WeakReference<ByteBuffer> weak = new WeakReference<>(bytes);
-        Model model = new Model(bytes);
-        Session session = new Session(device, model, new Session.Options());
-        model.close();
-        model = null;
-        bytes = null;
+        weak = new WeakReference<>(bytes);
+        try (Model model = new Model(bytes)) {
+            return new Session(device, model, new Session.Options());
+        }
+    }
+
+    static void keepsItsBytesUntilItIsClosed(Device device) throws Exception {
+        Session session = openFromBytes(device);
         System.gc();
         check(weak.get() != null && session.run(seven())[0].buffer().getLong() == 7);
         session.close();
