@@ -54,11 +54,15 @@ static void *code_reference(Codec *c, void *field, size_t size, uint64_t identit
             table_add(c->scratch, &c->numbers, identity, COPY_ARRAY(c->scratch, int, &number, 1));
     }
     code_bytes(c, &number, sizeof number);
-    if (c->next && number > known)
-        PUSH(c->scratch, c->objects, size ? arena_alloc(c->arena, 1, size) : NULL);
-    if (c->next && number)
-        memcpy(field, &c->objects.at[number - 1], sizeof(void *));
-    return number > known ? (size ? pointer_in(field) : field) : NULL;
+    if (c->next && number > known) {
+        object = size ? arena_alloc(c->arena, 1, size) : NULL;
+        PUSH(c->scratch, c->objects, object);
+    } else if (c->next && number > 0) {
+        object = c->objects.at[number - 1];
+    }
+    if (c->next)
+        memcpy(field, &object, sizeof object);
+    return number > known ? (size ? object : field) : NULL;
 }
 
 #define VALUE(c, field) code_bytes(c, &(field), sizeof(field))

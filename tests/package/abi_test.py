@@ -87,11 +87,13 @@ def test_the_list_is_whole(present):
 def test_a_program_in_cxx_has_options_versions_and_names(tmp_path):
     source = """int main() {
         fusecl_model *model;
-        if (fusecl_model_load("examples/digits.onnx", FUSECL_OPTIONS(fusecl_model_options, .host = nullptr), &model, nullptr))
+        if (fusecl_model_load("examples/digits.onnx", FUSECL_OPTIONS(fusecl_model_options, .host = nullptr),
+                              &model, nullptr))
             return 1;
-        printf("%d.%d.%d %s ", FUSECL_VERSION_MAJOR, FUSECL_VERSION_MINOR, FUSECL_VERSION_PATCH, fusecl_version());
-        printf("%zu %zu %d", fusecl_model_find_input(model, "pixels"), fusecl_model_find_output(model, "digit"),
-               fusecl_model_find_input(model, "digit") == SIZE_MAX);
+        printf("%d.%d.%d ", FUSECL_VERSION_MAJOR, FUSECL_VERSION_MINOR, FUSECL_VERSION_PATCH);
+        printf("%s %zu ", fusecl_version(), fusecl_model_find_input(model, "pixels"));
+        printf("%zu ", fusecl_model_find_output(model, "digit"));
+        printf("%d", fusecl_model_find_input(model, "digit") == SIZE_MAX);
         fusecl_model_release(model);
     }"""
     declared, built, *found = run_program(source, tmp_path, "c++ -xc++ -std=c++20 -Wpedantic").split()
