@@ -94,6 +94,8 @@ static void print_convoys(Text *text, const Plan *plan)
         if ((*step)->convoy)
             text_printf(text, "%s is routine %d of %s\n", (*step)->name, (*step)->entry,
                         (*step)->convoy->name);
+        else
+            text_printf(text, "%s is in no convoy\n", (*step)->name);
 }
 
 static void print_memory(Text *text, const Plan *plan)
