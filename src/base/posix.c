@@ -227,4 +227,15 @@ void system_return_pages(void *address, size_t size)
 {
     madvise(address, size, MADV_DONTNEED);
 }
+
+void system_prefer_huge_pages(void *address, size_t size)
+{
+#ifdef MADV_HUGEPAGE
+    size_t page = system_map_unit(), skipped = -(uintptr_t)address % page;
+    if (size > skipped)
+        madvise((char *)address + skipped, (size - skipped) / page * page, MADV_HUGEPAGE);
+#else
+    (void)address, (void)size;
+#endif
+}
 #endif

@@ -317,4 +317,10 @@ void system_return_pages(void *address, size_t size)
 {
     VirtualUnlock(address, size);
 }
+
+/* Windows gives them only to a privileged process, and only when it allocates. */
+void system_prefer_huge_pages(void *address, size_t size)
+{
+    (void)address, (void)size;
+}
 #endif

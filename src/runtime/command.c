@@ -56,6 +56,8 @@ Command *command_create_in_convoy(Arena *arena, const Device *device, const Step
                          .kernel = kernel,
                          .in_convoy = kernel,
                          .buffers = NEW_ARRAY(arena, void *, step->arguments.count + step->checks)};
+    if (kernel)
+        command->sites = NEW_ARRAY(arena, Site, step->arguments.count + step->checks);
     return command;
 }
 
@@ -80,6 +82,13 @@ void command_bind(Command *command, Trap *trap, int argument, cl_mem memory)
     else if (command->step->call && !buffer_bytes(command->step->arguments.at[argument].buffer))
         memory = NULL;
     command->buffers[argument] = memory;
+    if (!command->in_convoy)
+        return;
+    const Step *step = command->step;
+    bool is_weight =
+        argument < step->arguments.count && step->arguments.at[argument].buffer->kind == BUFFER_WEIGHT;
+    command->sites[argument] =
+        is_weight && memory ? site_of(command->device, trap, memory) : (Site){.root = memory};
 }
 
 void command_bind_image(Command *command, Arena *arena, int argument, cl_mem memory, int64_t bytes)

@@ -17,6 +17,7 @@ typedef struct Command {
     int64_t *sizes;    /* what its last arguments have been set to */
     bool is_too_large; /* the driver has built it for smaller work-groups than it needs */
     void **buffers;    /* the cl_mem of each argument, and then of the alarm */
+    Site *sites;       /* in a convoy: where those lie */
 } Command;
 
 /* `program` has the step's kernel, and is NULL for a call. The buffers are still to be bound. */

@@ -4,7 +4,7 @@
  *     a row for each step: its routine, its work-items, the row's length, its buffers and its sizes
  *
  * A buffer is an offset above the number of one of the kernel's arguments. An activation is given by its
- * pool, since a kernel may not have sub-buffers that overlap. */
+ * pool, since a kernel may not have sub-buffers that overlap, and a weight by its slab. */
 #include "runtime/convoy.h"
 
 #include "base/arith.h"
@@ -73,7 +73,7 @@ static void add_arguments(Convoy *convoy, const Command *command, int64_t items)
         if (buffer && buffer->kind == BUFFER_ACTIVATION && buffer->room)
             add_buffer(convoy, convoy->pools->all.at[buffer->number].owned->memory, buffer->offset);
         else
-            add_buffer(convoy, command->buffers[i], 0);
+            add_buffer(convoy, command->sites[i].root, command->sites[i].offset);
     }
     for (int end = 0; step->ranged && end < 2; end++)
         add_word(convoy, end * items);

@@ -206,3 +206,24 @@ cl_mem device_allocate(const Device *device, Trap *trap, cl_mem_flags flags, int
     driver_check(trap, code, "allocate memory on the device");
     return memory;
 }
+
+cl_mem site_cut(const Device *device, Trap *trap, Site site, int64_t bytes)
+{
+    cl_buffer_region region = {(size_t)site.offset, (size_t)bytes};
+    cl_int code;
+    cl_mem memory = device->cl->CreateSubBuffer(site.root, CL_MEM_READ_WRITE, CL_BUFFER_CREATE_TYPE_REGION,
+                                                &region, &code);
+    driver_check(trap, code, "place a tensor on the device");
+    return memory;
+}
+
+Site site_of(const Device *device, Trap *trap, cl_mem memory)
+{
+    const Driver *cl = device->cl;
+    cl_mem root;
+    size_t offset;
+    cl_int code = cl->GetMemObjectInfo(memory, CL_MEM_ASSOCIATED_MEMOBJECT, sizeof root, &root, NULL);
+    code = code ? code : cl->GetMemObjectInfo(memory, CL_MEM_OFFSET, sizeof offset, &offset, NULL);
+    driver_check(trap, code, "find where weights lie");
+    return (Site){root ? root : memory, (int64_t)offset};
+}

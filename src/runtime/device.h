@@ -51,4 +51,14 @@ cl_command_queue device_queue(const Device *device, Arena *arena, cl_command_que
 /* Memory for the caller to release, with a copy of `data` unless that is NULL. For no bytes, NULL. */
 cl_mem device_allocate(const Device *device, Trap *trap, cl_mem_flags flags, int64_t bytes, const void *data);
 
+/* A place in a buffer that is no sub-buffer. */
+typedef struct Site {
+    cl_mem root;
+    int64_t offset;
+} Site;
+
+/* A sub-buffer for the caller to release. */
+cl_mem site_cut(const Device *device, Trap *trap, Site site, int64_t bytes);
+Site site_of(const Device *device, Trap *trap, cl_mem memory);
+
 #endif

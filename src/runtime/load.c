@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "runtime/executable.h"
 #include "runtime/program.h"
+#include "runtime/slabs.h"
 
 #include <stdlib.h>
 
@@ -14,6 +15,7 @@ enum { MIN_PIECE_BYTES = 1 << 19 };
 typedef struct Slot {
     Owned *owned;
     bool resident;        /* runs use it */
+    bool is_image;        /* to some step, so it cannot be a sub-buffer */
     const Step *last_use; /* among the steps that run at load */
     int64_t urgency;      /* the greatest among those steps that use it */
 } Slot;
@@ -30,6 +32,7 @@ typedef struct Loader {
     Executable *executable;
     const Arena *files;                 /* that the weights lie in */
     Slot *slots;                        /* for each buffer */
+    Site *sites;                        /* likewise; with no root unless it is to lie in a slab */
     VEC(Task) tasks;                    /* the steps that are needed, in the order to prepare them */
     Table convoys;                      /* their kernels, by the hashes of their names */
     void *room;                         /* for a piece of a weight, on its way from a watched file */
@@ -53,7 +56,6 @@ static void share_weight(Loader *loader, const Buffer *buffer)
 
 static void create_slots(Loader *loader, const Plan *plan)
 {
-
     loader->slots = NEW_ARRAY(loader->scratch, Slot, plan->buffers.count);
     for (int i = 0; i < plan->buffers.count; i++) {
         loader->slots[i].owned = driver_own(loader->arena, loader->device->cl);
@@ -95,6 +97,7 @@ static void choose_tasks(Loader *loader, const Plan *plan)
         for (int i = 0; i < step->arguments.count; i++) {
             Slot *slot = slot_of(loader, step, i);
             slot->resident |= !step->at_load;
+            slot->is_image |= step->arguments.at[i].image;
             slot->urgency = max64(slot->urgency, urgency);
         }
     }
@@ -103,6 +106,18 @@ static void choose_tasks(Loader *loader, const Plan *plan)
     for (int t = 0; t < loader->tasks.count && loader->tasks.at[t].step->at_load; t++)
         for (int i = 0; i < loader->tasks.at[t].step->arguments.count; i++)
             slot_of(loader, loader->tasks.at[t].step, i)->last_use = loader->tasks.at[t].step;
+}
+
+static void choose_sites(Loader *loader, const Plan *plan)
+{
+    Weights all = plan_list_weights(loader->scratch, plan), wanted = {0};
+    for (int i = 0; i < all.count; i++) {
+        const Slot *slot = &loader->slots[all.at[i]->id];
+        if (!slot->owned->memory && !slot->is_image && buffer_bytes(all.at[i]))
+            PUSH(loader->scratch, wanted, all.at[i]);
+    }
+    loader->sites = NEW_ARRAY(loader->scratch, Site, plan->buffers.count);
+    slabs_lay_out(loader->scratch, loader->executable->stream, wanted, loader->sites);
 }
 
 static void advance(const Loader *loader, int work)
@@ -171,8 +186,8 @@ static void upload(Loader *loader, const Buffer *buffer, Owned *owned)
         bytes = min64(piece_bytes, buffer_bytes(buffer) - done);
         const void *piece =
             file_fetch(files, trap, (const char *)buffer->data + done, (size_t)bytes, loader->room);
-        bool is_whole = bytes == buffer_bytes(buffer);
-        if (!done)
+        bool is_whole = !owned->memory && bytes == buffer_bytes(buffer);
+        if (!owned->memory)
             owned->memory = device_allocate(loader->device, trap, CL_MEM_READ_ONLY, buffer_bytes(buffer),
                                             is_whole ? piece : NULL);
         if (!is_whole)
@@ -188,7 +203,12 @@ static void upload(Loader *loader, const Buffer *buffer, Owned *owned)
 static cl_mem weight_of(Loader *loader, const Buffer *buffer)
 {
     Owned *owned = loader->slots[buffer->id].owned;
-    if (!owned->memory && buffer->data)
+    if (owned->memory)
+        return owned->memory;
+    Site site = loader->sites[buffer->id];
+    if (site.root)
+        owned->memory = site_cut(loader->device, loader->arena->trap, site, buffer_bytes(buffer));
+    if (buffer->data)
         upload(loader, buffer, owned);
     else if (!owned->memory)
         owned->memory = device_allocate(loader->device, loader->arena->trap, CL_MEM_READ_WRITE,
@@ -304,6 +324,7 @@ Executable *executable_load(Arena *arena, Arena *scratch, Plan *plan, Stream *st
     create_slots(&loader, plan);
     choose_tasks(&loader, plan);
     const cl_program *next_program = build_kernels(&loader);
+    choose_sites(&loader, plan);
 
     for (int t = 0; t < loader.tasks.count; t++) {
         const Step *step = loader.tasks.at[t].step;

@@ -37,11 +37,8 @@ cl_mem pools_view(Pools *pools, const Buffer *buffer)
     if (!buffer->room)
         return NULL;
     Owned *view = driver_own(pools->views, pools->device->cl);
-    cl_buffer_region region = {(size_t)buffer->offset, (size_t)buffer->room};
-    cl_int code;
-    view->memory = view->cl->CreateSubBuffer(pools->all.at[buffer->number].owned->memory, CL_MEM_READ_WRITE,
-                                             CL_BUFFER_CREATE_TYPE_REGION, &region, &code);
-    driver_check(pools->arena->trap, code, "place an activation");
+    Site site = {pools->all.at[buffer->number].owned->memory, buffer->offset};
+    view->memory = site_cut(pools->device, pools->arena->trap, site, buffer->room);
     return view->memory;
 }
 

@@ -101,6 +101,24 @@ TEST(steps_with_more_buffers_than_a_kernel_takes_go_in_several_launches)
     s_free(s);
 }
 
+TEST(weights_in_a_slab_are_one_buffer_and_outlast_the_session_that_made_it)
+{
+    TestGraph *g = g_new(21);
+    const char *x = g_input(g, "float32[2,128]");
+    for (int layer = 0; layer <= CONVOY_BUFFERS; layer++)
+        x = g_op(g, "MatMul", "", x, g_op(g, "Mul", "", g_weight(g, "float32[128,128]"), g_scalar(g, 0.15f)));
+    g_output(g, x);
+    TestSession *s = watched(g, 0);
+    assert_int_equal(count_launches(s), 1);
+
+    fusecl_session *first = s->session;
+    assert_ok(fusecl_session_create(s->device, g_model(g), NULL, &s->session, &error));
+    s_check(s);
+    fusecl_session_release(first);
+    assert_int_equal(count_launches(s), 1);
+    s_free(s);
+}
+
 TEST(many_routines_go_in_several_kernels)
 {
     TestSession *s = watched(sums(70, false), 0);
@@ -150,6 +168,7 @@ int main(void)
         cmocka_unit_test(a_run_is_one_launch_at_every_size),
         cmocka_unit_test(no_work_group_depends_on_another_running_beside_it),
         cmocka_unit_test(steps_with_more_buffers_than_a_kernel_takes_go_in_several_launches),
+        cmocka_unit_test(weights_in_a_slab_are_one_buffer_and_outlast_the_session_that_made_it),
         cmocka_unit_test(many_routines_go_in_several_kernels),
         cmocka_unit_test(a_failed_launch_leaves_no_step_waiting),
         cmocka_unit_test(an_index_out_of_range_is_reported_from_within_one),
