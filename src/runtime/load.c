@@ -32,7 +32,7 @@ typedef struct Loader {
     Executable *executable;
     const Arena *files;                 /* that the weights lie in */
     Slot *slots;                        /* for each buffer */
-    Site *sites;                        /* likewise; with no root unless it is to lie in a slab */
+    Berth *berths;                      /* likewise */
     VEC(Task) tasks;                    /* the steps that are needed, in the order to prepare them */
     Table convoys;                      /* their kernels, by the hashes of their names */
     void *room;                         /* for a piece of a weight, on its way from a watched file */
@@ -108,7 +108,7 @@ static void choose_tasks(Loader *loader, const Plan *plan)
             slot_of(loader, loader->tasks.at[t].step, i)->last_use = loader->tasks.at[t].step;
 }
 
-static void choose_sites(Loader *loader, const Plan *plan)
+static void choose_berths(Loader *loader, const Plan *plan)
 {
     Weights all = plan_list_weights(loader->scratch, plan), wanted = {0};
     for (int i = 0; i < all.count; i++) {
@@ -116,8 +116,8 @@ static void choose_sites(Loader *loader, const Plan *plan)
         if (!slot->owned->memory && !slot->is_image && buffer_bytes(all.at[i]))
             PUSH(loader->scratch, wanted, all.at[i]);
     }
-    loader->sites = NEW_ARRAY(loader->scratch, Site, plan->buffers.count);
-    slabs_lay_out(loader->scratch, loader->executable->stream, wanted, loader->sites);
+    loader->berths = NEW_ARRAY(loader->scratch, Berth, plan->buffers.count);
+    slabs_lay_out(loader->scratch, loader->device, wanted, loader->berths);
 }
 
 static void advance(const Loader *loader, int work)
@@ -205,9 +205,8 @@ static cl_mem weight_of(Loader *loader, const Buffer *buffer)
     Owned *owned = loader->slots[buffer->id].owned;
     if (owned->memory)
         return owned->memory;
-    Site site = loader->sites[buffer->id];
-    if (site.root)
-        owned->memory = site_cut(loader->device, loader->arena->trap, site, buffer_bytes(buffer));
+    owned->memory = berth_take(loader->berths[buffer->id], loader->executable->stream, loader->scratch,
+                               buffer_bytes(buffer));
     if (buffer->data)
         upload(loader, buffer, owned);
     else if (!owned->memory)
@@ -324,7 +323,7 @@ Executable *executable_load(Arena *arena, Arena *scratch, Plan *plan, Stream *st
     create_slots(&loader, plan);
     choose_tasks(&loader, plan);
     const cl_program *next_program = build_kernels(&loader);
-    choose_sites(&loader, plan);
+    choose_berths(&loader, plan);
 
     for (int t = 0; t < loader.tasks.count; t++) {
         const Step *step = loader.tasks.at[t].step;

@@ -5,6 +5,11 @@
 /* The least holds a huge page wherever it starts. The most limits what one shared weight can keep alive. */
 enum { MIN_SLAB_BYTES = 4 << 20, MAX_SLAB_BYTES = 64 << 20 };
 
+struct Slab {
+    int64_t bytes;
+    cl_mem memory;
+};
+
 /* A CPU's driver maps a buffer by giving its address. */
 static cl_mem create_slab(Arena *scratch, const Stream *stream, int64_t bytes)
 {
@@ -22,21 +27,29 @@ static cl_mem create_slab(Arena *scratch, const Stream *stream, int64_t bytes)
     return slab->memory;
 }
 
-void slabs_lay_out(Arena *scratch, const Stream *stream, Weights weights, Site *sites)
+/* A large weight has a slab to itself, so that it is packed before the others take any memory. */
+void slabs_lay_out(Arena *scratch, const Device *device, Weights weights, Berth *berths)
 {
-    const Hardware *hardware = &stream->device->hardware;
-    if (hardware->info.is_gpu)
-        return;
-    int64_t most = min64(MAX_SLAB_BYTES, hardware->target.max_allocation), unit = hardware->target.alignment;
-    for (int first = 0, end = 0; first < weights.count; first = end) {
-        int64_t bytes = 0;
-        do {
-            int64_t offset = ceil_div(bytes, unit) * unit;
-            sites[weights.at[end]->id].offset = offset;
-            bytes = saturating_add(offset, buffer_bytes(weights.at[end++]));
-        } while (end < weights.count && buffer_bytes(weights.at[end]) <= most - bytes - unit);
-        cl_mem slab = bytes < MIN_SLAB_BYTES ? NULL : create_slab(scratch, stream, bytes);
-        for (int i = first; i < end; i++)
-            sites[weights.at[i]->id].root = slab;
+    const Target *target = &device->hardware.target;
+    int64_t most = min64(MAX_SLAB_BYTES, target->max_allocation);
+    Slab *shared = NEW(scratch, Slab);
+    for (int i = 0; !device->hardware.info.is_gpu && i < weights.count; i++) {
+        int64_t bytes = buffer_bytes(weights.at[i]);
+        if (bytes < MIN_SLAB_BYTES && shared->bytes + target->alignment + bytes > most)
+            shared = NEW(scratch, Slab);
+        Slab *slab = bytes < MIN_SLAB_BYTES ? shared : NEW(scratch, Slab);
+        int64_t offset = ceil_div(slab->bytes, target->alignment) * target->alignment;
+        berths[weights.at[i]->id] = (Berth){slab, offset};
+        slab->bytes = offset + bytes;
     }
+}
+
+cl_mem berth_take(Berth berth, const Stream *stream, Arena *scratch, int64_t bytes)
+{
+    Slab *slab = berth.slab;
+    if (!slab || slab->bytes < MIN_SLAB_BYTES)
+        return NULL;
+    if (!slab->memory)
+        slab->memory = create_slab(scratch, stream, slab->bytes);
+    return site_cut(stream->device, scratch->trap, (Site){slab->memory, berth.offset}, bytes);
 }

@@ -7,8 +7,18 @@
 #include "runtime/stream.h"
 #include "runtime/weights.h"
 
-/* Gives each of these a site, in `sites`, by its id. None gets one where slabs would gain nothing. Once
- * `scratch` is freed, a slab lasts as long as what has been cut from it. */
-void slabs_lay_out(Arena *scratch, const Stream *stream, Weights weights, Site *sites);
+typedef struct Slab Slab;
+
+typedef struct Berth {
+    Slab *slab;
+    int64_t offset;
+} Berth;
+
+/* Fills `berths` for these weights, by their ids. A GPU's are left empty. */
+void slabs_lay_out(Arena *scratch, const Device *device, Weights weights, Berth *berths);
+/* A sub-buffer for the caller to release, or NULL if the weight would gain nothing by one. A slab is
+ * allocated for its first weight. Once `scratch` is freed, it lasts as long as what has been taken from it.
+ */
+cl_mem berth_take(Berth berth, const Stream *stream, Arena *scratch, int64_t bytes);
 
 #endif
