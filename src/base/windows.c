@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <io.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <windows.h>
@@ -323,4 +324,17 @@ void system_prefer_huge_pages(void *address, size_t size)
 {
     (void)address, (void)size;
 }
+
+/* MinGW's own are the x87's, which are wrong for large arguments. Constants are folded with the system's. */
+#ifdef __MINGW32__
+#define FROM_SYSTEM(name)                  \
+    extern double (*__imp_##name)(double); \
+    double name(double x)                  \
+    {                                      \
+        return __imp_##name(x);            \
+    }
+FROM_SYSTEM(sin)
+FROM_SYSTEM(cos)
+FROM_SYSTEM(tan)
+#endif
 #endif
