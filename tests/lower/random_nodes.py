@@ -229,7 +229,7 @@ def recurrent(d: Dice) -> Node:
     ]
     inputs += [
         d.maybe(d.floats(ways, 2 * gates * size)),
-        d.maybe(d.ints(1, length + 1, batch, dtype=np.int32)),
+        d.maybe(d.ints(min(1, length), length + 1, batch, dtype=np.int32)),
     ]
     inputs += [d.maybe(d.floats(ways, batch, size))]
     attributes = {"direction": direction, "hidden_size": size, "clip": d.maybe(0.7)}

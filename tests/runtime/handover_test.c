@@ -209,7 +209,10 @@ static struct Calls run(TestSession *s, int size, int times)
 static TestSession *recording_layers(struct Disguise as, size_t flush_steps)
 {
     TestSession *s = layers(as, flush_steps);
-    if (!s->device->hardware.records) {
+    const Hardware *hardware = &s->device->hardware;
+    /* Wine passes on the extension's name, but not its functions. */
+    if (!hardware->records ||
+        !REAL(clGetExtensionFunctionAddressForPlatform)(hardware->platform, "clCreateCommandBufferKHR")) {
         s_free(s);
         skip();
     }
