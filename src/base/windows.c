@@ -335,6 +335,5 @@ void system_prefer_huge_pages(void *address, size_t size)
     }
 FROM_SYSTEM(sin)
 FROM_SYSTEM(cos)
-FROM_SYSTEM(tan)
 #endif
 #endif
