@@ -230,9 +230,12 @@ static Schedule schedule_for(Arena *arena, const Problem *p, const Tile *tile)
 }
 
 /* What a route is likely to be worth, beyond the model. A wave that repeats work is a sure loss, and what
- * uniform weights save is an estimate, so that padding counts twice more. */
+ * uniform weights save is an estimate, so that padding counts twice more. Where weights can be uniform, crews
+ * are left for tuning: Intel's compiler spills in their long turns, and AMD's halves their occupancy. */
 static double doubt_of(const Problem *p, Tile tile)
 {
+    if (tile.crew && p->habits->uniform_groups)
+        return 1.5;
     if (!is_uniform(&tile))
         return tile.route == ROUTE_FIRST_IMAGE ? 0.95 : tile.route == ROUTE_NO_IMAGE ? 1.05 : 1;
     double items = count_items(p, &tile), doubt = tile.route == ROUTE_BLOCKS ? 1.02 : 1;
