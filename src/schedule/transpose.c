@@ -52,6 +52,16 @@ static Turn find_turn(Exprs *x, const Group *group, int lanes)
     return turn;
 }
 
+/* Each load that moves along both axes holds a square, and addresses need a quarter of the registers. */
+static bool has_registers(const Proposals *p, const Group *group, Turn turn)
+{
+    int lanes = p->traits.lanes, words = 0;
+    uint64_t both = 1u << turn.stored | 1u << turn.loaded;
+    for (const Load *load = group->loads.at; load < group->loads.at + group->loads.count; load++)
+        words += (index_vars(&load->index) & both) == both ? lanes * lanes : 0;
+    return 4 * words <= 3 * habits_of(p->target)->registers;
+}
+
 /* The work that squares do along an axis, over the work that is needed. */
 static double overhang(const Group *group, int axis, int lanes)
 {
@@ -88,7 +98,7 @@ void propose_transposes(Proposals *p, Exprs *x, const Group *group)
         p->target->max_group_size < SIDE * SIDE)
         return;
     double cost = INFINITY, work = overhang(group, turn.stored, lanes) * overhang(group, turn.loaded, lanes);
-    if (work > 2)
+    if (work > 2 || !has_registers(p, group, turn))
         return;
     for (int i = 0; i < p->candidates.count; i++)
         cost = fmin(cost, 0.7 * work * p->candidates.at[i].cost);
