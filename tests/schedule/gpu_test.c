@@ -122,6 +122,20 @@ LAB_TEST(a_transposition_goes_through_local_memory_where_that_is_fast)
     }
 }
 
+LAB_TEST(squares_are_turned_only_while_the_registers_hold_them)
+{
+    need_large_groups(lab);
+    for (int operands = 2; operands <= 4; operands += 2) {
+        TestGraph *g = graph_for(lab, FAMILY_MALI, 1);
+        const char *x = g_input(g, "float32[2,61,94]");
+        for (int i = 1; i < operands; i++)
+            x = OP("Add", x, g_input(g, "float32[2,61,94]"));
+        g_output(g, g_op(g, "Transpose", "perm=[0,2,1]", x));
+        const Step *step = lab_try(lab, g)->steps.at[0];
+        assert_int_equal(strstr(step->schedule, "split(x1, 8) split(x2, 8)") != NULL, operands == 2);
+    }
+}
+
 LAB_TEST(whole_waves_share_the_channels_of_few_pixels)
 {
     need_large_groups(lab);
@@ -222,6 +236,7 @@ int main(void)
         cmocka_unit_test(crews_stage_both_operands),
         cmocka_unit_test(sub_groups_read_weights_in_blocks),
         cmocka_unit_test(a_transposition_goes_through_local_memory_where_that_is_fast),
+        cmocka_unit_test(squares_are_turned_only_while_the_registers_hold_them),
         cmocka_unit_test(whole_waves_share_the_channels_of_few_pixels),
         cmocka_unit_test(a_depthwise_tile_loads_each_pixel_of_a_line_once),
         cmocka_unit_test(a_weak_device_gets_plain_kernels),
