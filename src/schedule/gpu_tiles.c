@@ -231,7 +231,7 @@ static Schedule schedule_for(Arena *arena, const Problem *p, const Tile *tile)
 
 /* What a route is likely to be worth, beyond the model. A wave that repeats work is a sure loss, and what
  * uniform weights save is an estimate, so that padding counts twice more. Where weights can be uniform, crews
- * are left for tuning: Intel's compiler spills in their long turns, and AMD's halves their occupancy. */
+ * are left for tuning: Intel's compiler spills in some, and AMD's makes less dense loops of them. */
 static double doubt_of(const Problem *p, Tile tile)
 {
     if (tile.crew && p->habits->uniform_groups)
