@@ -26,7 +26,7 @@ static inline int64_t saturating_mul(int64_t a, int64_t b)
     return __builtin_mul_overflow(a, b, &product) ? ((a < 0) != (b < 0) ? INT64_MIN : INT64_MAX) : product;
 }
 
-/* In these three, the divisor is positive. */
+/* In these four, the divisor is positive. */
 static inline int64_t floor_div(int64_t a, int64_t divisor)
 {
     return a / divisor - (a % divisor < 0);
@@ -40,6 +40,11 @@ static inline int64_t floor_mod(int64_t a, int64_t divisor)
 static inline int64_t ceil_div(int64_t a, int64_t divisor)
 {
     return a / divisor + (a % divisor > 0);
+}
+
+static inline int64_t align_up(int64_t a, int64_t divisor)
+{
+    return ceil_div(a, divisor) * divisor;
 }
 
 static inline int64_t gcd(int64_t a, int64_t b)

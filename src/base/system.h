@@ -85,7 +85,7 @@ void *system_map(int file, uint64_t offset, size_t size);
 void system_unmap(void *address, size_t size);
 /* Takes its pages out of the process's memory. They come back if they are read again. */
 void system_return_pages(void *address, size_t size);
-/* For memory that is still untouched. The system is free to ignore it. */
+/* For memory or a mapping that is still untouched. The system is free to ignore it. */
 void system_prefer_huge_pages(void *address, size_t size);
 
 #endif

@@ -1,5 +1,6 @@
-/* An entry has the variant (codec.h), and then each weight that a run reads, in the order of first use. Its
- * key has all that a plan follows from, the library's own sources among them, so no plan is ever out of date.
+/* An entry has the variant (codec.h), and then each weight that a run reads, in the order of first use and
+ * aligned for the device. A CPU device reads them where they are mapped. The entry's key has all that a plan
+ * follows from, the library's own sources among them, so no plan is ever out of date.
  */
 #include "engine/shelf.h"
 
@@ -93,21 +94,35 @@ static CacheKey key_of(Session *session, Arena *scratch)
 
 /* ---- Entries ---- */
 
-/* `places` has the weights of earlier plans, by the keys that they had when they were stored. */
-static void place_weights(Arena *scratch, Plan *plan, Table *places, const uint8_t **next, uint64_t checksum)
+typedef struct Reader {
+    const Device *device;
+    const uint8_t *start, *next;
+    Table places;  /* of the weights so far, by the keys that they had when they were stored */
+    uint64_t salt; /* for their new keys */
+} Reader;
+
+static void place_weights(Reader *r, Arena *scratch, Plan *plan)
 {
     Weights weights = plan_list_weights(scratch, plan);
     for (Buffer **weight = weights.at; weight < weights.at + weights.count; weight++) {
-        if (!table_find(places, (*weight)->key, NULL, NULL)) {
-            table_add(scratch, places, (*weight)->key, (void *)*next);
-            *next += buffer_bytes(*weight);
+        if (!table_find(&r->places, (*weight)->key, NULL, NULL)) {
+            r->next += cache_padding((uint64_t)(r->next - r->start), r->device->hardware.target.alignment);
+            table_add(scratch, &r->places, (*weight)->key, (void *)r->next);
+            r->next += buffer_bytes(*weight);
         }
-        (*weight)->data = table_find(places, (*weight)->key, NULL, NULL);
-        (*weight)->key = hash_mix(checksum, (*weight)->key);
+        (*weight)->data = table_find(&r->places, (*weight)->key, NULL, NULL);
+        (*weight)->key = hash_mix(r->salt, (*weight)->key);
     }
     plan->files = plan->arena;
+    plan->runs_in_files = !r->device->hardware.info.is_gpu;
 }
 
+static void drain(void *resource)
+{
+    queue_drain(*(Queue **)resource);
+}
+
+/* Sessions share a GPU's copies of an entry's weights. A mapping is its variant's alone. */
 void shelf_take(Session *session)
 {
     if (!may_shelve(session))
@@ -115,20 +130,23 @@ void shelf_take(Session *session)
     Arena *scratch = arena_child(&session->scratch);
     CacheKey key = key_of(session, scratch);
     Variant *variant = variants_add(&session->variants, &session->arena);
-    uint64_t checksum;
-    const uint8_t *next = cache_map(&session->device->plans, &variant->arena, scratch, key, &checksum).bytes;
-    if (!next) {
+    Reader reader = {.device = session->device};
+    reader.start = reader.next =
+        cache_map(&session->device->plans, &variant->arena, scratch, key, &reader.salt).bytes;
+    if (!reader.next) {
         variants_recover(&session->variants);
         arena_free(scratch);
         return;
     }
-    Plan *plan = variant_decode(variant, scratch, &next, &session->model->graph, &session->draws.are_needed);
-    Table places = {0};
+    *(Queue **)arena_resource(&variant->arena, sizeof(Queue *), drain) = &session->queue;
+    reader.salt = session->device->hardware.info.is_gpu ? reader.salt : (uintptr_t)reader.next;
+    Plan *plan =
+        variant_decode(variant, scratch, &reader.next, &session->model->graph, &session->draws.are_needed);
     for (int p = 0; variant_part(variant, p); p++) {
         Part *part = variant_part(variant, p);
         part->loaded = arena_child(&variant->arena);
         if (part->plan || part == &variant->last)
-            place_weights(scratch, part->plan ? part->plan : plan, &places, &next, checksum);
+            place_weights(&reader, scratch, part->plan ? part->plan : plan);
     }
     variant->last.plan = plan;
     variant->is_from_shelf = session->has_shelved = true;
@@ -156,6 +174,7 @@ typedef struct Packed {
 static void write_entry(Session *session, Variant *variant, Arena *scratch)
 {
     Text text = variant_encode(scratch, variant, &session->model->graph, session->draws.are_needed);
+    int64_t alignment = session->device->hardware.target.alignment;
     uint64_t size = text.length;
     VEC(Packed) all = {0};
     Table keys = {0};
@@ -167,15 +186,17 @@ static void write_entry(Session *session, Variant *variant, Arena *scratch)
                 continue;
             table_add(scratch, &keys, weights.at[i]->key, weights.at[i]);
             PUSH(scratch, all, (Packed){part->executable, weights.at[i]});
-            size += (uint64_t)buffer_bytes(weights.at[i]);
+            size += (uint64_t)(alignment + buffer_bytes(weights.at[i]));
         }
     }
     Draft *draft = cache_begin(&session->device->plans, scratch, key_of(session, scratch), size);
     if (!draft)
         return;
     draft_add(draft, text.chars, text.length);
-    for (int i = 0; i < all.count; i++)
+    for (int i = 0; i < all.count; i++) {
+        draft_align(draft, alignment);
         weight_write(all.at[i].executable, all.at[i].weight, scratch, draft);
+    }
     draft_finish(draft);
 }
 

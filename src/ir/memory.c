@@ -80,8 +80,7 @@ static void place(const Packing *packing, Life *life, const Life *const *others,
             return;
         if (other->pool < life->pool)
             continue;
-        life->offset =
-            max64(life->offset, ceil_div(other->offset + other->buffer->room, alignment) * alignment);
+        life->offset = max64(life->offset, align_up(other->offset + other->buffer->room, alignment));
         if (life->image || life->offset + bytes >
                                (packing->has_images ? packing->pools[life->pool] : target->max_allocation))
             enter_pool(life, life->pool + 1, others, count);

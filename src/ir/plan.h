@@ -198,6 +198,7 @@ int64_t argument_bytes(const Argument *argument);
 typedef struct Plan {
     Arena *arena;       /* that it lives in */
     const Arena *files; /* NULL, or where its weights are mapped, if that is not with the model */
+    bool runs_in_files; /* the device reads them there */
     const Exprs *sizes;
     Target target;
     VEC(Buffer *) buffers;

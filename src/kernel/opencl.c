@@ -737,7 +737,7 @@ static void write_arrays(Writer *w, const Kernel *k)
         text_printf(&w->array_parameters, ",\n    local %s *restrict %s", type, name);
         text_printf(&w->arguments, "%s, ", name);
         text_printf(&w->convoy_arguments, "LOCAL(%" PRId64 "), ", w->local_bytes);
-        w->local_bytes += ceil_div(type_bytes(memory->type, memory->count), 64) * 64;
+        w->local_bytes += align_up(type_bytes(memory->type, memory->count), 64);
         w->memories[i] = half ? FORMAT(w, "((local half *)%s)", name) : name;
     }
 }

@@ -2,6 +2,7 @@
  * a reader sees all of it or none. Its modification time is that of its last use. */
 #include "runtime/cache.h"
 
+#include "base/arith.h"
 #include "base/host.h"
 #include "base/system.h"
 #include "base/table.h"
@@ -12,6 +13,8 @@
 #include <string.h>
 
 enum { FORMAT_VERSION = 1, KEY_DIGITS = 32, DEFAULT_LIMIT = 256 << 20 };
+/* Linux keeps a file on huge pages if it is written in aligned pieces of their size. */
+enum { PIECE_BYTES = 2 << 20 };
 static const char PREFIX[] = "fusecl-", UNFINISHED[] = ".XXXXXX";
 
 typedef struct Header {
@@ -126,23 +129,28 @@ const void *cache_read(const Cache *cache, Arena *scratch, CacheKey key, size_t 
 
 MappedFile cache_map(const Cache *cache, Arena *arena, Arena *scratch, CacheKey key, uint64_t *checksum)
 {
-    enum { PIECE = 256 << 10 };
     size_t size;
     Header header;
     int file = open_entry(cache, scratch, key, &size);
     if (file < 0 || !read_all(file, &header, sizeof header, 0))
         return (MappedFile){0};
+    MappedFile whole = file_map_part(arena, file, 0, size);
+    system_prefer_huge_pages((void *)whole.bytes, size);
     Digest *digest = digest_create(scratch);
-    void *piece = arena_alloc(scratch, PIECE, 1);
     for (size_t done = sizeof header, count; done < size; done += count) {
-        count = size - done < PIECE ? size - done : PIECE;
-        if (!read_all(file, piece, count, done))
-            return (MappedFile){0};
-        digest_add(digest, piece, count);
+        count = (size_t)min64(PIECE_BYTES - (int64_t)(done % PIECE_BYTES), (int64_t)(size - done));
+        digest_add(digest, whole.bytes + done, count);
+        file_return_pages(arena);
     }
     Header wanted = header_of(key, size - sizeof header, *checksum = digest_value(digest));
-    return memcmp(&header, &wanted, sizeof wanted) ? (MappedFile){0}
-                                                   : file_map_part(arena, file, sizeof header, header.size);
+    return memcmp(&header, &wanted, sizeof wanted)
+               ? (MappedFile){0}
+               : (MappedFile){whole.bytes + sizeof header, size - sizeof header};
+}
+
+int64_t cache_padding(uint64_t size, int64_t alignment)
+{
+    return floor_mod(-(int64_t)(sizeof(Header) + size), alignment);
 }
 
 /* ---- Keeping within the limit ---- */
@@ -196,7 +204,8 @@ struct Draft {
     const char *unfinished; /* NULL unless there is such a file */
     int file;               /* -1 unless it is open */
     int cause;              /* the errno of the first failure */
-    uint64_t size;
+    uint64_t end;           /* of the file, with what is still in `piece` */
+    char *piece;
     Digest *digest;
 };
 
@@ -228,11 +237,12 @@ Draft *cache_begin(const Cache *cache, Arena *scratch, CacheKey key, uint64_t si
         return NULL;
     char *path = path_of(cache, scratch, key, UNFINISHED);
     Digest *digest = digest_create(scratch);
+    char *piece = arena_alloc(scratch, (size_t)min64(PIECE_BYTES, (int64_t)(sizeof(Header) + size)), 1);
     make_folders(path);
     Draft *draft = arena_resource(scratch, sizeof *draft, drop_draft);
     int file = system_create(path);
-    *draft =
-        (Draft){cache, scratch, key, file < 0 ? NULL : path, file, file < 0 ? errno : 0, .digest = digest};
+    *draft = (Draft){cache,          scratch, key,   file < 0 ? NULL : path, file, file < 0 ? errno : 0,
+                     sizeof(Header), piece,   digest};
     return draft;
 }
 
@@ -247,9 +257,21 @@ static void write_all(Draft *draft, const void *data, size_t size, uint64_t offs
 
 void draft_add(Draft *draft, const void *data, size_t size)
 {
-    write_all(draft, data, size, sizeof(Header) + draft->size);
     digest_add(draft->digest, data, size);
-    draft->size += size;
+    for (size_t done = 0, count; done < size; done += count) {
+        size_t held = draft->end % PIECE_BYTES;
+        count = (size_t)min64((int64_t)(size - done), (int64_t)(PIECE_BYTES - held));
+        memcpy(draft->piece + held, (const char *)data + done, count);
+        draft->end += count;
+        if (held + count == PIECE_BYTES)
+            write_all(draft, draft->piece, PIECE_BYTES, draft->end - PIECE_BYTES);
+    }
+}
+
+void draft_align(Draft *draft, int64_t alignment)
+{
+    while (cache_padding(draft->end - sizeof(Header), alignment))
+        draft_add(draft, "", 1);
 }
 
 /* There is no fsync: after a power cut, the checksum tells. */
@@ -258,7 +280,9 @@ void draft_finish(Draft *draft)
     const Cache *cache = draft->cache;
     Arena *scratch = draft->scratch;
     const char *path = path_of(cache, scratch, draft->key, "");
-    Header header = header_of(draft->key, draft->size, digest_value(draft->digest));
+    Header header = header_of(draft->key, draft->end - sizeof header, digest_value(draft->digest));
+    size_t held = draft->end % PIECE_BYTES;
+    write_all(draft, draft->piece, held, draft->end - held);
     write_all(draft, &header, sizeof header, 0);
     int cause = draft->cause;
     if (!cause) {

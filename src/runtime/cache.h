@@ -36,11 +36,16 @@ void cache_write(const Cache *cache, Arena *scratch, CacheKey key, const void *d
  * has no bytes where cache_read would give NULL. */
 MappedFile cache_map(const Cache *cache, Arena *arena, Arena *scratch, CacheKey key, uint64_t *checksum);
 
+/* The bytes that must follow this many of an entry's, for the next to be aligned in its file. */
+int64_t cache_padding(uint64_t size, int64_t alignment);
+
 /* An entry that is being written. It is dropped if `scratch` is freed first. */
 typedef struct Draft Draft;
-/* NULL if `size` is past the limit. */
+/* For at most `size` bytes; NULL if that is past the limit. */
 Draft *cache_begin(const Cache *cache, Arena *scratch, CacheKey key, uint64_t size);
 void draft_add(Draft *draft, const void *data, size_t size);
+/* Adds that much padding. */
+void draft_align(Draft *draft, int64_t alignment);
 void draft_finish(Draft *draft);
 
 #endif

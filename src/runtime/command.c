@@ -109,7 +109,7 @@ void command_bind_image(Command *command, Arena *arena, int argument, cl_mem mem
 
 static size_t global_size(const Command *command, int64_t items)
 {
-    return (size_t)(ceil_div(items, command->local_size) * command->local_size);
+    return (size_t)align_up(items, command->local_size);
 }
 
 static void launch(const Command *command, Trap *trap, cl_command_queue queue, int64_t items, cl_event *event)

@@ -211,8 +211,7 @@ cl_mem site_cut(const Device *device, Trap *trap, Site site, int64_t bytes)
 {
     cl_buffer_region region = {(size_t)site.offset, (size_t)bytes};
     cl_int code;
-    cl_mem memory = device->cl->CreateSubBuffer(site.root, CL_MEM_READ_WRITE, CL_BUFFER_CREATE_TYPE_REGION,
-                                                &region, &code);
+    cl_mem memory = device->cl->CreateSubBuffer(site.root, 0, CL_BUFFER_CREATE_TYPE_REGION, &region, &code);
     driver_check(trap, code, "place a tensor on the device");
     return memory;
 }

@@ -117,7 +117,8 @@ static void choose_berths(Loader *loader, const Plan *plan)
             PUSH(loader->scratch, wanted, all.at[i]);
     }
     loader->berths = NEW_ARRAY(loader->scratch, Berth, plan->buffers.count);
-    slabs_lay_out(loader->scratch, loader->device, wanted, loader->berths);
+    (plan->runs_in_files ? slabs_map : slabs_lay_out)(loader->scratch, loader->device, wanted,
+                                                      loader->berths);
 }
 
 static void advance(const Loader *loader, int work)
@@ -207,7 +208,7 @@ static cl_mem weight_of(Loader *loader, const Buffer *buffer)
         return owned->memory;
     owned->memory = berth_take(loader->berths[buffer->id], loader->executable->stream, loader->scratch,
                                buffer_bytes(buffer));
-    if (buffer->data)
+    if (buffer->data && !loader->berths[buffer->id].is_filled)
         upload(loader, buffer, owned);
     else if (!owned->memory)
         owned->memory = device_allocate(loader->device, loader->arena->trap, CL_MEM_READ_WRITE,

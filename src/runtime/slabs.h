@@ -12,10 +12,14 @@ typedef struct Slab Slab;
 typedef struct Berth {
     Slab *slab;
     int64_t offset;
+    bool is_filled;
 } Berth;
 
 /* Fills `berths` for these weights, by their ids. A GPU's are left empty. */
 void slabs_lay_out(Arena *scratch, const Device *device, Weights weights, Berth *berths);
+/* Likewise, where slabs are to be the very memory that the weights have, within one mapping and aligned for
+ * the device. That must outlast every command that reads them. */
+void slabs_map(Arena *scratch, const Device *device, Weights weights, Berth *berths);
 /* A sub-buffer for the caller to release, or NULL if the weight would gain nothing by one. A slab is
  * allocated for its first weight. Once `scratch` is freed, it lasts as long as what has been taken from it.
  */
