@@ -271,6 +271,10 @@ static Code float_extreme(Writer *w, const Inst *inst)
     const char *a = within(w, widened(w, inst, 0, inst->lanes), SUM),
                *b = within(w, widened(w, inst, 1, inst->lanes), SUM);
     bool may_be_nan = second->opcode != INST_LITERAL || isnan(second->literal.f);
+    const char *name = op_info(inst->op)->name;
+    if (!may_be_nan && inst->type == FUSECL_FLOAT32 && inst->lanes > 1 && w->dialect->packed_vectors)
+        return call(w, helper(w, kernel_source_clamp, FORMAT(w, "clamp_%s_float", name), name, inst->lanes),
+                    inst, inst->lanes);
     return CODE(w, LOOSE, "%s %c %s%s ? %s : %s", b, inst->op == OP_MIN ? '<' : '>', a,
                 may_be_nan ? FORMAT(w, " || %s != %s", b, b) : "", b, a);
 }
@@ -406,6 +410,12 @@ static const char *element(Writer *w, const Inst *inst)
     if (w->dialect->unsigned_indices && inst->opcode == INST_LOAD && inst->memory->space == SPACE_GLOBAL &&
         !has_cursor && inst->operands[last]->type == FUSECL_INT32)
         return FORMAT(w, "%s[(uint)%s]", name, within(w, operand(w, inst, last), PREFIX));
+    /* LLVM widens each index by itself, where it could give neighbours one register and their distances. */
+    const Inst *at = inst->operands[last];
+    if (w->dialect->packed_vectors && at->opcode == INST_MAP && (at->op == OP_ADD || at->op == OP_SUB) &&
+        at->type == FUSECL_INT32 && at->operands[1]->opcode == INST_LITERAL && at->uses == 1)
+        return FORMAT(w, "%s[(ptrdiff_t)%s %s %s]", name, within(w, operand(w, at, 0), PREFIX),
+                      OPERATORS[at->op].symbol, operand(w, at, 1).text);
     return FORMAT(w, "%s[%s]", name, operand(w, inst, last).text);
 }
 
