@@ -5,7 +5,6 @@
  *             sum[row][vector] += a[row, tap] * b[tap, vector]
  *
  * The operands are ordinary values, so equal loads within the tile are made once. */
-#include "base/arith.h"
 #include "codegen/operands.h"
 
 /* ---- Loops ---- */
@@ -145,71 +144,14 @@ static void accumulate(Emitter *e, Tile *t, Sum *sums)
         close_pairs(e, &sums[i]);
 }
 
-/* ---- Fetching ahead ---- */
-
-/* Codes and their scales lack some of the packed operand's summed axes. */
-static bool is_packed_with(const Tile *t, const Load *load, const Shape *packed)
-{
-    const Shape *shape = &load->node->shape;
-    bool is = load->in_product && load->place.buffer->kind == BUFFER_WEIGHT && shape->rank == packed->rank;
-    for (int axis = 0; is && axis < t->node->shape.rank; axis++)
-        is = shape->dims[axis] == packed->dims[axis];
-    return is;
-}
-
-/* The first tile to use some weights would wait for memory, and the rest find them in the cache. So each turn
- * within the vector loop fetches a share of the next tile's weights. A lone tile fetches a little ahead. A
- * tile may span several panels, which lie one after another. */
-static void prefetch_panels(Emitter *e, const Tile *t, Buffer *weights, const Shape *packed)
-{
-    enum { LINE = 64, AHEAD = 4096 };
-    Exprs *x = e->x;
-    bool is_lone = true;
-    Expr zero = expr_int(x, 0), turn = zero, turns = expr_int(x, 1);
-    Index start = nest_position(t->nest, 0, zero), sums = t->sums;
-    int64_t panel = packed->dims[packed->rank - 1]->typical;
-    for (int axis = t->node->shape.rank; axis < packed->rank - 1; axis++) {
-        panel *= packed->dims[axis]->typical;
-        start.at[axis] = zero;
-    }
-    for (const Loop *loop = nest_vector_loop(t->nest) + 1; loop < t->nest->loops + t->nest->count; loop++) {
-        bool is_sum = loop->role == LOOP_SUM;
-        Expr extent = is_sum ? loop->length : loop->turns;
-        if (is_sum && extent->symbolic)
-            return;
-        if (extent->symbolic && !tile_has(t, CHOICE_FIT)) /* this variant's rows may be just one */
-            continue;
-        is_lone &= is_sum || expr_is(extent, 1);
-        turn = expr_add(x, expr_mul(x, turn, extent), is_sum ? *sum_at(t, &sums, loop) : loop->turn);
-        turns = expr_scale(x, turns, expr_typical(extent));
-    }
-    Index first = packed_position(e, t, SECOND, (Copy){0, zero, start}, zero),
-          last = packed_position(e, t, SECOND, (Copy){0, expr_int(x, t->vectors.count - 1), start}, zero);
-    int64_t positions = t->inner ? t->inner->lanes * t->inner->copies : 1,
-            count = last.at[t->vectors.axis]->typical - first.at[t->vectors.axis]->typical + 1,
-            share = ceil_div(count * panel, turns->constant);
-    Expr next = expr_flatten(x, packed->rank, packed->dims, first.at);
-    int64_t lead = is_lone && count == 1 ? min64(panel, AHEAD / type_bytes(weights->type, 1)) : count * panel;
-    next = expr_add(x, expr_offset(x, next, lead), expr_scale(x, turn, share));
-    for (int64_t offset = 0; offset < share * positions; offset += LINE / type_bytes(weights->type, 1))
-        emit_statement(e->k, (Inst){.opcode = INST_PREFETCH, .memory = memory_of(e, weights)},
-                       ARGS(emit_index(e, expr_offset(x, next, offset))));
-}
-
-static void prefetch_weights(Emitter *e, const Tile *t)
-{
-    const Shape *packed = &t->node->inputs[SECOND]->inputs[0]->shape;
-    for (const Load *load = e->group->loads.at; load < e->group->loads.at + e->group->loads.count; load++)
-        if (is_packed_with(t, load, packed) && loaded_place(e, load->node) == &load->place)
-            prefetch_panels(e, t, load->place.buffer, &load->node->shape);
-}
-
 /* ---- The sums ---- */
 
 static void add_turn(Emitter *e, Tile *t, Sum *sums)
 {
     if (tile_has(t, CHOICE_PREFETCH) && tile_has(t, CHOICE_PACK))
         prefetch_weights(e, t);
+    if (tile_has(t, CHOICE_WARM))
+        prefetch_rows(e, t);
     accumulate(e, t, sums);
 }
 
@@ -279,6 +221,23 @@ static void add_terms(Emitter *e, Tile *t, Sum *sums)
     (t->inner && tile_has(t, CHOICE_PEEL) ? add_peeled_turns : add_turn)(e, t, sums);
 }
 
+static Inst *is_wanted(Emitter *e, const Tile *t, int row)
+{
+    Index index = nest_position(t->nest, row, expr_int(e->x, 0));
+    const Prim *wanted = t->node->inputs[WANTED];
+    for (int axis = 0; axis < wanted->shape.rank; axis++)
+        index.at[axis] = wanted->facts.varies >> axis & 1 ? index.at[axis] : expr_int(e->x, 0);
+    return value_at(e, wanted, &index);
+}
+
+static void skip_if_unwanted(Emitter *e, const Tile *t)
+{
+    Inst *any = is_wanted(e, t, 0);
+    for (int row = 1; row < t->rows; row++)
+        any = emit_map(e->k, OP_OR, ARGS(any, is_wanted(e, t, row)));
+    open_branch(e->k, any);
+}
+
 Inst **emit_sums(Emitter *e)
 {
     Kernel *k = e->k;
@@ -292,6 +251,10 @@ Inst **emit_sums(Emitter *e)
 
     Sum *sums = declare_sums(e, &t, "sum", t.node->type);
     const Block *block = k->block;
+    if (tile_has(&t, CHOICE_WARM))
+        prefetch_epilogue(e, &t);
+    if (prim_is_seldom_wanted(t.node))
+        skip_if_unwanted(e, &t);
     if (prim_has_blocks(t.node))
         add_blocks(e, &t, sums);
     else
@@ -306,6 +269,10 @@ Inst **emit_sums(Emitter *e)
     Inst **values = NEW_ARRAY(k->arena, Inst *, count);
     for (int i = 0; i < count; i++)
         values[i] = emit_read(k, sums[i].total);
+    for (int i = 0; prim_is_seldom_wanted(t.node) && i < count; i++)
+        values[i] = emit_map(k, OP_SELECT,
+                             ARGS(is_wanted(e, &t, i / t.vectors.count), values[i],
+                                  emit_scalar(k, t.node->type, (Scalar){0})));
     if (nest_team(nest) > 1) {
         combine_team(e, OP_ADD, t.node->type, values, count);
         open_counter(e, expr_int(e->x, 1), nest_team(nest)); /* for the first member alone */

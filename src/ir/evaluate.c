@@ -240,7 +240,9 @@ static void contract(Evaluation *e, Arena *arena, const Operand *x, void *data)
         do {
             int64_t offset = offset_of(position.at, shape, ALL_AXES);
             const Scalar *other = rows + offset_of(position.at, shape, held_axes) * depth;
-            scalar_store(x->node->type, data, offset, dot(e, x->node, offset, row, other, depth));
+            bool is_wanted = !prim_is_seldom_wanted(x->node) || element(x->inputs[WANTED], position.at).i;
+            scalar_store(x->node->type, data, offset,
+                         is_wanted ? dot(e, x->node, offset, row, other, depth) : (Scalar){0});
         } while (advance(&position, shape, ~outer));
     } while (advance(&position, shape, outer));
     arena_free(scratch);

@@ -176,6 +176,14 @@ Prim *ir_contract(Ir *ir, Prim *a, Prim *b, int summed)
     return contract(ir, (Prim){.type = a->type, .input_count = 2}, (Prim *[]){a, b}, summed);
 }
 
+Prim *ir_contract_where(Ir *ir, Prim *a, Prim *b, Prim *wanted)
+{
+    View view = {.index = ir_coordinates(ir->exprs, &wanted->shape)};
+    Prim *factors[] = {a, b, ir_view(ir, wanted, &a->shape, &view)};
+    return contract(ir, (Prim){.type = a->type, .input_count = WANTED + 1}, factors,
+                    a->shape.rank - wanted->shape.rank);
+}
+
 Prim *ir_contract_bytes(Ir *ir, Prim *const *factors, int count, int summed, int greatest)
 {
     Type type = count == MAX_FACTORS ? FUSECL_FLOAT32 : FUSECL_INT32;

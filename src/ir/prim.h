@@ -55,6 +55,9 @@ typedef enum PrimKind {
  *
  *     sum over blocks of  first scale * second scale * (sum of first * second  -  first sum * second zero) */
 typedef enum Factor { FIRST, SECOND, FIRST_SCALE, SECOND_SCALE, FIRST_SUM, SECOND_ZERO, MAX_FACTORS } Factor;
+/* Floats may have this third input instead: a bool, which is the same along the summed axes and those of the
+ * second operand, and is seldom true. Where it is false, the result is 0 and takes no time. */
+enum { WANTED = 2 };
 
 /* The rows of scores whose weights are all 0, where a softmax would give NaN. */
 typedef enum Blanks {
@@ -163,6 +166,8 @@ Prim *ir_reduce(Ir *ir, Op op, Prim *a, unsigned axes);
 /* The operands broadcast to one shape, and their products are summed over its last `summed` axes. For a
  * convolution, `a` is a view of the image and `b` one of the weights; vectors run along an axis of `b`. */
 Prim *ir_contract(Ir *ir, Prim *a, Prim *b, int summed);
+/* The same where `wanted` holds. That has the result's rank, and `a` and `b` have one shape. */
+Prim *ir_contract_where(Ir *ir, Prim *a, Prim *b, Prim *wanted);
 /* The same, but for bytes, whose products and sums are int32. `count` is 2 or MAX_FACTORS. */
 Prim *ir_contract_bytes(Ir *ir, Prim *const *factors, int count, int summed, int greatest);
 /* The operands are float32 of one shape, and have a feature_axis. `gains` may be NULL. */
@@ -210,7 +215,12 @@ static inline bool prim_has_blocks(const Prim *node)
     return node->kind == PRIM_CONTRACT && node->input_count == MAX_FACTORS;
 }
 
-/* How many pairs of such a contraction's products surely add up to an int16. */
+static inline bool prim_is_seldom_wanted(const Prim *node)
+{
+    return node->kind == PRIM_CONTRACT && node->input_count == WANTED + 1;
+}
+
+/* How many pairs of a contraction's products of bytes surely add up to an int16. */
 static inline int prim_words_in_pairs(const Prim *node)
 {
     return INT16_MAX /

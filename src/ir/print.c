@@ -70,7 +70,8 @@ static const char *verify_node(const Ir *ir, const Prim *node)
         if (same_shape && !shape_matches(&input->shape, &node->shape))
             return "an operand has another shape";
         if (node->kind != PRIM_MAP && node->kind != PRIM_CALL && node->kind != PRIM_RESULT &&
-            !(node->kind == PRIM_VIEW && i) && input->type != node->type && !prim_multiplies_bytes(node))
+            !(node->kind == PRIM_VIEW && i) && input->type != node->type && !prim_multiplies_bytes(node) &&
+            !(prim_is_seldom_wanted(node) && i == WANTED))
             return "an operand has another type";
     }
     switch (node->kind) {

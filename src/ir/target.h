@@ -89,6 +89,7 @@ typedef struct Traits {
     int abreast;         /* 0, or how many copies of a group's body are computed in step */
     bool chains;         /* a work-item is a core, which may run a block of several groups in turn */
     bool convoys;        /* steps may share a launch, and wait for one another within it */
+    bool winograd;       /* arithmetic is dearer than passes over memory, which chains keep in the cache */
     bool attends;        /* attention is one kernel, whose work-items cooperate */
     bool masks;          /* padding is selected by a vector, since the compiler would branch on a scalar */
     bool blocked;        /* activations lie in blocks of `lanes` channels */

@@ -32,7 +32,7 @@ static double compute_cycles(const Group *group, const Traits *traits)
     int lane_axis = schedule_vectors(&group->schedule).axis;
     for (int i = 0; i < group->members.count; i++) {
         const Prim *node = group->members.at[i];
-        if (node->kind == PRIM_CONTRACT)
+        if (node->kind == PRIM_CONTRACT && !prim_is_seldom_wanted(node))
             operations += shape_typical(&node->inputs[0]->shape) * traits->lanes /
                           (lane_axis < 0 ? 1 : fitting_lanes(traits->lanes, node->shape.dims[lane_axis]));
         else if (node->kind == PRIM_MAP || node->kind == PRIM_REDUCE)
@@ -49,9 +49,11 @@ static bool is_repeat(const Group *group, int load)
     return false;
 }
 
-/* A gather reads no more of its table than it yields. */
+/* A gather reads no more of its table than it yields, and a sum that is skipped reads nothing. */
 static double load_bytes(const Group *group, const Load *load)
 {
+    if (load->in_product && prim_is_seldom_wanted(group->contraction))
+        return 0;
     return group->contraction || group->has_rows
                ? node_bytes(load->node)
                : fmin(node_bytes(load->node), 4 * shape_typical(&group->space));

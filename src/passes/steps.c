@@ -38,6 +38,12 @@ static void add_key(Arena *arena, Step *step, const Schedule *schedule)
         PUSH(arena, step->keys, schedule->key);
 }
 
+static bool is_work(const Prim *node)
+{
+    return prim_is_product(node) ? !prim_is_seldom_wanted(node)
+                                 : node->kind == PRIM_MAP || node->kind == PRIM_REDUCE;
+}
+
 static Step *describe_kernel(Arena *arena, const Launch *launch)
 {
     Table seen = {0};
@@ -50,8 +56,7 @@ static Step *describe_kernel(Arena *arena, const Launch *launch)
         const Group *group = launch->groups.at[g];
         add_key(arena, step, &group->schedule);
         for (int i = 0; i < group->members.count; i++) {
-            PrimKind kind = group->members.at[i]->kind;
-            if (prim_is_product(group->members.at[i]) || kind == PRIM_MAP || kind == PRIM_REDUCE)
+            if (is_work(group->members.at[i]))
                 PUSH(arena, step->work, group->members.at[i]);
             if (!prim_is_literal(group->members.at[i], NULL))
                 add_origins(arena, step, &seen, past_operand_views(group, group->members.at[i]));

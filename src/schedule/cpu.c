@@ -18,6 +18,7 @@ static Traits cpu_traits(const Target *target)
                     .team = 1,
                     .abreast = 4,
                     .chains = target->local_bytes > 0,
+                    .winograd = target->local_bytes > 0,
                     .convoys = target->has_convoys && target->max_arguments >= CONVOY_BUFFERS + 2,
                     .masks = true,
                     .dialect = {.packed_vectors = true,
@@ -116,6 +117,17 @@ static bool has_padding_in_each_row(const Product *product)
     return product->is_dilated && image->view->guard_count && product->channel_axis == image->shape.rank - 1;
 }
 
+/* Large activations are in another core's cache, or in none. A short sum could not hide their journey. */
+static bool waits_for_activations(const Product *product)
+{
+    enum { MIN_DEPTH = 48, MIN_ELEMENTS = 1 << 15 };
+    const Prim *node = product->node;
+    double results = shape_typical(&node->shape);
+    return node->type == FUSECL_FLOAT32 && !prim_multiplies_bytes(node) && !is_depthwise(product) &&
+           shape_typical(&node->inputs[FIRST]->shape) >= MIN_DEPTH * results &&
+           results + part_read(product, FIRST) >= MIN_ELEMENTS;
+}
+
 /* A turn takes a whole block, or as much of it as adds up in pairs. */
 static void add_dots(Arena *arena, Schedule *schedule, const Product *product)
 {
@@ -148,6 +160,8 @@ static void propose_tiles(Proposals *p, Product product)
             order_loops(p->arena, &tile.schedule, &product, vectors);
             if (p->traits.dialect.dots && has_dots(&product))
                 add_dots(p->arena, &tile.schedule, &product);
+            if (rows > 1 && waits_for_activations(&product))
+                schedule_add(p->arena, &tile.schedule, CHOICE_WARM, ANY_AXIS, 0);
             if (needs_transposing(&product))
                 schedule_add(p->arena, &tile.schedule, CHOICE_TRANSPOSE,
                              sum_axis(&product, product.channel_axis), SQUARE);
@@ -188,11 +202,11 @@ static Choice choose_binding(const Proposals *p, const Launch *launch, const Nes
 
 static void propose_items(Proposals *p, const Launch *launch, const Nest *nest, const Loops *loops)
 {
-    static const double WANTED[] = {20000, 2500, 160000};
+    static const double WORK[] = {20000, 2500, 160000};
     Choice usual = {0};
-    for (unsigned variant = 0; variant < COUNT_OF(WANTED); variant++) {
+    for (unsigned variant = 0; variant < COUNT_OF(WORK); variant++) {
         Choice binding =
-            choose_binding(p, launch, nest, loops->estimate.cost / loops->estimate.turns, WANTED[variant]);
+            choose_binding(p, launch, nest, loops->estimate.cost / loops->estimate.turns, WORK[variant]);
         if (variant && binding.amount == usual.amount && binding.axes.at[0] == usual.axes.at[0])
             continue;
         usual = variant ? usual : binding;
