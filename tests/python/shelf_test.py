@@ -68,6 +68,20 @@ def test_a_stored_plan_serves_every_size(shelf, schedule):
     shelf.compare(layer(), [rows(n) for n in (3, 0, 1, 70)], schedule=schedule)
 
 
+def test_a_cpu_device_reads_weights_where_each_session_has_mapped_them(shelf):
+    """The pages of an entry that had been copied would have left the process."""
+    weights = noise(24, 60000)
+    first = shelf.compare(layer(weights), [rows(3)], schedule="cpu")
+    second = shelf.open(layer(weights), schedule="cpu")
+    check_layer(second, weights)
+    del first
+    gc.collect()
+    check_layer(second, weights)
+    maps = pathlib.Path("/proc/self/smaps").read_text()
+    (resident,) = re.findall(rf"{re.escape(str(shelf.folder))}.*?Rss: *(\d+) kB", maps, re.DOTALL)
+    assert int(resident) * 1024 >= weights.nbytes
+
+
 def test_a_stored_plan_has_the_host_s_part_of_a_run(shelf):
     model = tokens.decoder(tokens.grouped, tokens.tied_codes)
     shelf.compare(model, [tokens.request(*turn) for turn in tokens.TURNS], matmul="generated")
