@@ -38,6 +38,13 @@ static void bytes(Compilation *c)
         c->ir = find_byte_products(c->ir, c->traits.dialect.dots, c->target->half_precision);
 }
 
+/* Halves would lose the digits that its sums cancel. */
+static void winograd(Compilation *c)
+{
+    if (c->traits.winograd && !c->ir->unfused && !c->is_kernel && !c->target->half_precision)
+        c->ir = convolve_by_winograd(c->ir, &c->traits);
+}
+
 static void fold(Compilation *c)
 {
     c->ir = fold_graph(c->ir);
@@ -229,6 +236,7 @@ const Pass PASSES[] = {
     {"lower",    FORM_GRAPH,     FORM_GRAPH,     lower},
     {"attend",   FORM_GRAPH,     FORM_GRAPH,     attend},
     {"bytes",    FORM_GRAPH,     FORM_GRAPH,     bytes},
+    {"winograd", FORM_GRAPH,     FORM_GRAPH,     winograd},
     {"fold",     FORM_GRAPH,     FORM_GRAPH,     fold},
     {"halve",    FORM_GRAPH,     FORM_GRAPH,     halve},
     {"tile",     FORM_GRAPH,     FORM_TILES,     tile},

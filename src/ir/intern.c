@@ -9,6 +9,8 @@
 
 /* Constants up to this many elements are folded on the host. Larger ones are left to kernels run at load. */
 enum { SMALL = 4096 };
+/* A product of constants is worth holding even at this many times their size, as a transformed filter is. */
+enum { MAX_GROWTH = 3 };
 
 Ir *ir_create(Arena *arena, Exprs *exprs)
 {
@@ -123,7 +125,7 @@ static void classify(Prim *node)
     bool is_free = prim_is_view(node) || node->kind == PRIM_IOTA;
     node->facts.held_bytes = is_free ? sources : shape_is_free(&node->shape) ? 0 : prim_bytes(node);
     if (node->input_count && node->kind != PRIM_STORED && !is_small(node))
-        node->facts.fixed &= node->facts.held_bytes <= sources;
+        node->facts.fixed &= node->facts.held_bytes / (node->op == OP_MUL ? MAX_GROWTH : 1) <= sources;
 }
 
 static bool is_cheap_constant(const Prim *node)

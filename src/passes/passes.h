@@ -30,6 +30,8 @@ Ir *rewrite_graph(const Ir *ir, Rule *rule, Schedule **tiles, const void *contex
 Ir *find_attention(const Ir *ir);
 /* Has each product of quantised tensors multiply their bytes, where dot instructions could. */
 Ir *find_byte_products(const Ir *ir, Dots dots, bool half_precision);
+/* Gives convolutions with three taps fewer products, where that pays and keeps their results. */
+Ir *convolve_by_winograd(const Ir *ir, const Traits *traits);
 /* Folds constant factors, such as a batch norm's, into weights, and recasts sums that would run badly. */
 Ir *fold_graph(const Ir *ir);
 /* Rearranges the second operand of each contraction into the order in which its tile reads it. `tiles` has a
