@@ -28,6 +28,8 @@ static void emit_group(Emitter *e, const Group *group, const Schedule *schedule)
             position = index_substitute(e->x, group->inverse, &position);
             e->product = sums[copy];
         }
+        if (!sums && schedule_find(schedule, CHOICE_WARM, ANY_AXIS))
+            prefetch_streams(e, &position);
         collect_writes(e, &position, &writes);
         int abreast = e->is_estimate ? 0 : e->traits->abreast;
         if (abreast && copy % abreast && ((copy + 1) % abreast == 0 || copy + 1 == nest_copies(nest))) {

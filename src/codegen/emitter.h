@@ -150,6 +150,11 @@ void collect_writes(Emitter *e, const Index *position, Writes *writes);
 /* Replaces the writes of all the body's copies by those of another work-item's. */
 void exchange_writes(Emitter *e, Writes *writes);
 
+/* ---- prefetch.c ---- */
+
+/* For a group without a contraction: what lies some way past the vectors that it moves at this position. */
+void prefetch_streams(Emitter *e, const Index *position);
+
 /* ---- contraction.c, over operands.h ---- */
 
 /* The contraction's value in each copy of the body. */

@@ -1,8 +1,8 @@
-/* Hints that bring a tile's data to a core's own cache, while the core has arithmetic to do. */
+/* Hints that bring data to a core's own cache, while the core has arithmetic to do. */
 #include "base/arith.h"
 #include "codegen/operands.h"
 
-enum { LINE = 64 }; /* bytes */
+enum { LINE = 64, AHEAD = 4096 }; /* bytes */
 
 static void fetch(Emitter *e, Buffer *buffer, Expr address)
 {
@@ -29,7 +29,6 @@ static bool is_packed_with(const Tile *t, const Load *load, const Shape *packed)
  * tile may span several panels, which lie one after another. */
 static void prefetch_panels(Emitter *e, const Tile *t, Buffer *weights, const Shape *packed)
 {
-    enum { AHEAD = 4096 };
     Exprs *x = e->x;
     bool is_lone = true;
     Expr zero = expr_int(x, 0), turn = zero, turns = expr_int(x, 1);
@@ -127,4 +126,26 @@ void prefetch_epilogue(Emitter *e, const Tile *t)
         for (const Store *store = group->stores.at; store < group->stores.at + group->stores.count; store++)
             fetch_vector(e, t, &store->place, &store->index, copy);
     }
+}
+
+/* ---- Groups without a contraction ----
+ *
+ * A processor follows no stream across a page, and leaves memory idle in a row's later passes. */
+
+static void fetch_beyond(Emitter *e, const Place *place, const Index *index, const Index *position)
+{
+    if (!is_far(place) || index_vars(index) >> MAX_RANK)
+        return;
+    Expr address = address_at(e->x, place, index, position);
+    if (expr_stride(address, LANE_VAR) == 1)
+        fetch(e, place->buffer, expr_offset(e->x, address, AHEAD / type_bytes(place->buffer->type, 1)));
+}
+
+void prefetch_streams(Emitter *e, const Index *position)
+{
+    const Group *group = e->group;
+    for (const Load *load = group->loads.at; load < group->loads.at + group->loads.count; load++)
+        fetch_beyond(e, &load->place, &load->index, position);
+    for (const Store *store = group->stores.at; store < group->stores.at + group->stores.count; store++)
+        fetch_beyond(e, &store->place, &store->index, position);
 }

@@ -62,7 +62,7 @@ typedef enum ChoiceKind {
     CHOICE_BROADCAST, /* each sub-group reads that in blocks, and its work-items hand their elements round */
     CHOICE_STEP,      /* the innermost sum reads buffers through pointers, which it steps */
     CHOICE_PREFETCH,  /* the next vectors' part of the second is fetched while these are worked on */
-    CHOICE_WARM,      /* so are the first's next rows, and the lines that this tile's epilogue will touch */
+    CHOICE_WARM,      /* so are activations, and the lines of results. Any group may have this. */
     CHOICE_SAMPLE,    /* both are read through images; or, with an `amount` of 1, the first */
     CHOICE_HALVES,    /* one turn's products are made and added as halves */
     CHOICE_DOTS,      /* or, if they are of bytes, by one instruction */

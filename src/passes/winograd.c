@@ -121,7 +121,8 @@ static bool find_axes(Convolution *c)
     c->channel = space->rank - 1;
     if (!prim_is_view(c->image) || c->image->view->fill.i || !prim_is_view(c->filter) ||
         c->filter->view->guard_count || c->filter->inputs[0]->kind != PRIM_CONSTANT ||
-        c->image->inputs[0]->shape.rank + 2 > MAX_RANK || space->dims[c->channel]->symbolic || space->dims[c->channel]->hi > MAX_CHANNELS)
+        c->image->inputs[0]->shape.rank + 2 > MAX_RANK || space->dims[c->channel]->symbolic ||
+        space->dims[c->channel]->hi > MAX_CHANNELS)
         return false;
     if (c->image->facts.varies & c->filter->facts.varies & ((1u << c->rank) - 1)) /* it has groups */
         return false;

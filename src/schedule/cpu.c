@@ -203,6 +203,9 @@ static Choice choose_binding(const Proposals *p, const Launch *launch, const Nes
 static void propose_items(Proposals *p, const Launch *launch, const Nest *nest, const Loops *loops)
 {
     static const double WORK[] = {20000, 2500, 160000};
+    enum { LARGE = 1 << 18 }; /* elements, which no core has in its own cache */
+    bool streams =
+        !launch->at_load && !nest->group->contraction && shape_typical(&nest->group->space) >= LARGE;
     Choice usual = {0};
     for (unsigned variant = 0; variant < COUNT_OF(WORK); variant++) {
         Choice binding =
@@ -211,6 +214,8 @@ static void propose_items(Proposals *p, const Launch *launch, const Nest *nest, 
             continue;
         usual = variant ? usual : binding;
         Schedule *schedule = propose_variant(p, &loops->candidate, variant);
+        if (streams)
+            schedule_add(p->arena, schedule, CHOICE_WARM, ANY_AXIS, 0);
         if (binding.amount)
             PUSH(p->arena, schedule->choices, binding);
     }
