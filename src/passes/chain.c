@@ -350,10 +350,17 @@ static Launch build_chain(const Chainer *c, Chain *chain, const Launch *first)
 
 /* ---- Choosing the chains ---- */
 
+/* A long plan will be run by convoys, whose cores stay awake between steps. */
+static double launch_cycles(const Chainer *c)
+{
+    enum { ASLEEP = 50000, AWAKE = 10000, LONG_PLAN = 32 };
+    return c->traits->convoys && c->launches.count >= LONG_PLAN ? AWAKE : ASLEEP;
+}
+
 /* Of the chains that end with launch `start + last`, the one after which the time since `start` is least. */
 static Chain best_ending(const Chainer *c, const Chain *before, int start, int last)
 {
-    Chain chain = {.has_few_rows = c->few_tokens},
+    Chain chain = {.has_few_rows = c->few_tokens, .launch = launch_cycles(c)},
           best = {.count = 1, .cycles = last ? before[last - 1].cycles : 0};
     int buffers = 0, size = 0;
     for (int first = last; first >= 0 && chain.count < MAX_LINKS; first--) {
@@ -365,8 +372,8 @@ static Chain best_ending(const Chainer *c, const Chain *before, int start, int l
         if ((first < last && (buffers > c->fusing->max_buffers || size > MAX_GROUP_SIZE)) ||
             !prepend(c, &chain, group, start + last))
             break;
-        chain.cycles =
-            first == last ? cycles_apart(group, c->traits) : try_cuts(&chain, c->traits, NULL, NULL);
+        chain.cycles = first == last ? cycles_apart(group, c->traits, chain.launch)
+                                     : try_cuts(&chain, c->traits, NULL, NULL);
         chain.cycles += first ? before[first - 1].cycles : 0;
         if (first == last || chain.cycles < best.cycles)
             best = chain;

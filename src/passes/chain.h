@@ -39,6 +39,7 @@ typedef struct Chain {
     Link links[MAX_LINKS]; /* the last to run comes first */
     int count;
     bool has_few_rows; /* it runs only where the free axes that are typically 1 are short */
+    double launch;     /* the cycles that it takes to start the cores, and to wait for the last */
     Cut cut;           /* the one that is being tried */
     double cycles;     /* for this launch and all before it */
 } Chain;
@@ -46,7 +47,7 @@ typedef struct Chain {
 /* ---- chain_cost.c ---- */
 
 /* The time for a group as a launch of its own. */
-double cycles_apart(const Group *group, const Traits *traits);
+double cycles_apart(const Group *group, const Traits *traits, double launch);
 /* The time with the best cut, which is infinite if none is possible. If there is an
  * `arena`, every possible cut is added to `candidates`. */
 double try_cuts(Chain *chain, const Traits *traits, Arena *arena, Candidates *candidates);

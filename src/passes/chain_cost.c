@@ -9,7 +9,6 @@
 enum {
     FAR_BYTES = 5,       /* that a core moves in a cycle, from or to memory */
     NEAR_BYTES = 48,     /* and from its own cache */
-    LAUNCH = 50000,      /* the cycles that it takes to start the cores, and to wait for the last */
     HEADROOM = 8,        /* a block of a free size must fit local memory this many times over */
     MAX_BLOCKS = 64,     /* along one axis */
     MAX_FREE_BLOCK = 32, /* along a free dimension, whose last block may nearly repeat the one before */
@@ -59,14 +58,14 @@ static double load_bytes(const Group *group, const Load *load)
                : fmin(node_bytes(load->node), 4 * shape_typical(&group->space));
 }
 
-double cycles_apart(const Group *group, const Traits *traits)
+double cycles_apart(const Group *group, const Traits *traits, double launch)
 {
     double bytes = 0;
     for (int i = 0; i < group->loads.count; i++)
         bytes += is_repeat(group, i) ? 0 : load_bytes(group, &group->loads.at[i]);
     for (int i = 0; i < group->stores.count; i++)
         bytes += node_bytes(group->stores.at[i].node);
-    return LAUNCH + (compute_cycles(group, traits) + bytes / FAR_BYTES) / (double)traits->threads;
+    return launch + (compute_cycles(group, traits) + bytes / FAR_BYTES) / (double)traits->threads;
 }
 
 /* ---- One block ---- */
@@ -236,7 +235,7 @@ static double cycles_of(const Chain *chain, const Traits *traits)
     double cycles = bill.compute + bill.far / FAR_BYTES +
                     bill.again / (bill.kept <= (double)traits->local_bytes ? NEAR_BYTES : FAR_BYTES);
     /* A core that starts late or runs slowly holds up the rest, by a part of one block. */
-    return blocks > 1 ? LAUNCH + cycles * (1 + 0.1 / turns) : LAUNCH / 2.0 + cycles;
+    return blocks > 1 ? chain->launch + cycles * (1 + 0.1 / turns) : chain->launch / 2 + cycles;
 }
 
 /* ---- The search ---- */
