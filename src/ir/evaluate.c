@@ -193,7 +193,7 @@ static Scalar decode(const Operand *product, Factor side, Scalar code, const int
 
 static void read_row(const Operand *product, const Operand *x, Position position, int64_t depth, Scalar *row)
 {
-    unsigned summed = ~0u << product->node->shape.rank;
+    unsigned summed = ~(unsigned)(var_bit(product->node->shape.rank) - 1);
     for (int64_t i = 0; i < depth; i++, advance(&position, &x->node->shape, summed)) {
         row[i] = element(x, position.at);
         if (prim_has_blocks(product->node))
