@@ -78,8 +78,8 @@ def test_a_cpu_device_reads_weights_where_each_session_has_mapped_them(shelf):
     gc.collect()
     check_layer(second, weights)
     maps = pathlib.Path("/proc/self/smaps").read_text()
-    (resident,) = re.findall(rf"{re.escape(str(shelf.folder))}.*?Rss: *(\d+) kB", maps, re.DOTALL)
-    assert int(resident) * 1024 >= weights.nbytes
+    resident = re.findall(rf"{re.escape(str(shelf.folder))}.*?Rss: *(\d+) kB", maps, re.DOTALL)
+    assert weights.nbytes <= 1024 * sum(map(int, resident)) < 2 * weights.nbytes
 
 
 def test_a_stored_plan_has_the_host_s_part_of_a_run(shelf):

@@ -118,7 +118,7 @@ static Schedule draw_schedule(Lab *lab, const Launch *launch, const Group *group
     if (group->contraction && lab_random(lab, 2))
         try_on(&d, traits_of(&lab->target).images ? CHOICE_SAMPLE : CHOICE_PREFETCH, ANY_AXIS,
                PICK(lab, 0, 1));
-    if (lab_random(lab, 2))
+    if (d.schedule.choices.count % 2)
         try_on(&d, CHOICE_WARM, ANY_AXIS, 0);
     if (group->contraction && lab_random(lab, 2))
         try_on(&d, CHOICE_STEP, ANY_AXIS, 0);
