@@ -31,7 +31,8 @@ target_include_directories(fusecl_clblast SYSTEM PRIVATE ${CLBLAST_INCLUDE_DIR} 
 target_compile_definitions(fusecl_clblast PRIVATE FUSECL_EXPORTS)
 target_link_libraries(fusecl_clblast PUBLIC fusecl PRIVATE ${CLBLAST_LIBRARY} -pthread)
 set_target_properties(fusecl_clblast PROPERTIES OUTPUT_NAME fusecl-clblast EXPORT_NAME clblast
-    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} INSTALL_RPATH $ORIGIN)
+    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+find_libraries_beside(fusecl_clblast)
 
 if(FUSECL_FETCH_DEPENDENCIES OR CLBLAST_LIBRARY MATCHES "\\.a$")
     enable_language(CXX)

@@ -21,4 +21,5 @@ if(TARGET fusecl_clblast)
 endif()
 
 file(RELATIVE_PATH to_libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_target_properties(fusecl_cli PROPERTIES OUTPUT_NAME fusecl INSTALL_RPATH $ORIGIN/${to_libraries})
+set_target_properties(fusecl_cli PROPERTIES OUTPUT_NAME fusecl)
+find_libraries_beside(fusecl_cli $ORIGIN/${to_libraries})

@@ -22,3 +22,10 @@ foreach(library fusecl fusecl_static)
         $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
     add_library(fusecl::${library} ALIAS ${library})
 endforeach()
+
+# A target has one search path, built or installed. Where CMake is to change it at installation, it first gives it an
+# empty entry, and the loader then takes libraries from the working directory.
+function(find_libraries_beside target)
+    set_property(TARGET ${target} PROPERTY INSTALL_RPATH $ORIGIN ${ARGN})
+    set_target_properties(${target} PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON)
+endfunction()

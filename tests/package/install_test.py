@@ -74,6 +74,16 @@ def test_the_command_finds_its_library(prefix, libdir):
     assert run(prefix / "bin/fusecl", "--version") == "fusecl " + pkg_config(libdir, "--modversion")
 
 
+def test_nothing_is_loaded_from_the_working_directory(prefix, tmp_path):
+    (tmp_path / "libm.so.6").write_text("not a library")
+    build = pathlib.Path(os.environ["FUSECL_BUILD"]).resolve()
+    for command in build / "fusecl", prefix / "bin/fusecl":
+        assert run(command, "--version", cwd=tmp_path).startswith("fusecl ")
+    for library in [*build.glob("*.so"), *prefix.rglob("*.so")]:
+        for path in re.findall(r"R(?:UN)?PATH.*\[(.*)\]", run("readelf", "--dynamic", library)):
+            assert all(entry.startswith(("/", "$ORIGIN")) for entry in path.split(":")), library
+
+
 @pytest.mark.parametrize("library, table", [("libfusecl.so", "--dynamic"), ("libfusecl.a", "--extern-only")])
 def test_the_symbols_are_those_of_the_headers(prefix, libdir, library, table):
     # clblast.h is the header of a companion library.
