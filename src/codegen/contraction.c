@@ -150,8 +150,10 @@ static void add_turn(Emitter *e, Tile *t, Sum *sums)
 {
     if (tile_has(t, CHOICE_PREFETCH) && tile_has(t, CHOICE_PACK))
         prefetch_weights(e, t);
-    if (tile_has(t, CHOICE_WARM))
+    if (tile_has(t, CHOICE_WARM)) {
         prefetch_rows(e, t);
+        prefetch_planes(e, t);
+    }
     accumulate(e, t, sums);
 }
 

@@ -102,6 +102,29 @@ void prefetch_rows(Emitter *e, const Tile *t)
               expr_add(x, starts[0], expr_scale(x, expr_add(x, turn, t->inner->length), t->rows)));
 }
 
+/* An image in planes is a short run from each of many lines, and the same runs of later lines follow. */
+void prefetch_planes(Emitter *e, const Tile *t)
+{
+    Exprs *x = e->x;
+    const Prim *a = t->node->inputs[FIRST];
+    const Place *place = prim_is_view(a) ? loaded_place(e, a->inputs[0]) : NULL;
+    const Loop *window = &t->nest->window;
+    if (!is_far(place) || !window->length)
+        return;
+    Expr taps[2];
+    for (int tap = 0; tap < 2; tap++) {
+        Index index = tile_copy(t, 0, expr_int(x, 0)).index;
+        *sum_at(t, &index, window) = expr_int(x, tap);
+        taps[tap] = address_at(x, place, &a->view->index, &index);
+    }
+    if (!expr_is(expr_sub(x, taps[1], taps[0]), 1))
+        return;
+    int64_t size = type_bytes(place->buffer->type, 1),
+            run = t->rows * schedule_amount(t->nest->schedule, CHOICE_SLIDE, ANY_AXIS);
+    for (int64_t offset = 0; offset < run; offset += LINE / size)
+        fetch(e, place->buffer, expr_offset(x, taps[0], AHEAD / size + offset));
+}
+
 /* Only what follows the vectors, and only the first of those in each line. */
 static void fetch_vector(Emitter *e, const Tile *t, const Place *place, const Index *index, Copy copy)
 {

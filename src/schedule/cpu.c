@@ -123,8 +123,9 @@ static bool waits_for_activations(const Product *product)
     enum { MIN_DEPTH = 48, MIN_ELEMENTS = 1 << 15 };
     const Prim *node = product->node;
     double results = shape_typical(&node->shape);
+    bool is_image = product->window_axis >= 0 && source_of(node->inputs[FIRST])->kind == PRIM_INPUT;
     return node->type == FUSECL_FLOAT32 && !prim_multiplies_bytes(node) && !is_depthwise(product) &&
-           shape_typical(&node->inputs[FIRST]->shape) >= MIN_DEPTH * results &&
+           (is_image || shape_typical(&node->inputs[FIRST]->shape) >= MIN_DEPTH * results) &&
            results + part_read(product, FIRST) >= MIN_ELEMENTS;
 }
 
