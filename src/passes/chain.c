@@ -221,15 +221,13 @@ static Range fit(Exprs *x, Expr start, Expr size, Expr extent)
     return (Range){expr_min(x, expr_max(x, start, expr_int(x, 0)), expr_sub(x, extent, size)), size};
 }
 
-static Range widen(Exprs *x, Range block, const Span *span)
+static Range widen(Exprs *x, Range block, Expr extent, const Span *span)
 {
     if (!span)
         return block;
-    Range reader = widen(x, block, span->within);
-    return fit(
-        x, expr_offset(x, expr_scale(x, reader.start, span->stride), span->lo),
-        expr_offset(x, expr_scale(x, reader.size, span->stride), span->hi - span->lo + 1 - span->stride),
-        span->extent);
+    Range reader = widen(x, block, extent, span->within);
+    return fit(x, expr_offset(x, expr_scale(x, reader.start, span->stride), span->lo),
+               expr_int(x, span_size(span, block.size->constant, extent)), span->extent);
 }
 
 /* Blocks are numbered in row-major order. But a few tokens are neighbours, and so meet their weights in the
@@ -259,7 +257,7 @@ static void cut_blocks(const Chainer *c, const Chain *chain, Launch *launch)
             const Reach *reach = &link->reach[axis];
             if (reach->axis < 0)
                 continue;
-            Range range = widen(x, block, reach->span);
+            Range range = widen(x, block, frame->dims[axis], reach->span);
             link->group->origin.at[reach->axis] = range.start;
             link->group->block.dims[reach->axis] = range.size;
         }

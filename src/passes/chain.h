@@ -46,6 +46,8 @@ typedef struct Chain {
 
 /* ---- chain_cost.c ---- */
 
+/* The length of the range that a span gives each `block` of the last link's `extent`, which is not free. */
+int64_t span_size(const Span *span, int64_t block, Expr extent);
 /* The time for a group as a launch of its own. */
 double cycles_apart(const Group *group, const Traits *traits, double launch);
 /* The time with the best cut, which is infinite if none is possible. If there is an

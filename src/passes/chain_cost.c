@@ -70,11 +70,32 @@ double cycles_apart(const Group *group, const Traits *traits, double launch)
 
 /* ---- One block ---- */
 
-static int64_t span_size(const Span *span, int64_t block)
+/* The ranges of the first block and of the last. */
+typedef struct Ends {
+    int64_t size, starts[2];
+} Ends;
+
+/* A block at an end reaches into the padding, so where there is none between, all ranges are shorter. */
+static Ends ends_through(const Span *span, int64_t block, int64_t extent)
 {
-    return span ? min64(span->stride * (span_size(span->within, block) - 1) + span->hi - span->lo + 1,
-                        span->extent->constant)
-                : block;
+    if (!span)
+        return (Ends){block, {0, extent - block}};
+    Ends reader = ends_through(span->within, block, extent), own = {.size = 1};
+    int64_t whole = span->stride * (reader.size - 1) + span->hi - span->lo + 1,
+            length = span->extent->constant;
+    for (int end = 0; end < 2; end++) {
+        own.starts[end] = span->stride * reader.starts[end] + span->lo;
+        own.size = max64(own.size, min64(own.starts[end] + whole, length) - max64(own.starts[end], 0));
+    }
+    own.size = min64(extent > 2 * block ? whole : own.size, length);
+    for (int end = 0; end < 2; end++)
+        own.starts[end] = min64(max64(own.starts[end], 0), length - own.size);
+    return own;
+}
+
+int64_t span_size(const Span *span, int64_t block, Expr extent)
+{
+    return ends_through(span, block, expr_typical(extent)).size;
 }
 
 /* Lanes need whole tiles, since the weights are packed in tiles. */
@@ -114,7 +135,7 @@ static Share share_of(const Link *link, const Cut *cut, const Shape *last)
             exact || (!last->dims[axis]->symbolic && (reach->axis < 0 || !(share.fixed >> reach->axis & 1)));
         if (reach->axis < 0)
             continue;
-        int64_t size = span_size(reach->span, axis == cut->axis ? cut->size : 1);
+        int64_t size = span_size(reach->span, axis == cut->axis ? cut->size : 1, last->dims[axis]);
         share.possible &= size > 0 && may_divide(link->group, reach, size);
         share.fixed |= 1u << reach->axis;
         share.whole *= share.of_axis[reach->axis] =

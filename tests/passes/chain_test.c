@@ -1,4 +1,5 @@
 /* Groups that share a launch on CPU devices, a block at a time. */
+#include "base/arith.h"
 #include "support/lab.h"
 
 #define OP(name, ...) g_op(g, name, "", __VA_ARGS__)
@@ -50,6 +51,44 @@ LAB_TEST(a_depthwise_convolution_joins_its_neighbours)
     assert_string_equal(lab_groups(lab, plan), "[Conv Relu Conv Conv]");
     assert_true(last_step(plan)->items->present > 1);
     assert_int_equal(plan->pools.count, 0);
+}
+
+/* Depthwise convolutions between two products, which two blocks share. Weights are small, to keep sums so. */
+static const Plan *try_halves(Lab *lab, const char *image, const char *const *windows, int count)
+{
+    TestGraph *g = graph_on_two_cores(lab);
+    lab->target.vector_width = 4;
+    const char *x = OP("Conv", g_input(g, image), g_weight(g, "float32[96,16,1,1] in -0.2..0.2"));
+    for (int i = 0; i < count; i++)
+        x = g_op(g, "Conv", windows[i], x, g_weight(g, "float32[96,1,3,3] in -0.5..0.5"));
+    g_output(g, OP("Conv", x, g_weight(g, "float32[16,96,1,1] in -0.2..0.2")));
+    const Plan *plan = lab_try(lab, g);
+    assert_int_equal(lab_launches(plan), 1);
+    assert_int_equal(last_step(plan)->items->present, 2);
+    return plan;
+}
+
+/* Each half of 14 lines has padding on one side, and so needs one line of the other's. */
+LAB_TEST(two_blocks_compute_no_lines_for_the_padding)
+{
+    const Plan *plan = try_halves(lab, "float32[1,16,14,14]", (const char *[]){"group=96 pads=[1,1,1,1]"}, 1);
+    int64_t largest = 0;
+    for (int i = 0; i < plan->buffers.count; i++)
+        if (plan->buffers.at[i]->kind == BUFFER_LOCAL)
+            largest = max64(largest, buffer_bytes(plan->buffers.at[i]));
+    assert_int_equal(largest, 8 * 14 * 96 * 4);
+}
+
+LAB_TEST(two_blocks_reach_through_windows_with_any_padding)
+{
+    static const char *const WINDOWS[] = {"group=96 pads=[0,1,2,1]",
+                                          "group=96 pads=[2,1,0,1]",
+                                          "group=96 pads=[4,1,3,1] strides=[2,1]",
+                                          "group=96 pads=[1,1,1,1]",
+                                          "group=96 pads=[2,1,2,1] dilations=[2,1]",
+                                          "group=96 pads=[0,1,0,1]"};
+    for (int i = 0; i + 1 < COUNT_OF(WINDOWS); i++)
+        try_halves(lab, "float32[1,16,15,14]", WINDOWS + i, 2);
 }
 
 LAB_TEST(blocks_keep_within_local_memory)
@@ -108,6 +147,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(attention_stores_no_scores),
         cmocka_unit_test(a_depthwise_convolution_joins_its_neighbours),
+        cmocka_unit_test(two_blocks_compute_no_lines_for_the_padding),
+        cmocka_unit_test(two_blocks_reach_through_windows_with_any_padding),
         cmocka_unit_test(blocks_keep_within_local_memory),
         cmocka_unit_test(a_value_that_is_read_later_still_reaches_memory),
         cmocka_unit_test(blocks_that_overlap_read_nothing_that_they_store_in_memory),
