@@ -64,6 +64,7 @@ static uint64_t hash_recipe(const Recipe *recipe)
                              t->has_float64,
                              t->has_int64,
                              t->has_fma,
+                             t->is_arm64,
                              t->has_exact_division,
                              t->has_vector_library,
                              t->sub_group_language,

@@ -54,6 +54,7 @@ typedef struct Target {
     int64_t max_texels;                             /* in an image over a buffer; 0 without images */
     bool has_float16, has_float64, has_int64;
     bool has_fma;            /* a multiply-add that rounds once is an instruction */
+    bool is_arm64;           /* a CPU with 32 narrow vector registers, whose compiler is Clang */
     bool has_exact_division; /* the compiler can be asked to round quotients and roots correctly */
     bool has_vector_library; /* its functions of vectors are other code than those of scalars, as on a CPU */
     int sub_group_language;  /* the major version of OpenCL C in which it has sub-groups, or 0 */
@@ -66,6 +67,7 @@ typedef struct Target {
 /* The OpenCL C that suits a driver. */
 typedef struct Dialect {
     bool fused_multiply_add, exact_division; /* see Target */
+    bool contracts;                          /* a * b + c is fused, and better than the built-in functions */
     bool packed_vectors;                     /* move vectors through pointers, not by vloadN and vstoreN */
     bool unsigned_indices; /* a load's index is cheaper if the compiler knows that it is not negative */
     bool wide_registers;   /* ask the compiler not to split vectors */
@@ -83,6 +85,7 @@ typedef struct Watchdog {
 /* What the policy for a target (src/schedule) tells the rest of the compiler. */
 typedef struct Traits {
     int lanes;           /* the widest vector */
+    int registers;       /* those of a CPU's that a tile may use */
     int64_t threads;     /* the work-items that run at once */
     int64_t local_bytes; /* the local memory that a kernel may use */
     int team;            /* the work-items that share a block of a loop that is one kernel */

@@ -158,8 +158,11 @@ static const char *helper(Writer *w, const char *source, const char *name, const
     return name;
 }
 
-static const char *multiply_add_name(const Writer *w)
+static const char *multiply_add_name(Writer *w, Type type, int lanes)
 {
+    if (w->dialect->contracts)
+        return type == FUSECL_FLOAT32 ? helper(w, kernel_source_contract, "contract_float", NULL, lanes)
+                                      : "mad";
     return w->dialect->fused_multiply_add ? "fma" : "mad";
 }
 
@@ -172,7 +175,8 @@ static const char *single_function(Writer *w, const Inst *inst, int lanes)
                                               [OP_ERF] = kernel_source_erf};
     const char *name = op_info(inst->op)->name, *source = OWN[inst->op];
     if (source)
-        helper(w, kernel_source_multiply_add, "madd_float", multiply_add_name(w), lanes);
+        helper(w, kernel_source_multiply_add, "madd_float", multiply_add_name(w, FUSECL_FLOAT32, lanes),
+               lanes);
     if (w->dialect->vector_library && (inst->op == OP_SIN || inst->op == OP_COS || inst->op == OP_TAN))
         source = kernel_source_periodic;
     if (w->dialect->vector_library && inst->op == OP_RINT)
@@ -272,9 +276,13 @@ static Code float_extreme(Writer *w, const Inst *inst)
                *b = within(w, widened(w, inst, 1, inst->lanes), SUM);
     bool may_be_nan = second->opcode != INST_LITERAL || isnan(second->literal.f);
     const char *name = op_info(inst->op)->name;
-    if (!may_be_nan && inst->type == FUSECL_FLOAT32 && inst->lanes > 1 && w->dialect->packed_vectors)
-        return call(w, helper(w, kernel_source_clamp, FORMAT(w, "clamp_%s_float", name), name, inst->lanes),
-                    inst, inst->lanes);
+    if (inst->type == FUSECL_FLOAT32 && inst->lanes > 1 && w->dialect->packed_vectors) {
+        Code clamped =
+            call(w, helper(w, kernel_source_clamp, FORMAT(w, "clamp_%s_float", name), name, inst->lanes),
+                 inst, inst->lanes);
+        /* The test does not wait for the first operand, which in a reduction is the total. */
+        return may_be_nan ? CODE(w, LOOSE, "%s != %s ? %s : %s", b, b, b, clamped.text) : clamped;
+    }
     return CODE(w, LOOSE, "%s %c %s%s ? %s : %s", b, inst->op == OP_MIN ? '<' : '>', a,
                 may_be_nan ? FORMAT(w, " || %s != %s", b, b) : "", b, a);
 }
@@ -533,7 +541,7 @@ static Code value(Writer *w, const Inst *inst)
         return CODE(w, PREFIX, "(%s)%s", type_name(w, inst->type, 1),
                     w->is_outlined && inst->id == ID_GLOBAL ? "global_id" : IDS[inst->id]);
     case INST_MAP: return map(w, inst);
-    case INST_MULTIPLY_ADD: return call(w, multiply_add_name(w), inst, inst->lanes);
+    case INST_MULTIPLY_ADD: return call(w, multiply_add_name(w, inst->type, inst->lanes), inst, inst->lanes);
     case INST_DOT:
     case INST_DOT_PAIRS:
     case INST_ADD_PAIRS: return dot(w, inst);

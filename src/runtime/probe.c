@@ -169,9 +169,14 @@ static Target as_compiled_for(Target target, const char *name)
 }
 
 /* PoCL's own CPU drivers compile for the host, with Clang's built-in functions. */
+static bool compiles_for_host(const fusecl_device_info *info)
+{
+    return is_pocl(info->platform) && !info->is_gpu && !mentions(info->name, "remote");
+}
+
 static Dots dots_of(const fusecl_device_info *info, const char *extensions)
 {
-    if (is_pocl(info->platform) && !info->is_gpu && !mentions(info->name, "remote")) {
+    if (compiles_for_host(info)) {
 #ifdef __x86_64__
         return __builtin_cpu_supports("avx512vnni") ? DOTS_VNNI : DOTS_PAIRS;
 #endif
@@ -197,6 +202,11 @@ static Target target_of(const Probe *probe, const fusecl_device_info *info)
     const char *extensions = query_string(probe, CL_DEVICE_EXTENSIONS);
     cl_ulong max_allocation = query_ulong(probe, CL_DEVICE_MAX_MEM_ALLOC_SIZE);
     cl_ulong floats = query_ulong(probe, CL_DEVICE_SINGLE_FP_CONFIG);
+#ifdef __aarch64__
+    bool is_arm64 = compiles_for_host(info);
+#else
+    bool is_arm64 = false;
+#endif
     return (Target){
         .family = family_of(info),
         .core = core_of(info),
@@ -217,7 +227,8 @@ static Target target_of(const Probe *probe, const fusecl_device_info *info)
         .has_float64 = mentions(extensions, "cl_khr_fp64"),
         .has_int64 = mentions(query_string(probe, CL_DEVICE_PROFILE), "FULL_PROFILE") ||
                      mentions(extensions, "cles_khr_int64"),
-        .has_fma = floats & CL_FP_FMA,
+        .has_fma = floats & CL_FP_FMA || is_arm64, /* PoCL 3.1 does not own to it there */
+        .is_arm64 = is_arm64,
         .has_exact_division = floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT,
         .has_vector_library = !info->is_gpu,
         .has_convoys = !info->is_gpu && is_pocl(info->platform),

@@ -7,12 +7,19 @@
 
 enum { MAX_ROWS = 14, MAX_VECTORS = 4 };
 
+/* On arm64 LLVM loads operands in pairs, and spills a tile that leaves it no room for them. */
+static int count_registers(const Target *target, int lanes)
+{
+    return lanes == 16 ? 32 : target->is_arm64 ? 30 : 16;
+}
+
 static Traits cpu_traits(const Target *target)
 {
     int lanes = 1;
     while (lanes < 16 && 2 * lanes <= target->vector_width)
         lanes *= 2;
     return (Traits){.lanes = lanes,
+                    .registers = count_registers(target, lanes),
                     .threads = max64(target->compute_units, 1),
                     .local_bytes = min64(target->local_bytes * 3 / 4, 1 << 20),
                     .team = 1,
@@ -21,7 +28,8 @@ static Traits cpu_traits(const Target *target)
                     .winograd = target->local_bytes > 0,
                     .convoys = target->has_convoys && target->max_arguments >= CONVOY_BUFFERS + 2,
                     .masks = true,
-                    .dialect = {.packed_vectors = true,
+                    .dialect = {.contracts = target->is_arm64,
+                                .packed_vectors = true,
                                 .wide_registers = lanes == 16,
                                 .outlines = true,
                                 .dots = dots_take_vectors(target->dots) ? target->dots : DOTS_NONE}};
@@ -52,7 +60,7 @@ static double dots_cost(const Traits *traits, const Product *product, int rows, 
     int words = traits->dialect.dots == DOTS_VNNI ? INT32_MAX : prim_words_in_pairs(product->node);
     double taps = count_taps(product), sums = rows * vectors, weights = taps * vectors * (words ? 1 : 2);
     int spare = prim_has_blocks(product->node) ? 3 + vectors : !words ? 4 : words < INT32_MAX ? 2 : 1;
-    if (sums > 1 && sums + weights + spare > (traits->lanes == 16 ? 32 : 16))
+    if (sums > 1 && sums + weights + spare > traits->registers)
         return INFINITY;
     double step = taps * fmax(sums, words < INT32_MAX ? 2 : 8) +
                   (count_pixels(product, rows, vectors) + 2 * weights) / 3 + 0.5;
@@ -64,18 +72,21 @@ static double dots_cost(const Traits *traits, const Product *product, int rows, 
 static double tile_cost(const Traits *traits, const Product *product, int rows, int vectors)
 {
     enum { IN_FLIGHT = 8 }; /* independent multiply-adds that it takes to hide their latency */
-    int registers = (traits->lanes == 16 ? 32 : 16) / (fusecl_type_bits(product->node->type) > 32 ? 2 : 1);
+    int registers = traits->registers / (fusecl_type_bits(product->node->type) > 32 ? 2 : 1);
     if (traits->dialect.dots && has_dots(product))
         return dots_cost(traits, product, rows, vectors);
     double taps = count_taps(product), sums = rows * vectors, weights = taps * vectors;
     double shuffles = needs_transposing(product) ? (SQUARE + 1) * vectors : 0; /* and as many registers */
-    if (sums > 1 && sums + fmax(weights, shuffles) + (is_depthwise(product) ? vectors : 1) > registers)
+    double spare = registers - sums - fmax(weights, shuffles) - (is_depthwise(product) ? vectors : 1);
+    if (sums > 1 && spare < 0)
         return INFINITY;
 
     /* Weights stream in from a farther cache than the first operand, which the tile's neighbours just read.
      */
     double loads = count_pixels(product, rows, vectors) + 2 * weights;
     double step = fmax(taps * fmax(sums + shuffles, IN_FLIGHT), loads) + loads / 3 + 1;
+    /* A product that is not fused needs a register of its own, and a sum then goes by way of memory. */
+    step *= spare < 1 && !traits->dialect.fused_multiply_add ? 1.5 : 1;
     return step * ceil(count_row_tiles(product, rows) * count_lane_tiles(product, vectors) /
                        (double)traits->threads);
 }

@@ -95,12 +95,14 @@ def test_clblast_needs_no_loader_on_arm(arm):
 
 
 @full
-def test_a_model_runs_on_arm(arm):
+def test_a_model_runs_on_arm(arm, tmp_path):
     root, build = arm
-    environment = {"PATH": f"{root}/usr/bin:{os.environ['PATH']}", "POCL_CACHE_DIR": str(ARM / "pocl")}
+    environment = {"PATH": f"{root}/usr/bin:{os.environ['PATH']}", "POCL_CACHE_DIR": str(tmp_path)}
     fusecl = ["qemu-aarch64", "-L", root, "-cpu", "cortex-a72"]
     fusecl += ["-E", f"LD_LIBRARY_PATH={root}/usr/lib/aarch64-linux-gnu", build / "fusecl"]
     arguments = ["examples/digits.onnx", "-i", "examples/digit.npy", "--no-cache"]
     assert run(*fusecl, "run", *arguments, env=os.environ | environment).split()[-1] == "7"
     report = run(*fusecl, "verify", *arguments, env=os.environ | environment)
     assert "aarch64" in report and "difference none" in report
+    code = run("aarch64-linux-gnu-objdump", "-d", *tmp_path.rglob("*.so"))
+    assert "fmla" in code and not re.search("_cl_(mad|fma)", code)

@@ -17,6 +17,23 @@ LAB_TEST(tiles_follow_the_vector_width_and_fit_the_registers)
     }
 }
 
+static int64_t tile_registers(Lab *lab, Target target)
+{
+    target.vector_width = 4;
+    const Schedule *tile = &choose_tiles(lab->ir, &target, NULL, false)[lab->ir->outputs.at[0]->id];
+    return (schedule_amount(tile, CHOICE_UNROLL, 0) + 1) * schedule_vectors(tile).count + 1;
+}
+
+LAB_TEST(four_lanes_have_the_registers_of_their_instruction_set)
+{
+    TestGraph *g = lab_graph(lab);
+    g_output(g, g_op(g, "MatMul", "", g_input(g, "float32[128,64]"), g_weight(g, "float32[64,384]")));
+    lab_lower(lab, g, false);
+    assert_int_equal(tile_registers(lab, (Target){.has_fma = true}), 16);
+    assert_in_range(tile_registers(lab, (Target){.has_fma = false}), 12, 15);
+    assert_in_range(tile_registers(lab, (Target){.has_fma = true, .is_arm64 = true}), 24, 30);
+}
+
 LAB_TEST(weights_too_large_for_the_cache_are_cut_into_blocks)
 {
     enum { M = 520, K = 1024, N = 512 };
@@ -66,6 +83,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(tiles_follow_the_vector_width_and_fit_the_registers),
+        cmocka_unit_test(four_lanes_have_the_registers_of_their_instruction_set),
         cmocka_unit_test(weights_too_large_for_the_cache_are_cut_into_blocks),
         cmocka_unit_test(a_dilated_window_has_masks_only_at_its_borders),
         cmocka_unit_test(indices_are_wide_only_beyond_a_guard),
