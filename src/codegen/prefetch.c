@@ -153,7 +153,8 @@ void prefetch_epilogue(Emitter *e, const Tile *t)
 
 /* ---- Groups without a contraction ----
  *
- * A processor follows no stream across a page, and leaves memory idle in a row's later passes. */
+ * A processor follows no stream across a page, and leaves memory idle in a row's later passes. The
+ * lines of stores are not fetched, since that makes a large norm a fifth slower on Zen 5. */
 
 static void fetch_beyond(Emitter *e, const Place *place, const Index *index, const Index *position)
 {
@@ -169,6 +170,4 @@ void prefetch_streams(Emitter *e, const Index *position)
     const Group *group = e->group;
     for (const Load *load = group->loads.at; load < group->loads.at + group->loads.count; load++)
         fetch_beyond(e, &load->place, &load->index, position);
-    for (const Store *store = group->stores.at; store < group->stores.at + group->stores.count; store++)
-        fetch_beyond(e, &store->place, &store->index, position);
 }
