@@ -150,10 +150,8 @@ static void add_turn(Emitter *e, Tile *t, Sum *sums)
 {
     if (tile_has(t, CHOICE_PREFETCH) && tile_has(t, CHOICE_PACK))
         prefetch_weights(e, t);
-    if (tile_has(t, CHOICE_WARM)) {
-        prefetch_rows(e, t);
-        prefetch_planes(e, t);
-    }
+    if (tile_has(t, CHOICE_WARM))
+        prefetch_first(e, t);
     accumulate(e, t, sums);
 }
 

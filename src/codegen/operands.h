@@ -74,10 +74,9 @@ void close_pairs(Emitter *e, Sum *sum);
 /* Scales the sum of one block's bytes, and adds it to the total. */
 void add_block(Emitter *e, const Tile *t, Memory *total, Inst *block, Copy copy);
 
-/* In prefetch.c. The first three belong in each turn of the innermost sum, and the last before the sums. */
+/* In prefetch.c. The first two belong in each turn of the innermost sum, and the last before the sums. */
 void prefetch_weights(Emitter *e, const Tile *t);
-void prefetch_rows(Emitter *e, const Tile *t);
-void prefetch_planes(Emitter *e, const Tile *t);
+void prefetch_first(Emitter *e, const Tile *t);
 void prefetch_epilogue(Emitter *e, const Tile *t);
 
 /* Opens a loop over parts of a sum, in which the work-group first copies the part's operands to local memory.

@@ -81,48 +81,50 @@ static bool is_far(const Place *place)
     return place && place->buffer->kind != BUFFER_LOCAL && place->buffer->kind != BUFFER_WEIGHT;
 }
 
+/* Where a row finds the first operand, with one of the sums' loops at `position`. */
+static Expr first_address(Exprs *x, const Tile *t, const Place *place, int row, const Loop *loop,
+                          int position)
+{
+    Index index = tile_copy(t, row, expr_int(x, 0)).index;
+    *sum_at(t, &index, loop) = expr_int(x, position);
+    return address_at(x, place, &t->node->inputs[FIRST]->view->index, &index);
+}
+
 /* A tile reads its rows side by side, which a processor does not take for a stream. Where they lie one after
  * another, each turn fetches as much of the next tile's as it reads of its own. */
-void prefetch_rows(Emitter *e, const Tile *t)
+static void fetch_rows(Emitter *e, const Tile *t, const Place *place)
 {
     Exprs *x = e->x;
-    const Prim *a = t->node->inputs[FIRST];
-    const Place *place = prim_is_view(a) && !a->view->guard_count ? loaded_place(e, a->inputs[0]) : NULL;
-    if (!is_far(place) || !t->inner || t->rows < 2 || t->nest->window.length)
-        return;
-    Expr starts[2], turn = NULL;
-    for (int row = 0; row < 2; row++) {
-        Index index = tile_copy(t, row, expr_int(x, 0)).index;
-        turn = *sum_at(t, &index, t->inner);
-        *sum_at(t, &index, t->inner) = expr_int(x, 0);
-        starts[row] = address_at(x, place, &a->view->index, &index);
-    }
-    if (expr_sub(x, starts[1], starts[0]) == t->inner->length)
+    Index sums = t->sums;
+    Expr start = first_address(x, t, place, 0, t->inner, 0), turn = *sum_at(t, &sums, t->inner);
+    if (expr_sub(x, first_address(x, t, place, 1, t->inner, 0), start) == t->inner->length)
         fetch(e, place->buffer,
-              expr_add(x, starts[0], expr_scale(x, expr_add(x, turn, t->inner->length), t->rows)));
+              expr_add(x, start, expr_scale(x, expr_add(x, turn, t->inner->length), t->rows)));
 }
 
 /* An image in planes is a short run from each of many lines, and the same runs of later lines follow. */
-void prefetch_planes(Emitter *e, const Tile *t)
+static void fetch_planes(Emitter *e, const Tile *t, const Place *place)
 {
     Exprs *x = e->x;
-    const Prim *a = t->node->inputs[FIRST];
-    const Place *place = prim_is_view(a) ? loaded_place(e, a->inputs[0]) : NULL;
-    const Loop *window = &t->nest->window;
-    if (!is_far(place) || !window->length)
-        return;
-    Expr taps[2];
-    for (int tap = 0; tap < 2; tap++) {
-        Index index = tile_copy(t, 0, expr_int(x, 0)).index;
-        *sum_at(t, &index, window) = expr_int(x, tap);
-        taps[tap] = address_at(x, place, &a->view->index, &index);
-    }
-    if (!expr_is(expr_sub(x, taps[1], taps[0]), 1))
+    Expr start = first_address(x, t, place, 0, &t->nest->window, 0);
+    if (!expr_is(expr_sub(x, first_address(x, t, place, 0, &t->nest->window, 1), start), 1))
         return;
     int64_t size = type_bytes(place->buffer->type, 1),
             run = t->rows * schedule_amount(t->nest->schedule, CHOICE_SLIDE, ANY_AXIS);
     for (int64_t offset = 0; offset < run; offset += LINE / size)
-        fetch(e, place->buffer, expr_offset(x, taps[0], AHEAD / size + offset));
+        fetch(e, place->buffer, expr_offset(x, start, AHEAD / size + offset));
+}
+
+void prefetch_first(Emitter *e, const Tile *t)
+{
+    const Prim *a = t->node->inputs[FIRST];
+    const Place *place = prim_is_view(a) ? loaded_place(e, a->inputs[0]) : NULL;
+    if (!is_far(place))
+        return;
+    if (t->nest->window.length)
+        fetch_planes(e, t, place);
+    else if (t->inner && t->rows > 1 && !a->view->guard_count)
+        fetch_rows(e, t, place);
 }
 
 /* Only what follows the vectors, and only the first of those in each line. */
